@@ -1,0 +1,1 @@
+"""The fairseq-coherence command: one file for each subcommand."""

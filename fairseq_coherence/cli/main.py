@@ -1,0 +1,73 @@
+"""Find the subcommand, run it, and turn a user's mistake into one message.
+
+Each subcommand's module has `add_arguments(parser)` and `run(args)`. Only the chosen one is imported.
+"""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from fairseq_coherence import __version__
+from fairseq_coherence.errors import EXIT_CODE, UserError
+
+COMMANDS = {
+    "convert": "print recipe files of any supported format as JSON Lines",
+    "prepare recipes": "turn recipe files into a corpus",
+    "prepare documents": "turn multi-sentence texts, one a line, into a corpus for a teacher",
+    "prepare dialogues": "turn Persona-Chat or plain sentences into a corpus for the tree tasks",
+    "prepare parallel": "turn parallel text files into a corpus for translation",
+    "prepare iwslt14": "turn the IWSLT'14 German-English archive into a corpus for translation",
+    "evaluate": "score one system or compare several",
+    "score": "print a teacher's reward for each text and sentence",
+    "audit": "measure how much reward a teacher gives to cheats",
+    "rerank": "pick from n-best lists with a teacher, without references",
+    "tune-end": "find the best --end-threshold on the validation set",
+    "trees": "draw the trees of a fairseq-generate output",
+    "report": "write one self-contained HTML page about a run",
+    "judge": "write a blinded sheet for human judges, or tally filled sheets",
+    "doctor": "check the installation",
+}
+
+
+def build_parser(argv: Sequence[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="fairseq-coherence", description="Teach text generators about order."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    kinds = None
+    for name, summary in COMMANDS.items():
+        words = name.split()
+        if len(words) == 2 and kinds is None:
+            prepare = commands.add_parser("prepare", help="turn raw text into a binarised corpus")
+            kinds = prepare.add_subparsers(metavar="KIND", required=True)
+        group = kinds if len(words) == 2 and kinds else commands
+        command = group.add_parser(words[-1], help=summary, description=summary)
+        if list(argv[: len(words)]) == words:
+            module = importlib.import_module(f"{__package__}.{'_'.join(words).replace('-', '_')}")
+            module.add_arguments(command)
+            command.add_argument("--json", action="store_true", help="print one JSON document")
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    # Set before fairseq can send its own logging to standard output.
+    logging.basicConfig(level=logging.WARNING, stream=sys.stderr, format="warning: %(message)s")
+    args = build_parser(argv).parse_args(argv)
+    try:
+        status = args.run(args) or 0
+        sys.stdout.flush()
+        return status
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return EXIT_CODE
+    except BrokenPipeError:  # as with `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,130 @@
+"""Load checkpoints safely, and say what is wrong when one does not fit."""
+
+import argparse
+import functools
+import os
+import pickle
+from typing import Any
+
+import torch
+from fairseq import checkpoint_utils
+from fairseq.trainer import Trainer
+
+from fairseq_coherence.errors import UserError
+
+# torch 2.6 and later refuse the Namespace that fairseq stores. The guard itself stays on.
+torch.serialization.add_safe_globals([argparse.Namespace])
+
+
+def inspect_checkpoint(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The checkpoint's contents, with its tensors left on disk. Never runs code from the file."""
+    if not os.path.isfile(path):
+        raise UserError(f"{path}: no such checkpoint file")
+    try:
+        with open(path, "rb") as file:
+            zipped = file.read(2) == b"PK"
+        state = torch.load(path, map_location="cpu", weights_only=True, mmap=zipped)
+    except PermissionError as error:
+        raise UserError(f"{path}: {error.strerror}") from None
+    except Exception as error:  # torch raises many kinds, depending on where the bytes stop making sense
+        if zipped and isinstance(error, pickle.UnpicklingError):
+            raise UserError(f"{path} holds objects that could run code, so it is not loaded") from None
+        raise UserError(f"{path} is not a fairseq checkpoint, or it is cut short") from None
+    if not isinstance(state, dict) or "model" not in state or not (state.get("cfg") or state.get("args")):
+        raise UserError(f"{path} is not a fairseq checkpoint: it lacks a model or its configuration")
+    return state
+
+
+def saved_settings(state: dict[str, Any], group: str) -> dict[str, Any]:
+    """One group of a checkpoint's configuration, such as "task" or "model"."""
+    settings = (state.get("cfg") or {}).get(group) or state.get("args") or {}
+    return vars(settings) if isinstance(settings, argparse.Namespace) else dict(settings)
+
+
+def _check_task(task: Any, path: str, state: dict[str, Any]) -> None:
+    if hasattr(task, "check_checkpoint"):
+        task.check_checkpoint(path, state)
+    elif task is not None and "format_version" in (state.get("task_state") or {}):
+        name = saved_settings(state, "task").get("_name")
+        raise UserError(f"{path} was trained with --task {name}: pass the same --task")
+
+
+def _explain_misfit(trainer: Trainer, path: str, state: dict[str, Any]) -> str:
+    saved = saved_settings(state, "model")
+    current = trainer.cfg.model
+    current = vars(current) if isinstance(current, argparse.Namespace) else dict(current)
+    shaping = ("dim", "size", "layers", "heads", "head", "share", "encoding", "parallel")
+    flags = [
+        f"--{key.replace('_', '-')} {value}"
+        for key, value in saved.items()
+        if key in current and current[key] != value and "batch" not in key
+        if any(word in shaping for word in key.split("_"))
+    ]
+    if saved.get("_name") != current.get("_name"):
+        flags.insert(0, f"--arch {saved.get('_name')}")
+    advice = f"it was trained with {' '.join(flags)}" if flags else "use the same corpus too"
+    return f"{path} does not fit this model. Repeat the --arch and size flags of its run: {advice}"
+
+
+_load_to_cpu = checkpoint_utils.load_checkpoint_to_cpu
+_load_ensemble = checkpoint_utils.load_model_ensemble_and_task
+_load_for_training = checkpoint_utils.load_checkpoint
+_trainer_load = Trainer.load_checkpoint
+
+
+@functools.wraps(_load_to_cpu)
+def load_checkpoint_to_cpu(path: str, *args: Any, **kwargs: Any) -> Any:
+    # Some builds turn torch's guard off, so the file is vetted before they see it.
+    if "://" not in str(path):
+        inspect_checkpoint(path)
+    return _load_to_cpu(path, *args, **kwargs)
+
+
+@functools.wraps(_load_ensemble)
+def load_model_ensemble_and_task(
+    filenames: list[str], arg_overrides: Any = None, task: Any = None, *args: Any, **kwargs: Any
+) -> Any:
+    suffix = kwargs.get("suffix", args[1] if len(args) > 1 else "")
+    shards = kwargs.get("num_shards", args[2] if len(args) > 2 else 1)
+    for name in filenames:
+        path = checkpoint_utils.get_maybe_sharded_checkpoint_filename(str(name), suffix, 0, shards)
+        if "://" not in path:
+            _check_task(task, path, inspect_checkpoint(path))
+    return _load_ensemble(filenames, arg_overrides, task, *args, **kwargs)
+
+
+@functools.wraps(_load_for_training)
+def load_checkpoint(cfg: Any, trainer: Trainer, **kwargs: Any) -> Any:
+    # The best score lives on a function, so a second run in one process would inherit it.
+    vars(checkpoint_utils.save_checkpoint).pop("best", None)
+    try:
+        return _load_for_training(cfg, trainer, **kwargs)
+    except ValueError as error:
+        if str(error).startswith("--finetune-from-model"):
+            raise UserError(str(error).split(": {")[0]) from None
+        raise
+
+
+@functools.wraps(_trainer_load)
+def _load_into_trainer(self: Trainer, filename: str, *args: Any, **kwargs: Any) -> Any:
+    if not os.path.isfile(filename):
+        return _trainer_load(self, filename, *args, **kwargs)
+    # The trainer never shows the checkpoint to the task, so other dictionaries would pass unseen.
+    state = inspect_checkpoint(filename)
+    _check_task(self.task, filename, state)
+    try:
+        return _trainer_load(self, filename, *args, **kwargs)
+    except Exception as error:
+        if str(error).startswith("Cannot load model parameters"):
+            raise UserError(_explain_misfit(self, filename, state)) from None
+        if str(error).startswith(("Criterion does not match", "Optimizer does not match")):
+            raise UserError(
+                f"{filename} is from another kind of run: use a new --save-dir. {error}"
+            ) from None
+        raise
+
+
+checkpoint_utils.load_checkpoint_to_cpu = load_checkpoint_to_cpu
+checkpoint_utils.load_model_ensemble_and_task = load_model_ensemble_and_task
+checkpoint_utils.load_checkpoint = load_checkpoint
+Trainer.load_checkpoint = _load_into_trainer

@@ -1,0 +1,3 @@
+"""Binarised corpora, fairseq datasets and collation."""
+
+import fairseq  # noqa: F401  (registers the whole plugin before any one file of it is half imported)

@@ -1,0 +1,128 @@
+"""A prepared corpus on disk: fairseq's usual files, and a manifest that is written last."""
+
+import contextlib
+import json
+import os
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from fairseq.data import Dictionary, data_utils, indexed_dataset
+
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.atomic import atomic_directory
+
+FORMAT_VERSION = 1
+MANIFEST = "corpus.json"
+SPLITS = ("train", "valid", "test")
+
+
+@contextlib.contextmanager
+def new_corpus(destination: str | os.PathLike[str], kind: str, **settings: Any) -> Iterator[Path]:
+    """An empty folder to fill. It replaces `destination`, manifest included, only when complete."""
+    destination = Path(destination)
+    if destination.is_file():
+        raise UserError(f"--destdir {destination} is a file")
+    if destination.is_dir() and any(destination.iterdir()) and not (destination / MANIFEST).exists():
+        raise UserError(f"--destdir {destination} holds other files: name a new folder or an earlier corpus")
+    with atomic_directory(destination.resolve()) as folder:
+        yield folder
+        written = sorted(path.name for path in folder.iterdir())
+        _carry_over_users_files(destination, folder)
+        manifest = {"format_version": FORMAT_VERSION, "kind": kind, **settings, "files": written}
+        (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
+
+
+def _carry_over_users_files(old: Path, new: Path) -> None:
+    """Whatever a user keeps beside an earlier corpus survives its replacement."""
+    if not old.is_dir():
+        return
+    ours = {MANIFEST, *read_manifest(old).get("files", [])}
+    for path in old.iterdir():
+        if path.name not in ours and not (new / path.name).exists():
+            if path.is_dir() and not path.is_symlink():
+                shutil.copytree(path, new / path.name, symlinks=True, copy_function=os.link)
+            else:
+                os.link(path, new / path.name, follow_symlinks=False)
+
+
+def read_manifest(folder: str | os.PathLike[str]) -> dict[str, Any]:
+    """What `prepare` recorded. Empty for a corpus of fairseq-preprocess, which has no manifest."""
+    if not os.path.isdir(folder):
+        raise UserError(f"{folder}: no such corpus folder")
+    path = Path(folder, MANIFEST)
+    if not path.exists():
+        return {}
+    try:
+        manifest = json.loads(path.read_text(encoding="utf-8"))
+        version = int(manifest["format_version"])
+    except (ValueError, KeyError, TypeError):
+        raise UserError(f"{path} is damaged: prepare the corpus again") from None
+    if version > FORMAT_VERSION:
+        raise UserError(f"{path} has format version {version}: upgrade fairseq-coherence to read it")
+    return manifest
+
+
+def build_dictionary(
+    counts: Counter[str], size: int | None = None, reserved: Sequence[str] = ()
+) -> Dictionary:
+    """fairseq's four special symbols, then `reserved`, then the commonest words, `size` in all."""
+    dictionary = Dictionary()
+    for symbol in reserved:
+        dictionary.add_symbol(symbol, n=counts[symbol])
+    for word, count in sorted(counts.items(), key=lambda item: (-item[1], item[0])):
+        if size is not None and len(dictionary) >= size:
+            break
+        if word not in dictionary.indices:
+            dictionary.add_symbol(word, n=count)
+    return dictionary
+
+
+def encode(words: Iterable[str], dictionary: Dictionary) -> torch.Tensor:
+    """Ids with the end-of-text symbol. A user's own `<pad>` or `</s>` is an unknown word."""
+    unknown, indices = dictionary.unk(), dictionary.indices
+    # The unknown symbol is the last of fairseq's special ones.
+    ids = [max(indices.get(word, unknown), unknown) for word in words]
+    return torch.from_numpy(np.array([*ids, dictionary.eos()], dtype=np.int64))
+
+
+def binarise(texts: Iterable[Iterable[str]], dictionary: Dictionary, prefix: Path) -> None:
+    """Write `prefix`.bin and `prefix`.idx as fairseq-preprocess would."""
+    builder = indexed_dataset.make_builder(f"{prefix}.bin", impl="mmap", vocab_size=len(dictionary))
+    for words in texts:
+        builder.add_item(encode(words, dictionary))
+    builder.finalize(f"{prefix}.idx")
+
+
+def load_binarised(prefix: str | os.PathLike[str], dictionary: Dictionary) -> Any:
+    """The indexed dataset at `prefix`, which must exist and hold something."""
+    if not os.path.exists(f"{prefix}.idx"):
+        raise UserError(f"{prefix}.idx is missing: the corpus has no such split")
+    try:
+        dataset = data_utils.load_indexed_dataset(str(prefix), dictionary)
+    except (ValueError, AssertionError, OSError):
+        dataset = None
+    if dataset is None or len(dataset) == 0:
+        raise UserError(f"{prefix}.bin is empty or damaged")
+    return dataset
+
+
+def load_dictionary(path: str | os.PathLike[str]) -> Dictionary:
+    if not os.path.isfile(path):
+        raise UserError(f"{path} is missing: is {Path(path).parent} a prepared corpus for this task?")
+    try:
+        return Dictionary.load(str(path))
+    except Exception as error:  # fairseq raises bare Exception, ValueError and RuntimeError here
+        raise UserError(f"{path} is not a fairseq dictionary: {error}") from None
+
+
+def dictionary_of(symbols: Sequence[str]) -> Dictionary:
+    """Rebuild a dictionary from its `symbols`, the special ones included."""
+    dictionary = Dictionary()
+    for symbol in symbols[dictionary.nspecial :]:
+        dictionary.add_symbol(symbol, overwrite=True)
+    return dictionary

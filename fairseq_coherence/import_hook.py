@@ -1,0 +1,45 @@
+"""Run a function as soon as a module is imported, whether that has happened yet or not."""
+
+import importlib.util
+import sys
+from collections.abc import Callable
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+
+class _Watcher(MetaPathFinder):
+    def __init__(self, name: str, callback: Callable[[], object]) -> None:
+        self.name = name
+        self.callback = callback
+        self.searching = False
+
+    def find_spec(self, fullname: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if fullname != self.name or self.searching:
+            return None
+        self.searching = True
+        try:
+            spec = importlib.util.find_spec(fullname)
+        finally:
+            self.searching = False
+        if spec is None or spec.loader is None:
+            return spec
+        execute = spec.loader.exec_module
+
+        # The watcher stays until the module really runs: find_spec alone imports nothing.
+        def execute_then_call(module: ModuleType) -> None:
+            execute(module)
+            if self in sys.meta_path:
+                sys.meta_path.remove(self)
+                self.callback()
+
+        spec.loader.exec_module = execute_then_call  # type: ignore[method-assign]
+        return spec
+
+
+def after_import(name: str, callback: Callable[[], object]) -> None:
+    """Call `callback` once: now if `name` is imported, and otherwise right after its import."""
+    if name in sys.modules:
+        callback()
+    else:
+        sys.meta_path.insert(0, _Watcher(name, callback))

@@ -1,0 +1,1 @@
+"""Rollouts, baselines and the policy-gradient loss."""

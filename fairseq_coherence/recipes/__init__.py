@@ -1,0 +1,1 @@
+"""The Recipe type, its readers, cleaning and the cooking lexicon."""

@@ -1,0 +1,1 @@
+"""Rewards for self-critical training, and the credit that each token gets."""

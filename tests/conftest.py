@@ -1,0 +1,20 @@
+from pathlib import Path
+
+import hypothesis
+import pytest
+import torch
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=60, database=None
+)
+hypothesis.settings.load_profile("seeded")
+torch.set_num_threads(1)  # the models are tiny, and threads only get in each other's way
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Real corpora, which are not ours to redistribute."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the real corpora are not beside this checkout")
+    return folder
