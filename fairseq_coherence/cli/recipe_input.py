@@ -1,0 +1,20 @@
+"""The flags that say how to read recipe files, shared by `convert` and `prepare recipes`."""
+
+import argparse
+import dataclasses
+
+from fairseq_coherence.recipes.reading import FORMATS, ReadOptions
+
+
+def add_reader_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("reading recipe files", "Each is found from the content by default.")
+    group.add_argument("--format", choices=FORMATS, help="the files' format")
+    group.add_argument("--encoding", metavar="NAME", help="their text encoding, such as cp437 or cp1251")
+    group.add_argument("--separator", metavar="CHAR", help="what separates a table's cells: , ; | or tab")
+    for field in ("title", "ingredients", "instructions"):
+        group.add_argument(f"--{field}-column", metavar="NAME", help=f"the column or JSON key of the {field}")
+    parser.add_argument("--strict", action="store_true", help="stop at a bad record instead of skipping it")
+
+
+def reader_options(args: argparse.Namespace) -> ReadOptions:
+    return ReadOptions(**{field.name: getattr(args, field.name) for field in dataclasses.fields(ReadOptions)})
