@@ -1,0 +1,79 @@
+"""CIDEr-D (Vedantam et al. 2015) from 0 to 10, with pycocoevalcap's values."""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from fairseq_coherence.metrics import ngrams
+from fairseq_coherence.metrics.ngrams import Tokens
+
+ORDER = 4
+DEFAULT_SIGMA = 6.0
+_DOCUMENTS_AT_ONCE = 2000
+
+
+class CiderD:
+    """Document frequencies come from `references`, read once. `sigma` is the length penalty's width."""
+
+    def __init__(self, references: Iterable[Tokens], sigma: float = DEFAULT_SIGMA) -> None:
+        if not sigma > 0:
+            raise ValueError(f"CIDEr-D's sigma must be above 0, not {sigma}")
+        self.sigma = sigma
+        self.documents = 0
+        vocabulary = ngrams.new_vocabulary()
+        seen: list[list[np.ndarray]] = [[] for _ in range(ORDER)]
+        remaining = iter(references)
+        while texts := list(itertools.islice(remaining, _DOCUMENTS_AT_ONCE)):
+            self.documents += len(texts)
+            ids, lengths = ngrams.flatten(texts, vocabulary)
+            for parts, (hashes, text) in zip(seen, ngrams.hashed_ngrams(ids, lengths, ORDER), strict=True):
+                sorting, starts = ngrams.group(hashes, text, len(texts))
+                parts.append(hashes[sorting[starts]])
+        if not self.documents:
+            raise ValueError("CIDEr-D needs at least one reference for its document frequencies")
+        self._vocabulary = dict(vocabulary)
+        self._tables = [_frequency_table(parts) for parts in seen]
+
+    def score(self, hypothesis: Tokens, reference: Tokens) -> float:
+        return float(self.score_batch([hypothesis], [reference])[0])
+
+    def score_batch(self, hypotheses: Sequence[Tokens], references: Sequence[Tokens]) -> np.ndarray:
+        """`score` of each pair: (pairs,)."""
+        ngrams.check_paired(hypotheses, references)
+        pairs = len(hypotheses)
+        ids, lengths = self._flatten([*hypotheses, *references])
+        similarity = np.zeros(pairs)
+        for table, counts in zip(self._tables, ngrams.count_pairs(ids, lengths, ORDER), strict=True):
+            hashes, log_frequencies = table
+            found = np.searchsorted(hashes, counts.hashes)
+            idf = math.log(self.documents) - log_frequencies[found] * (hashes[found] == counts.hashes)
+            ours, gold = counts.in_hypothesis * idf, counts.in_reference * idf
+            clipped = np.bincount(counts.pair, np.minimum(ours, gold) * gold, pairs)
+            norms = np.sqrt(
+                np.bincount(counts.pair, ours**2, pairs) * np.bincount(counts.pair, gold**2, pairs)
+            )
+            similarity += clipped / np.where(norms > 0, norms, 1)
+        bigrams = np.maximum(lengths - 1, 0)  # pycocoevalcap's measure of length
+        penalty = np.exp(-((bigrams[:pairs] - bigrams[pairs:]) ** 2) / (2 * self.sigma**2))
+        return 10 * similarity / ORDER * penalty
+
+    def _flatten(self, texts: Sequence[Tokens]) -> tuple[np.ndarray, np.ndarray]:
+        """Ids as in the tables. Tokens that no document had stay distinct from each other."""
+        local = ngrams.new_vocabulary()
+        ids, lengths = ngrams.flatten(texts, local)
+        known = self._vocabulary
+        renumbered = [known.get(token, len(known) + number) for token, number in local.items()]
+        return np.array(renumbered, dtype=np.uint64)[ids.astype(np.int64)], lengths
+
+
+def _frequency_table(parts: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Sorted hashes and the log of their counts. Empties `parts`, to keep the peak of memory low."""
+    hashes = np.concatenate(parts)
+    parts.clear()
+    hashes.sort()
+    # Most n-grams are in one document, and weigh the same as one that is in none.
+    repeated, repeats = np.unique(hashes[1:][hashes[1:] == hashes[:-1]], return_counts=True)
+    # The last entry is above every hash, so that a search always lands in the table.
+    return np.append(repeated, np.uint64(2**64 - 1)), np.append(np.log(repeats + 1.0), 0.0)

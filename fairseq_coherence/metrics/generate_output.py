@@ -1,0 +1,140 @@
+"""Read a system's texts: what fairseq-generate or fairseq-interactive printed, or one text a line."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.text import read_lines
+
+# An editor may have stripped the tab after an empty text.
+_RECORD = re.compile(r"([STHDPA])-(\d{1,12})(?:\t(.*)|\s*)", re.DOTALL)
+_LOG_LINE = re.compile(r"[\d\-]+ [\d:,]+ \| [A-Z]+ \| fairseq|(INFO|DEBUG|WARNING):fairseq")
+_TOTAL = re.compile(r"Translated ([\d,]+) sentences \(")
+_SHARDS = re.compile(r"'num_shards': (\d+)")
+
+
+@dataclass
+class Hypothesis:
+    text: str
+    """The `D-` line (detokenised), or failing that the `H-` line."""
+    tokenised: str
+    """The `H-` line."""
+    score: float | None = None
+    """fairseq's score, a logarithm to base 2."""
+    token_scores: str | None = None
+    """The `P-` line, as printed."""
+    alignment: str | None = None
+    """The `A-` line, as printed."""
+
+
+@dataclass
+class Sample:
+    id: int
+    source: str | None = None
+    reference: str | None = None
+    hypotheses: list[Hypothesis] = field(default_factory=list)
+    """Best first."""
+
+
+def read_samples(path: str | os.PathLike[str]) -> list[Sample]:
+    """Every sample in the order of its id, each with at least one hypothesis.
+
+    In a plain file, an empty line is an empty hypothesis.
+    """
+    lines = list(read_lines(path))
+    if not lines:
+        raise UserError(f"{path} is empty")
+    if any(_RECORD.fullmatch(line) and ("\t" in line) for line in lines):
+        return _parse_fairseq_output(path, lines)
+    if any(_LOG_LINE.match(line) for line in lines):
+        raise UserError(f"{path} is a fairseq log with no H- lines: did decoding fail, or run with --quiet?")
+    return [Sample(id, hypotheses=[Hypothesis(line.strip(), line.strip())]) for id, line in enumerate(lines)]
+
+
+def read_references(path: str | os.PathLike[str]) -> list[str]:
+    """One text a line, or the `T-` lines of a fairseq-generate output."""
+    samples = read_samples(path)
+    if samples[0].hypotheses[0].score is None:
+        return [sample.hypotheses[0].text for sample in samples]
+    if any(sample.reference is None for sample in samples):
+        raise UserError(f"{path} is fairseq output without T- lines, so it holds no references")
+    return [sample.reference or "" for sample in samples]
+
+
+def references_for(
+    samples: Sequence[Sample], path: str | os.PathLike[str], reference_path: str | os.PathLike[str] | None
+) -> list[str]:
+    """One reference for each sample read from `path`: from `reference_path` if given, or else its own."""
+    if reference_path is None:
+        if any(sample.reference is None for sample in samples):
+            raise UserError(f"{path} has no references (T- lines): give them with --ref")
+        return [sample.reference or "" for sample in samples]
+    references = read_references(reference_path)
+    while len(references) > len(samples) and not references[-1]:  # blank lines at the end of the file
+        references.pop()
+    if len(references) != len(samples):
+        raise UserError(
+            f"{path} has {len(samples)} hypotheses, but {reference_path} has {len(references)} references"
+        )
+    return references
+
+
+def read_pairs(
+    path: str | os.PathLike[str], reference_path: str | os.PathLike[str] | None = None
+) -> tuple[list[str], list[str]]:
+    """The best hypothesis of each sample, and its reference."""
+    samples = read_samples(path)
+    return [sample.hypotheses[0].text for sample in samples], references_for(samples, path, reference_path)
+
+
+def _parse_fairseq_output(path: str | os.PathLike[str], lines: Sequence[str]) -> list[Sample]:
+    samples: dict[int, Sample] = {}
+    translated = 0
+    # `grep ^D-` leaves no H- lines. Then each D- line starts a hypothesis.
+    opener = "H" if any(line.startswith("H-") for line in lines) else "D"
+    for number, line in enumerate(lines, start=1):
+        record = _RECORD.fullmatch(line)
+        if record is None:
+            if total := _TOTAL.search(line):
+                translated += int(total[1].replace(",", ""))
+            continue
+        kind, id, rest = record[1], int(record[2]), record[3] or ""
+        _add_record(samples.setdefault(id, Sample(id)), kind, rest, opener, f"{path}, line {number}")
+    complete = {id for id, sample in samples.items() if sample.hypotheses}
+    if not complete:
+        raise UserError(f"{path} has no hypotheses (H- or D- lines)")
+    expected = max(max(samples) + 1, translated)
+    if len(complete) < expected:
+        first = next(id for id in range(expected) if id not in complete)
+        sharded = any(int(shards[1]) > 1 for line in lines if (shards := _SHARDS.search(line)))
+        advice = (
+            "join the outputs of all shards" if sharded else "decode again, with --user-dir fairseq_coherence"
+        )
+        raise UserError(
+            f"{path} lacks {expected - len(complete)} of {expected} samples, first id {first}: {advice}"
+        )
+    return [samples[id] for id in range(expected)]
+
+
+def _add_record(sample: Sample, kind: str, rest: str, opener: str, place: str) -> None:
+    if kind in "ST":
+        name = "source" if kind == "S" else "reference"
+        if getattr(sample, name) is not None:
+            raise UserError(f"{place}: a second {kind}-{sample.id} line. Does the file hold two runs?")
+        setattr(sample, name, rest.strip())
+        return
+    if kind in "HD":
+        printed, _, rest = rest.partition("\t")
+        try:
+            score = float(printed)
+        except ValueError:
+            raise UserError(f"{place}: expected a score after {kind}-{sample.id}, then a tab") from None
+        if kind == opener:
+            sample.hypotheses.append(Hypothesis(rest.strip(), rest.strip(), score))
+            return
+    if not sample.hypotheses:
+        raise UserError(f"{place}: {kind}-{sample.id} comes before its H- line. Was the file sorted?")
+    name = {"D": "text", "P": "token_scores", "A": "alignment"}[kind]
+    setattr(sample.hypotheses[-1], name, rest.strip())

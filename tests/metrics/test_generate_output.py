@@ -1,0 +1,81 @@
+import pytest
+
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.metrics.generate_output import read_pairs, read_samples
+
+LOG = "2024-01-01 10:00:00 | INFO | fairseq_cli.generate | "
+OUTPUT = f"""{LOG}loading model(s)
+S-1\tzwei
+T-1\ttwo <<unk>>
+H-1\t-0.5\ttw@@ o
+D-1\t-0.5\ttwo
+P-1\t-0.1 -0.9
+A-1\t0-1
+H-1\t-inf\t
+D-1\t-inf
+{LOG}a line between
+S-0\teins
+W-0\t0.1\tseconds
+T-0\tone
+H-0\t-0.25\tone
+D-0\t-0.25\tone
+{LOG}Translated 2 sentences (4 tokens) in 0.1s
+Generate test with beam=2: BLEU4 = 0.00
+"""
+
+
+def write(folder, text, name="out"):
+    (folder / name).write_text(text, encoding="utf-8")
+    return folder / name
+
+
+def test_fairseq_output_comes_back_in_id_order_with_its_n_best(tmp_path):
+    first, second = read_samples(write(tmp_path, OUTPUT))
+    assert (first.source, first.reference, first.hypotheses[0].score) == ("eins", "one", -0.25)
+    best, empty = second.hypotheses
+    assert (best.text, best.tokenised, best.alignment, best.token_scores) == (
+        "two",
+        "tw@@ o",
+        "0-1",
+        "-0.1 -0.9",
+    )
+    assert (empty.text, empty.alignment) == ("", None)
+
+
+@pytest.mark.parametrize(("kind", "second"), [("D", "two"), ("H", "tw@@ o")])
+def test_one_kind_of_line_is_enough(tmp_path, kind, second):
+    kept = "".join(line + "\n" for line in OUTPUT.splitlines() if line.startswith(f"{kind}-"))
+    assert read_pairs(write(tmp_path, kept), write(tmp_path, OUTPUT, "ref")) == (
+        ["one", second],
+        ["one", "two <<unk>>"],
+    )
+
+
+def test_an_empty_line_is_an_empty_hypothesis(tmp_path):
+    pairs = read_pairs(write(tmp_path, "a\n\nH-1\n\n"), write(tmp_path, "w\nx\ny\nz\n\n", "ref"))
+    assert pairs == (["a", "", "H-1", ""], ["w", "x", "y", "z"])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        (OUTPUT.replace("-1\t", "-2\t"), "lacks 1 of 3 samples, first id 1"),
+        (OUTPUT.replace("Translated 2", "Translated 3"), "first id 2"),
+        (OUTPUT + "S-2\tcut short\n", "first id 2"),
+        ("H-99999999999\t0\ta\n", "first id 0"),
+        (OUTPUT + OUTPUT, "line 19: a second S-1"),
+        ("H-0\tno score\n", "line 1: expected a score"),
+        ("D-0\t0\ta\nH-0\t0\ta\n", "line 1: D-0 comes before"),
+        (f"{LOG}loading\nTraceback\n", "no H- lines"),
+        ("a\nb\n", "give them with --ref"),
+    ],
+)
+def test_broken_output_is_refused(tmp_path, text, message):
+    with pytest.raises(UserError, match=message):
+        read_pairs(write(tmp_path, text))
+
+
+def test_counts_must_agree(tmp_path):
+    with pytest.raises(UserError, match="has 2 hypotheses, but .*ref has 1 references"):
+        read_pairs(write(tmp_path, "a\nb\n"), write(tmp_path, "a\n", "ref"))
