@@ -1,0 +1,1 @@
+"""Non-monotonic generation (Welleck et al. 2019): trees, oracles, roll-in, constraints and search."""
