@@ -1,0 +1,55 @@
+"""What self-critical training asks of a model.
+
+A task that does not decode left to right offers `rollout_policy(model, sample) -> Policy`.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from torch import Tensor
+
+
+@dataclass
+class Rollouts:
+    """Decoded texts, one a row.
+
+    Attributes:
+        inputs: (rows,), each row's position in the batch
+        actions: (rows, steps), in the order taken, with anything past a row's length
+        lengths: (rows,), the number of actions, those that end a text or close a slot included
+        texts: each row's ids in the target dictionary, in reading order, with no end symbol
+    """
+
+    inputs: Tensor
+    actions: Tensor
+    lengths: Tensor
+    texts: list[list[int]]
+
+    def first(self, rows: int) -> "Rollouts":
+        lengths = self.lengths[:rows]
+        return Rollouts(
+            self.inputs[:rows], self.actions[:rows, : int(lengths.max())], lengths, self.texts[:rows]
+        )
+
+
+class Policy(Protocol):
+    """One model on one batch. The caller turns dropout and gradients on and off."""
+
+    # Whether action t is token t of the text. Sentence-level credit needs that.
+    left_to_right: bool
+
+    def likelihood_loss(self) -> tuple[Tensor, int]:
+        """The supervised loss of the references, summed, in float32, and the number of its terms.
+
+        It calls `model(...)` itself exactly once: that is what makes distributed workers share gradients.
+        The other two methods use the model's parts instead.
+        """
+
+    def roll_out(self, inputs: Tensor, sampled: int, temperature: float, max_tokens: int) -> Rollouts:
+        """Decode one text for each of `inputs` (rows,): the first `sampled` by sampling, the rest greedily.
+
+        Samples come from torch's global generator.
+        """
+
+    def log_probs(self, rollouts: Rollouts, temperature: float) -> Tensor:
+        """(rows, steps) in float32, 0 past each row's end, under the very distribution that was sampled."""
