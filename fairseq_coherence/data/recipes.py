@@ -1,0 +1,14 @@
+"""Batches of recipes."""
+
+import numpy as np
+from fairseq.data import LanguagePairDataset
+
+
+class RecipeDataset(LanguagePairDataset):
+    """Grouped by the length of the text, where the decoder's time goes, and then by that of the source."""
+
+    def ordered_indices(self) -> np.ndarray:
+        indices = super().ordered_indices()
+        if self.tgt_sizes is None:
+            return indices
+        return indices[np.argsort(self.tgt_sizes[indices], kind="stable")]

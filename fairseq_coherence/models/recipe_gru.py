@@ -1,0 +1,118 @@
+"""`--arch recipe_gru`: the paper's generator as a fairseq encoder-decoder."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from fairseq.data import Dictionary
+from fairseq.dataclass import FairseqDataclass
+from fairseq.models import (
+    FairseqEncoder,
+    FairseqEncoderDecoderModel,
+    FairseqIncrementalDecoder,
+    register_model,
+)
+from torch import Tensor
+
+from fairseq_coherence.errors import UserError, require_range
+from fairseq_coherence.networks.recipe import RecipeDecoder, RecipeEncoder, number_phrases
+from fairseq_coherence.recipes.source import INGREDIENT_END, TITLE_END
+
+EncoderOut = dict[str, Tensor]  # every tensor has the batch first
+
+
+@dataclass
+class RecipeGRUConfig(FairseqDataclass):
+    encoder_embed_dim: int = field(default=256, metadata={"help": "size of title and ingredient embeddings"})
+    encoder_hidden_size: int = field(default=256, metadata={"help": "ingredient GRU size in each direction"})
+    decoder_embed_dim: int = field(default=256, metadata={"help": "size of the text's embeddings"})
+    decoder_hidden_size: int = field(default=256, metadata={"help": "decoder GRU size"})
+    dropout: float = field(default=0.3, metadata={"help": "dropout probability"})
+
+
+def check_recipe_model(cfg: RecipeGRUConfig, task: Any, arch: str) -> None:
+    if getattr(task, "name", None) != "recipe_generation":
+        raise UserError(f"--arch {arch} needs --task recipe_generation")
+    for size in ("encoder_embed_dim", "encoder_hidden_size", "decoder_embed_dim", "decoder_hidden_size"):
+        require_range(cfg, size, 1)
+    require_range(cfg, "dropout", 0, 1)
+
+
+class Encoder(FairseqEncoder):
+    def __init__(self, cfg: RecipeGRUConfig, dictionary: Dictionary) -> None:
+        super().__init__(dictionary)
+        self.network = RecipeEncoder(
+            len(dictionary), cfg.encoder_embed_dim, cfg.encoder_hidden_size, cfg.dropout
+        )
+
+    def phrases(self, src_tokens: Tensor) -> Tensor:
+        separators = src_tokens.new_tensor(
+            [self.dictionary.index(mark) for mark in (TITLE_END, INGREDIENT_END)]
+        )
+        ignored = src_tokens.new_tensor([self.dictionary.pad(), self.dictionary.eos()])
+        return number_phrases(src_tokens, separators, ignored)
+
+    def forward(self, src_tokens: Tensor, src_lengths: Tensor | None = None, **kwargs: Any) -> EncoderOut:
+        return {"context": self.network(src_tokens, self.phrases(src_tokens))}
+
+    def reorder_encoder_out(self, encoder_out: EncoderOut, new_order: Tensor) -> EncoderOut:
+        return {name: tensor.index_select(0, new_order) for name, tensor in encoder_out.items()}
+
+    def max_positions(self) -> int:
+        return 10**6
+
+
+class Decoder(FairseqIncrementalDecoder):
+    def __init__(self, cfg: RecipeGRUConfig, dictionary: Dictionary, context_size: int) -> None:
+        super().__init__(dictionary)
+        self.network = RecipeDecoder(
+            len(dictionary), cfg.decoder_embed_dim, context_size, cfg.decoder_hidden_size, cfg.dropout
+        )
+
+    def forward(
+        self,
+        prev_output_tokens: Tensor,
+        encoder_out: EncoderOut,
+        incremental_state: Any = None,
+        **kwargs: Any,
+    ) -> tuple[Tensor, None]:
+        features, _ = self.extract_features(prev_output_tokens, encoder_out, incremental_state)
+        return self.output_layer(features), None
+
+    def extract_features(
+        self,
+        prev_output_tokens: Tensor,
+        encoder_out: EncoderOut,
+        incremental_state: Any = None,
+        **kwargs: Any,
+    ) -> tuple[Tensor, None]:
+        """(batch, time, hidden); with an incremental state, the last token's alone."""
+        context = encoder_out["context"]
+        if incremental_state is None:
+            lengths = prev_output_tokens.ne(self.dictionary.pad()).sum(1)
+            return self.network(prev_output_tokens, lengths, context), None
+        cache = self.get_incremental_state(incremental_state, "cache")
+        state = cache["state"] if cache else self.network.first_state(context)
+        state = self.network.step(prev_output_tokens[:, -1], context, state)
+        self.set_incremental_state(incremental_state, "cache", {"state": state})
+        return self.network.dropout(state).unsqueeze(1), None
+
+    def output_layer(self, features: Tensor, **kwargs: Any) -> Tensor:
+        return self.network.to_words(features)
+
+    def reorder_incremental_state(self, incremental_state: Any, new_order: Tensor) -> None:
+        cache = self.get_incremental_state(incremental_state, "cache") or {}
+        reordered = {name: torch.index_select(tensor, 0, new_order) for name, tensor in cache.items()}
+        self.set_incremental_state(incremental_state, "cache", reordered)
+
+    def max_positions(self) -> int:
+        return 10**6
+
+
+@register_model("recipe_gru", dataclass=RecipeGRUConfig)
+class RecipeGRUModel(FairseqEncoderDecoderModel):
+    @classmethod
+    def build_model(cls, cfg: RecipeGRUConfig, task: Any) -> "RecipeGRUModel":
+        check_recipe_model(cfg, task, "recipe_gru")
+        encoder = Encoder(cfg, task.source_dictionary)
+        return cls(encoder, Decoder(cfg, task.target_dictionary, encoder.network.output_size))

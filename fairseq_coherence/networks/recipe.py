@@ -1,0 +1,88 @@
+"""The recipe generator of Bosselut et al. 2018, section 3."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence
+
+from fairseq_coherence.networks.gated_gru import GatedGRU
+
+TITLE = 0
+NO_PHRASE = -1
+
+
+def number_phrases(tokens: Tensor, separators: Tensor, ignored: Tensor) -> Tensor:
+    """(batch, source): 0 for a title's word, k for a word of the k-th ingredient, and -1 for the rest."""
+    separates = torch.isin(tokens, separators)
+    return separates.cumsum(1).masked_fill(separates | torch.isin(tokens, ignored), NO_PHRASE)
+
+
+def word_embedding(words: int, size: int) -> nn.Embedding:
+    embedding = nn.Embedding(words, size)
+    nn.init.normal_(embedding.weight, std=0.1)
+    return embedding
+
+
+class RecipeEncoder(nn.Module):
+    """Section 3.2: h^e = [g, e], a bag of title words and a bidirectional GRU over bags of ingredient words."""
+
+    def __init__(self, words: int, embed_size: int, hidden_size: int, dropout: float) -> None:
+        super().__init__()
+        self.title_embedding = word_embedding(words, embed_size)
+        self.ingredient_embedding = word_embedding(words, embed_size)
+        self.gru = nn.GRU(embed_size, hidden_size, batch_first=True, bidirectional=True)
+        self.dropout = nn.Dropout(dropout)
+        self.output_size = embed_size + 2 * hidden_size
+
+    def forward(self, tokens: Tensor, phrases: Tensor) -> Tensor:
+        """(batch, output), from `tokens` and their `number_phrases`, both (batch, source)."""
+        batch = len(tokens)
+        counts = phrases.amax(1).clamp(min=0)  # (batch,) ingredients
+        lengths = counts.clamp(min=1).cpu()
+        width = int(lengths.max())
+        rows, columns = (phrases == TITLE).nonzero(as_tuple=True)
+        title = _bags(self.title_embedding(tokens[rows, columns]), rows, batch)
+        rows, columns = (phrases > TITLE).nonzero(as_tuple=True)
+        slots = rows * width + phrases[rows, columns] - 1
+        bags = _bags(self.ingredient_embedding(tokens[rows, columns]), slots, batch * width)
+
+        bags = self.dropout(bags).view(batch, width, -1)
+        _, last = self.gru(pack_padded_sequence(bags, lengths, batch_first=True, enforce_sorted=False))
+        ingredients = torch.cat([last[0], last[1]], dim=1) * (counts > 0).unsqueeze(1)
+        return self.dropout(torch.cat([title, ingredients], dim=1))
+
+
+def _bags(vectors: Tensor, bag_of_vector: Tensor, count: int) -> Tensor:
+    return vectors.new_zeros(count, vectors.size(1)).index_add(0, bag_of_vector, vectors)
+
+
+class RecipeDecoder(nn.Module):
+    """Section 3.3."""
+
+    def __init__(
+        self, words: int, embed_size: int, context_size: int, hidden_size: int, dropout: float
+    ) -> None:
+        super().__init__()
+        self.embedding = word_embedding(words, embed_size)
+        self.to_first_state = nn.Linear(context_size, hidden_size)
+        self.gru = GatedGRU(embed_size, context_size, hidden_size)
+        self.to_words = nn.Linear(hidden_size, words)
+        self.dropout = nn.Dropout(dropout)
+
+    def first_state(self, context: Tensor) -> Tensor:
+        return self.to_first_state(context).tanh()
+
+    def forward(self, tokens: Tensor, lengths: Tensor, context: Tensor) -> Tensor:
+        """The state after each of `tokens` (batch, time): (batch, time, hidden), 0 past `lengths`."""
+        positions = torch.arange(tokens.numel(), device=tokens.device).view_as(tokens)
+        packed = pack_padded_sequence(positions, lengths.cpu(), batch_first=True, enforce_sorted=False)
+        context = context[packed.sorted_indices]
+        inputs = self.dropout(self.embedding(tokens.flatten()[packed.data]))
+        states = self.dropout(
+            self.gru(inputs, packed.batch_sizes.tolist(), context, self.first_state(context))
+        )
+        padded = states.new_zeros(tokens.numel(), states.size(1)).index_copy(0, packed.data, states)
+        return padded.view(*tokens.shape, -1)
+
+    def step(self, tokens: Tensor, context: Tensor, state: Tensor) -> Tensor:
+        """The state after `tokens` (batch,)."""
+        return self.gru.step(self.dropout(self.embedding(tokens)), context, state)
