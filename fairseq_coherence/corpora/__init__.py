@@ -1,0 +1,1 @@
+"""Dialogues and parallel text, from the files that users download to tokenised splits."""
