@@ -14,7 +14,7 @@ import torch
 from fairseq.data import Dictionary, data_utils, indexed_dataset
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.files.atomic import atomic_directory
+from fairseq_coherence.files.atomic import atomic_directory, recover
 
 FORMAT_VERSION = 1
 MANIFEST = "corpus.json"
@@ -25,11 +25,9 @@ SPLITS = ("train", "valid", "test")
 def new_corpus(destination: str | os.PathLike[str], kind: str, **settings: Any) -> Iterator[Path]:
     """An empty folder to fill. It replaces `destination`, manifest included, only when complete."""
     destination = Path(destination)
-    if destination.is_file():
-        raise UserError(f"--destdir {destination} is a file")
-    if destination.is_dir() and any(destination.iterdir()) and not (destination / MANIFEST).exists():
-        raise UserError(f"--destdir {destination} holds other files: name a new folder or an earlier corpus")
-    with atomic_directory(destination.resolve()) as folder:
+    recover(destination)
+    _earlier_files(destination)  # refuse now, not after the work
+    with atomic_directory(destination) as folder:
         yield folder
         written = sorted(path.name for path in folder.iterdir())
         _carry_over_users_files(destination, folder)
@@ -37,17 +35,42 @@ def new_corpus(destination: str | os.PathLike[str], kind: str, **settings: Any) 
         (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
 
 
+def _earlier_files(destination: Path) -> set[str]:
+    """The names that `prepare` wrote into `destination` before, and so may replace."""
+    try:
+        if not destination.exists() or not any(destination.iterdir()):
+            return set()
+        manifest = read_manifest(destination)
+    except NotADirectoryError:
+        raise UserError(f"--destdir {destination} is a file") from None
+    except OSError as error:
+        raise UserError(f"--destdir {destination}: {error.strerror}") from None
+    except UserError as error:
+        raise UserError(f"{error}. Name a new --destdir, or delete {destination} first") from None
+    if not manifest:
+        raise UserError(f"--destdir {destination} holds other files: name a new folder or an earlier corpus")
+    return {MANIFEST, *manifest.get("files", [])}
+
+
 def _carry_over_users_files(old: Path, new: Path) -> None:
     """Whatever a user keeps beside an earlier corpus survives its replacement."""
-    if not old.is_dir():
-        return
-    ours = {MANIFEST, *read_manifest(old).get("files", [])}
-    for path in old.iterdir():
-        if path.name not in ours and not (new / path.name).exists():
-            if path.is_dir() and not path.is_symlink():
-                shutil.copytree(path, new / path.name, symlinks=True, copy_function=os.link)
-            else:
-                os.link(path, new / path.name, follow_symlinks=False)
+
+    def link_or_copy(source: str, target: str) -> None:
+        try:
+            os.link(source, target, follow_symlinks=False)
+        except (OSError, NotImplementedError):  # not every file system has hard links
+            shutil.copy2(source, target, follow_symlinks=False)
+
+    ours = _earlier_files(old)
+    for path in old.iterdir() if ours else ():
+        if path.name in ours:
+            continue
+        if (new / path.name).exists():
+            raise UserError(f"{path} is not part of the earlier corpus and would be overwritten: move it")
+        if path.is_dir() and not path.is_symlink():
+            shutil.copytree(path, new / path.name, symlinks=True, copy_function=link_or_copy)
+        else:
+            link_or_copy(str(path), str(new / path.name))
 
 
 def read_manifest(folder: str | os.PathLike[str]) -> dict[str, Any]:

@@ -90,7 +90,7 @@ class MixedDecoder:
         except UnicodeDecodeError:
             lines = data.splitlines(keepends=True)
         if not self.declared and len(self.sample) < SAMPLE_BYTES:
-            self.sample += b"".join(line for line in lines if _stray_share(line))
+            self.sample += b"".join(line for line in lines if _stray_share(line) >= 0.5)
             self.code_page = guess_code_page(self.sample)
         return "".join(self._decode_line(line) for line in lines)
 

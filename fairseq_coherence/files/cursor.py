@@ -28,7 +28,7 @@ class Cursor:
         self.offset += length
 
     def seek(self, pattern: re.Pattern[str], keep: int = 0) -> tuple[str, str]:
-        """Move to the next match. Gives the first `keep` characters passed, and the match, or "" at the end."""
+        """Go to the next match. Gives the first `keep` characters passed, and the match ("" at the end)."""
         passed, more = "", True
         while True:
             match = pattern.search(self._text, self._at)

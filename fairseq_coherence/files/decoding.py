@@ -13,6 +13,7 @@ from fairseq_coherence.files.code_pages import MixedDecoder
 from fairseq_coherence.files.sources import UnreadableFile
 
 BLOCK_BYTES = 1 << 18
+MAX_STRAY_RETURNS = 8
 
 _BYTE_ORDER_MARKS = {
     (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
@@ -42,27 +43,31 @@ def decode_stream(stream: IO[bytes], name: str, encoding: str | None = None) -> 
     if not (encoding and _codec(encoding).startswith(("utf-16", "utf-32"))):
         _refuse_binary(head, name)
     texts = _decode_as(blocks, name, encoding) if encoding else _decode_mixed(blocks, name, head)
+    returns = feeds = 0
+    for text in _cut_between_words(texts):
+        for padding in "\0\x1a\ufeff":  # of fixed-width exports, of DOS files, and of files joined with cat
+            text = text.replace(padding, "")
+        text = _CRLF.sub("\n", text)
+        returns, feeds = returns + text.count("\r"), feeds + text.count("\n")
+        if "\r" in text:
+            text = "\n".join(_settle_returns(line, returns > feeds) for line in text.split("\n"))
+        yield unicodedata.normalize("NFC", text)
+
+
+def _cut_between_words(texts: Iterable[str]) -> Iterator[str]:
+    """Keep the halves of a line end together, and an accent with its letter."""
     held = ""
     for text in texts:
-        # What comes next may be the other half of a line end, or an accent for the last letter.
         text = held + text
-        cut = len(text) if text.endswith("\n") else max(len(text) - 3, 0)
-        cut = max(len(text[:cut].rstrip("\r")), cut - 2)
-        if not text[cut:].isascii() and not unicodedata.is_normalized("NFC", text[max(cut - 1, 0) :]):
-            cut = max(text.rfind(" ", 0, cut), cut - 32, 0)
+        cut = text.rfind("\n") + 1 or text.rfind(" ") + 1 or max(len(text) - 2, 0)
         held = text[cut:]
-        yield _tidy(text[:cut])
-    yield _tidy(held + "\n" if held.endswith("\r") else held)
+        yield text[:cut]
+    yield held.rstrip("\r").ljust(len(held), "\n")
 
 
-def _tidy(text: str) -> str:
-    for padding in "\0\x1a\ufeff":  # of fixed-width exports, of DOS files, and of files joined with cat
-        text = text.replace(padding, "")
-    if "\r" in text:
-        text = _CRLF.sub("\n", text)
-        # A stray carriage return must not split a line: that would misalign parallel files.
-        text = text.replace("\r", "\n" if text.count("\r") > text.count("\n") else " ")
-    return unicodedata.normalize("NFC", text)
+def _settle_returns(line: str, usual_line_end: bool) -> str:
+    """Old Macs end lines with a carriage return. A stray one must not: it would misalign parallel files."""
+    return line.replace("\r", "\n" if usual_line_end or line.count("\r") > MAX_STRAY_RETURNS else " ")
 
 
 def _codec(encoding: str) -> str:

@@ -1,0 +1,90 @@
+"""What every reader shares: the checks on a recipe, and how a bad record is set aside."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from fairseq_coherence.files.skips import SkipLog
+from fairseq_coherence.recipes.options import ReadOptions
+from fairseq_coherence.recipes.recipe import Recipe
+
+MAX_RECIPE = 100_000  # characters
+MAX_NESTING = 64
+TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels"
+
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufeff\u200b]")
+_ODD_SPACE = re.compile("[\t\x0b\x0c\xa0\u2007\u202f]")
+_LINE_END = re.compile("[\n\r\u2028\u2029]+")
+_PTB_BRACKET = re.compile(r"(?<!\S)-([lr][rsc]b)-(?!\S)", re.IGNORECASE)
+_BRACKETS = {"lrb": "(", "rrb": ")", "lsb": "[", "rsb": "]", "lcb": "{", "rcb": "}"}
+
+
+class BadRecord(Exception):
+    """`reason` is one of a few fixed phrases, so that it can be counted. `detail` is about this record."""
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.detail = detail
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One file being read."""
+
+    name: str
+    options: ReadOptions
+    skipped: SkipLog
+
+    def skip(self, line: int, fault: BadRecord) -> None:
+        detail = f", {fault.detail}" if fault.detail else ""
+        self.skipped.add(fault.reason, f"{self.name}, line {line}{detail}")
+
+    def attempt(self, line: int, parse: Callable[..., Recipe], *arguments: Any) -> Iterator[Recipe]:
+        """The recipe that `parse` makes of the record at `line`, unless that is bad."""
+        try:
+            recipe = parse(*arguments)
+        except BadRecord as fault:
+            self.skip(line, fault)
+        else:
+            yield recipe
+
+
+def make_recipe(title: str, ingredients: Iterable[str], steps: Iterable[str]) -> Recipe:
+    """Text stays as written, less what cannot be seen. Each step or paragraph gets a line of its own."""
+    ingredients, instructions = list(ingredients), "\n".join(steps)
+    if len(title) + sum(map(len, ingredients)) + len(instructions) > MAX_RECIPE:
+        raise BadRecord(f"a recipe longer than the limit of {MAX_RECIPE:,} characters")
+    recipe = Recipe(
+        _tidy(title, " "),
+        tuple(filter(None, (_tidy(item, " ") for item in ingredients))),
+        _tidy(instructions, "\n"),
+    )
+    if not recipe.title:
+        raise BadRecord("no title")
+    if not recipe.instructions:
+        raise BadRecord("no instructions")
+    return recipe
+
+
+def _tidy(text: str, line_end: str) -> str:
+    if not text.isprintable():
+        text = _ODD_SPACE.sub(" ", _INVISIBLE.sub("", _COLOUR_CODE.sub("", text)))
+        text = line_end.join(filter(None, map(str.strip, _LINE_END.split(text))))
+    if "b-" in text or "B-" in text:
+        text = _PTB_BRACKET.sub(lambda match: _BRACKETS.get(match[1].lower(), match[0]), text)
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def paragraphs(lines: Iterable[str]) -> list[str]:
+    """Undo hard wrapping. An empty line or a drawn rule ends a paragraph."""
+    found: list[list[str]] = [[]]
+    for line in lines:
+        if line.strip(" \t-=~*_"):
+            found[-1].append(line.strip())
+        else:
+            found.append([])
+    return [" ".join(paragraph) for paragraph in found if paragraph]

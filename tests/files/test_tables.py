@@ -1,0 +1,60 @@
+import pytest
+
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.skips import SkipLog
+from fairseq_coherence.files.tables import read_table
+
+PLAIN = 'item,best text\n1,"a, b; c"\n2,d\n'
+ROWS = [{"item": "1", "best_text": "a, b; c"}, {"item": "2", "best_text": "d"}]
+
+
+@pytest.fixture
+def table_of(tmp_path):
+    def table_of(text):
+        (tmp_path / "input").write_text(text, encoding="utf-8")
+        return read_table(
+            tmp_path / "input", lambda keys: {"item", "best_text"} <= set(keys), "item, best text"
+        )
+
+    return table_of
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PLAIN,
+        'sep=;\nitem;best text\n1;"a, b; c"\n2;d',
+        "item\tbest text\n1\ta, b; c\n2\td\n",
+        '"ITEM ", "Best-Text"\n"1", "a, b; c" \n"2", " d"\n',
+        'Sheet "one, judged\nExported: today,\n,\n' + PLAIN,
+        PLAIN.replace("\n", "\n\n  \n,,\n"),
+        f"```csv\n{PLAIN}```\n",
+        PLAIN.replace("2,d", "item,best text\n2,d,,"),
+    ],
+)
+def test_a_table_however_it_was_saved(table_of, text):
+    assert [row.cells for row in table_of(text).rows()] == ROWS
+
+
+def test_rows_know_their_first_line_and_short_ones_are_filled(table_of):
+    rows = table_of('title\nitem,best text\n1,"a\nb"\n\n2\n').rows()
+    assert [(row.line, row.cells["best_text"]) for row in rows] == [(3, "a\nb"), (6, "")]
+
+
+@pytest.mark.parametrize(
+    ("row", "reason"), [('0,"open', "quote that is not closed"), ("0,a,b", "more cells")]
+)
+def test_a_broken_row_spares_those_below_it(table_of, row, reason):
+    text = PLAIN.replace("\n", f"\n{row}\n", 1)
+    skipped = SkipLog()
+    assert [row.cells for row in table_of(text).rows(skipped)] == ROWS
+    assert skipped.counts.total() == 1
+    with pytest.raises(UserError, match=f"input, line 2: .*{reason}"):
+        list(table_of(text).rows())
+
+
+def test_unknown_columns_are_named(table_of):
+    with pytest.raises(
+        UserError, match="input: unknown columns. Found 'id', 'text'. Expected item, best text"
+    ):
+        table_of("My sheet\nid;text\n1;a\n")
