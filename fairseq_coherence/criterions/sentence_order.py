@@ -1,0 +1,79 @@
+"""`--criterion sentence_order`"""
+
+import random
+from typing import Any
+
+import torch
+from fairseq import metrics
+from fairseq.criterions import FairseqCriterion, register_criterion
+from fairseq.dataclass import FairseqDataclass
+from torch import Tensor
+
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.networks.teacher import Documents
+from fairseq_coherence.teachers.cheats import reordered
+from fairseq_coherence.teachers.objectives import OBJECTIVES
+from fairseq_coherence.teachers.teacher import text_reward
+from fairseq_coherence.teachers.windows import Windows
+
+
+@register_criterion("sentence_order", dataclass=FairseqDataclass)
+class SentenceOrderCriterion(FairseqCriterion):
+    def __init__(self, task: Any) -> None:
+        if getattr(task, "name", None) != "sentence_order":
+            raise UserError("--criterion sentence_order needs --task sentence_order")
+        super().__init__(task)
+
+    def forward(
+        self, model: Any, sample: dict[str, Any], reduce: bool = True
+    ) -> tuple[Tensor, int, dict[str, Any]]:
+        cfg = self.task.cfg
+        texts = [text for text in sample["texts"] if len(text) > 1]
+        # With nothing to learn from, a pass of no weight keeps distributed workers in step.
+        documents = Documents.of(texts or [[[], []]], sample["id"].device)
+        # Validation draws the same windows every time, so that its losses can be compared.
+        generator = None if model.training else torch.Generator().manual_seed(int(sample["id"][0]))
+        if str(cfg.order) == "absolute":
+            windows = Windows.whole(documents)
+        else:
+            windows = Windows.sample(documents, cfg.windows, cfg.min_window, cfg.max_window, generator)
+        losses = OBJECTIVES[str(cfg.teacher_objective)](model, documents, windows, generator)
+        loss, size = losses.sum() * bool(texts), len(losses) * bool(texts)
+        log = {
+            "loss": loss.item(),
+            "sample_size": size,
+            "ntokens": sample["ntokens"],
+            "nsentences": len(sample["id"]),
+        }
+        if not model.training:
+            log |= self._against_shuffles(model, sample)
+        return loss, size, log
+
+    def _against_shuffles(self, model: Any, sample: dict[str, Any]) -> dict[str, float]:
+        pairs = [
+            (text, reordered(text, random.Random(index)))
+            for index, text in zip(sample["id"].tolist(), sample["texts"], strict=True)
+        ]
+        gold = [text for text, shuffle in pairs if text != shuffle]
+        shuffles = [shuffle for text, shuffle in pairs if text != shuffle]
+        margins = []
+        if gold:
+            rewards = self.task.teacher(model).rewards(gold + shuffles, gold, [*range(len(gold))] * 2)
+            totals = [text_reward(each, len(each)) if isinstance(each, list) else each for each in rewards]
+            margins = [ours - theirs for ours, theirs in zip(totals, totals[len(gold) :], strict=False)]
+        return {"compared": len(gold), "won": sum(margin > 0 for margin in margins), "margin": sum(margins)}
+
+    @staticmethod
+    def reduce_metrics(logging_outputs: list[dict[str, Any]]) -> None:
+        def total(name: str) -> float:
+            return float(sum(log.get(name, 0) for log in logging_outputs))
+
+        size, compared = total("sample_size"), total("compared")
+        metrics.log_scalar("loss", total("loss") / (size or 1), size, round=4)
+        if compared:
+            metrics.log_scalar("accuracy", 100 * total("won") / compared, compared, round=2)
+            metrics.log_scalar("margin", total("margin") / compared, compared, round=4)
+
+    @staticmethod
+    def logging_outputs_can_be_summed() -> bool:
+        return True

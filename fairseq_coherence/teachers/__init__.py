@@ -1,0 +1,1 @@
+"""The order teachers: their objectives, their rewards and the audit of those rewards."""

@@ -1,0 +1,46 @@
+"""What a teacher minimises. Each function gives one loss for each window, and calls the encoder once."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from fairseq_coherence.networks.teacher import Documents
+from fairseq_coherence.teachers.windows import Windows
+
+WORD_DROPOUT = 0.3
+TEMPERATURE = 0.1
+
+Encoder = Callable[..., Tensor]  # as OrderEncoder.forward
+
+
+def reversal_loss(
+    encoder: Encoder, documents: Documents, windows: Windows, generator: torch.Generator | None = None
+) -> Tensor:
+    """The cosine between the forward and the reverse reading (Bosselut et al. 2018, Eq. 4 and 6)."""
+    forward, reverse = windows.last(encoder(documents, torch.cat([windows.forward(), windows.reverse()])))
+    return F.cosine_similarity(forward, reverse, dim=1)
+
+
+def contrastive_loss(
+    encoder: Encoder, documents: Documents, windows: Windows, generator: torch.Generator | None = None
+) -> Tensor:
+    """InfoNCE. Two thinned views of a window must be closer than its reversal, its shuffle and other windows."""
+    words, offsets, counts = documents
+    twice = Documents(words.repeat(2), torch.cat([offsets, offsets + len(words)]), counts.repeat(2))
+    kept = (torch.rand(len(twice.words), generator=generator) >= WORD_DROPOUT).to(words.device)
+    second_view = torch.cat([windows.forward(), windows.reverse(), windows.shuffled(generator)]) + len(
+        offsets
+    )
+    states = encoder(twice, torch.cat([windows.forward(), second_view]), kept)
+    anchor, partner, reverse, shuffled = F.normalize(windows.last(states), dim=2)
+
+    # A window that was drawn twice is not its own negative.
+    same = (windows.starts.unsqueeze(1) == windows.starts) & (windows.lengths.unsqueeze(1) == windows.lengths)
+    others = (anchor @ partner.t()).masked_fill(same, -torch.inf)  # (windows, windows)
+    own = torch.stack([(anchor * view).sum(1) for view in (partner, reverse, shuffled)], dim=1)
+    return -F.log_softmax(torch.cat([own, others], dim=1) / TEMPERATURE, dim=1)[:, 0]
+
+
+OBJECTIVES = {"reversal": reversal_loss, "contrastive": contrastive_loss}
