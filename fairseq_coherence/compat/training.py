@@ -1,0 +1,37 @@
+"""What a criterion needs from the trainer, and is not given."""
+
+import argparse
+import os
+from typing import Any
+
+import torch
+from fairseq import metrics
+
+
+def current_update() -> int:
+    """Updates done so far. A criterion cannot ask the model, and fairseq's own tasks have no hook for it."""
+    meter = metrics.get_meter("default", "num_updates")
+    return int(meter.val or 0) if meter is not None else 0
+
+
+def worker_rank() -> int:
+    return (
+        torch.distributed.get_rank()
+        if torch.distributed.is_available() and torch.distributed.is_initialized()
+        else 0
+    )
+
+
+def separate_workers_randomness() -> None:
+    """fairseq seeds all workers alike before each update, so they would all draw the same numbers."""
+    if rank := worker_rank():
+        torch.manual_seed(int(torch.randint(2**31, ())) + rank)
+
+
+class JoinPaths(argparse.Action):
+    """A dataclass flag keeps its last value only. This one collects them, as fairseq's `--path a:b` does."""
+
+    def __call__(
+        self, parser: Any, namespace: argparse.Namespace, value: Any, option_string: Any = None
+    ) -> None:
+        setattr(namespace, self.dest, os.pathsep.join(filter(None, [getattr(namespace, self.dest), value])))

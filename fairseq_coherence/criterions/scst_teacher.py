@@ -1,0 +1,248 @@
+"""`--criterion scst_teacher`: self-critical fine-tuning (Bosselut et al. 2018, Eq. 11 to 17)."""
+
+import argparse
+import logging
+import math
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean
+from typing import Any, Optional
+
+import torch
+from fairseq import checkpoint_utils, metrics, models
+from fairseq.criterions import FairseqCriterion, register_criterion
+from fairseq.dataclass import ChoiceEnum, FairseqDataclass
+from fairseq.dataclass.utils import gen_parser_from_dataclass
+from omegaconf import II
+from torch import Tensor
+
+from fairseq_coherence.compat import training
+from fairseq_coherence.data.references import TaskTexts
+from fairseq_coherence.errors import UserError, require_range
+from fairseq_coherence.generators.left_to_right import LeftToRightPolicy
+from fairseq_coherence.hub import load_teacher
+from fairseq_coherence.policy import monitoring
+from fairseq_coherence.policy.gradient import mixed_loss
+from fairseq_coherence.policy.protocol import Policy
+from fairseq_coherence.policy.rollout import without_dropout
+from fairseq_coherence.policy.self_critical import Episode, SelfCritical
+from fairseq_coherence.rewards.credit import CREDITS
+from fairseq_coherence.rewards.formula import Formula
+from fairseq_coherence.rewards.registry import import_reward_module
+from fairseq_coherence.rewards.terms import Resources
+from fairseq_coherence.sentences import DELIMITERS
+from fairseq_coherence.teachers.teacher import Teacher
+
+logger = logging.getLogger(__name__)
+
+Baseline: Any = ChoiceEnum(["greedy", "leave_one_out"])
+Credit: Any = ChoiceEnum(list(CREDITS))
+
+
+def _flag(default: Any, help: str) -> Any:
+    return field(default=default, metadata={"help": help})
+
+
+@dataclass
+class SelfCriticalConfig(FairseqDataclass):
+    reward: str = _flag("relative_order+bleu4", "terms joined by +, each with an optional weight: 0.5*bleu4")
+    teacher: str = _flag("", "a teacher's checkpoint; give one of each order to use both")
+    rl_weight: float = _flag(0.97, "gamma of Eq. 16; the rest goes to the likelihood")
+    baseline: Baseline = _flag("greedy", "what a sample has to beat")
+    samples: Optional[int] = _flag(None, "samples for each input (1 with greedy, 4 with leave_one_out)")
+    credit: Credit = _flag("sequence", "which reward a token gets; sentence is the paper's Eq. 15")
+    sample_temperature: float = _flag(0.5, "1 / beta of the paper's appendix")
+    kl_weight: float = _flag(0.0, "a penalty for leaving the model of --finetune-from-model")
+    cider_sigma: float = _flag(6.0, "width of CIDEr-D's length penalty, in words")
+    max_rollout_tokens: Optional[int] = _flag(
+        None, "cut texts here (1.25 times the training texts' 99th percentile)"
+    )
+    reward_module: str = _flag("", "a Python file or module that calls register_reward")
+    dump_samples: str = _flag("", "append texts and their rewards to this JSON Lines file")
+    finetune_from_model: Optional[str] = II("checkpoint.finetune_from_model")
+
+
+@register_criterion("scst_teacher", dataclass=SelfCriticalConfig)
+class SelfCriticalCriterion(FairseqCriterion):
+    @classmethod
+    def add_args(cls, parser: argparse.ArgumentParser) -> None:
+        teacher_help = SelfCriticalConfig()._get_help("teacher")
+        if "--teacher" not in parser._option_string_actions:
+            parser.add_argument("--teacher", action=training.JoinPaths, default="", help=teacher_help)
+        gen_parser_from_dataclass(parser, SelfCriticalConfig())
+
+    def __init__(self, cfg: SelfCriticalConfig, task: Any) -> None:
+        _check(cfg, task)
+        super().__init__(task)
+        self.cfg = cfg
+        if cfg.reward_module:
+            import_reward_module(cfg.reward_module)
+        self.teachers = _load_teachers(cfg.teacher)
+        self.texts = TaskTexts(task, cfg.max_rollout_tokens)
+        is_recipes = getattr(task, "name", None) == "recipe_generation"
+        formula = Formula(
+            cfg.reward, Resources(self.teachers, self.texts.training_references, cfg.cider_sigma, is_recipes)
+        )
+        for order in self.teachers:
+            if f"{order}_order" not in formula.weights:
+                logger.warning(f"--teacher is not used: --reward has no {order}_order")
+        splitter = self.teachers.get("relative") or self.teachers.get("absolute")
+        self.method = SelfCritical(
+            formula,
+            self.texts.target,
+            splitter.delimiters if splitter else DELIMITERS,
+            str(cfg.credit),
+            str(cfg.baseline),
+            cfg.samples or (1 if str(cfg.baseline) == "greedy" else 4),
+            cfg.sample_temperature,
+            cfg.kl_weight,
+        )
+        # In a list, so that torch does not make it a submodule and train it.
+        self.starting_model = [_load_starting_model(cfg, task)] if cfg.kl_weight else []
+        self.watch = monitoring.CollapseWatch()
+        self.dump = monitoring.SampleDump(_own_file(Path(cfg.dump_samples))) if cfg.dump_samples else None
+
+    def forward(
+        self, model: Any, sample: dict[str, Any], reduce: bool = True
+    ) -> tuple[Tensor, int, dict[str, Any]]:
+        learning, size = model.training, len(sample["id"])
+        if learning:
+            training.separate_workers_randomness()
+        batch = self.texts.batch(sample)
+        for teacher in self.teachers.values():
+            teacher.to(batch.device)
+        policy = self._policy(model, sample)
+        likelihood, tokens = policy.likelihood_loss()
+        log: dict[str, Any] = {"nll": likelihood.detach(), "nll_tokens": tokens}
+        with without_dropout(model):
+            episode = self.method.play(policy, batch, explore=learning)
+            if learning:
+                start = [
+                    self._policy(old.to(next(model.parameters())), sample) for old in self.starting_model
+                ]
+                reinforcement, sums = self.method.loss(policy, episode, *start)
+                # Both terms are means already. fairseq divides by the size, over all batches and workers.
+                loss = size * mixed_loss(reinforcement, likelihood / tokens, self.cfg.rl_weight)
+                log |= sums
+            else:  # minus the greedy reward, so that checkpoint_best.pt is the best rewarded
+                loss = -torch.tensor(episode.rewards.totals, device=batch.device).sum()
+        log |= self._observe(episode, sample, learning)
+        return (
+            loss,
+            size,
+            {
+                **log,
+                "loss": loss.detach(),
+                "ntokens": sample["ntokens"],
+                "nsentences": size,
+                "sample_size": size,
+            },
+        )
+
+    def _policy(self, model: Any, sample: dict[str, Any]) -> Policy:
+        if hasattr(self.task, "rollout_policy"):
+            return self.task.rollout_policy(model, sample)
+        if "prev_output_tokens" not in sample["net_input"] or not hasattr(model, "encoder"):
+            raise UserError("--criterion scst_teacher needs an autoregressive encoder-decoder as its --arch")
+        return LeftToRightPolicy(model, sample, self.task.target_dictionary)
+
+    def _observe(self, episode: Episode, sample: dict[str, Any], learning: bool) -> dict[str, float]:
+        texts, rewards = episode.texts, episode.rewards
+        sampled, greedy = range(episode.sampled), range(episode.sampled, len(texts.hypotheses))
+        log: dict[str, float] = {"reference_length": sum(map(len, texts.references))}
+        for kind, rows in (("sample", sampled), ("greedy", greedy)):
+            log |= monitoring.sums(kind, rows, texts, rewards) if rows else {}
+        if not learning and {"bleu4", "relative_order"} <= rewards.values.keys():
+            columns: Any = rewards.values["bleu4"], rewards.values["relative_order"], texts.sentences
+            log["joint_reward"] = sum(map(monitoring.joint_reward, *columns))
+        # Batches are grouped by length, so one of long references alone is no sign of collapse.
+        expected = min(fmean(map(len, texts.references)), self.texts.mean_length)
+        self.watch.observe(fmean(len(texts.hypotheses[row]) for row in greedy or sampled), expected)
+        if learning and self.dump:
+            self.dump.write(
+                training.current_update() + 1, sample["id"].tolist(), texts, rewards, episode.sampled
+            )
+        return log
+
+    @staticmethod
+    def reduce_metrics(logging_outputs: list[dict[str, Any]]) -> None:
+        names = dict.fromkeys(name for log in logging_outputs for name in log)
+        total = {name: float(sum(log.get(name, 0) for log in logging_outputs)) for name in names}
+
+        def log_mean(shown: str, name: str, count: str, scale: float = 1.0, digits: int = 4) -> None:
+            if name in total:
+                weight = total[count]
+                metrics.log_scalar(shown, scale * total[name] / (weight or 1), weight, round=digits)
+
+        log_mean("loss", "loss", "sample_size", digits=5)
+        log_mean("nll_loss", "nll", "nll_tokens", 1 / math.log(2), 3)
+        for kind in ("sample", "greedy"):
+            log_mean(f"{kind}_reward", f"{kind}_reward", f"{kind}_texts")
+            for name in names:
+                if name.startswith(f"{kind}_term_"):
+                    log_mean(name.replace("_term_", "_", 1), name, f"{kind}_texts")
+            log_mean(f"{kind}_words", f"{kind}_length", f"{kind}_texts", digits=1)
+            log_mean(f"{kind}_repeated_sentences", f"{kind}_repeats", f"{kind}_sentences", 100, 1)
+        log_mean("reference_words", "reference_length", "sample_size", digits=1)
+        log_mean("entropy", "entropy", "actions", 1 / math.log(2), 3)
+        log_mean("kl", "kl", "sample_texts", 1 / math.log(2), 3)
+        log_mean("joint_reward", "joint_reward", "sample_size", digits=5)
+
+    @staticmethod
+    def logging_outputs_can_be_summed() -> bool:
+        return True
+
+
+def _check(cfg: SelfCriticalConfig, task: Any) -> None:
+    if "scst_teacher" not in getattr(task, "criterions", ["scst_teacher"]) or task.source_dictionary is None:
+        raise UserError(
+            "--criterion scst_teacher needs a --task with a source and a target, such as recipe_generation"
+        )
+    require_range(cfg, "rl_weight", 0, 1)
+    require_range(cfg, "sample_temperature", 1e-3)
+    require_range(cfg, "kl_weight", 0)
+    require_range(cfg, "cider_sigma", 1e-3)
+    if cfg.max_rollout_tokens is not None:
+        require_range(cfg, "max_rollout_tokens", 1)
+    if cfg.samples is not None:
+        require_range(cfg, "samples", 1)
+    if cfg.samples == 1 and str(cfg.baseline) == "leave_one_out":
+        raise UserError(
+            "--baseline leave_one_out compares samples with each other: it needs --samples 2 or more"
+        )
+    if hasattr(task, "rollout_policy") and str(cfg.credit) != "sequence":
+        raise UserError(
+            f"--credit {cfg.credit} needs a model that writes from left to right: use --credit sequence"
+        )
+
+
+def _load_teachers(paths: str) -> dict[str, Teacher]:
+    teachers: dict[str, Teacher] = {}
+    for path in (
+        [paths] if os.path.isfile(paths) else filter(None, paths.replace(",", os.pathsep).split(os.pathsep))
+    ):
+        teacher = load_teacher(path)
+        if teacher.order in teachers:
+            raise UserError(
+                f"--teacher {path} is a second {teacher.order} teacher: give at most one of each order"
+            )
+        teachers[teacher.order] = teacher
+    return teachers
+
+
+def _load_starting_model(cfg: SelfCriticalConfig, task: Any) -> Any:
+    """From its file, not from the model in training, which on resuming has already moved."""
+    if not cfg.finetune_from_model:
+        raise UserError("--kl-weight needs the starting model: give it with --finetune-from-model")
+    state = checkpoint_utils.load_checkpoint_to_cpu(cfg.finetune_from_model)
+    if hasattr(task, "check_checkpoint"):
+        task.check_checkpoint(cfg.finetune_from_model, state)
+    model = models.build_model(state["cfg"].model, task, from_checkpoint=True)
+    model.load_state_dict(state["model"], strict=True, model_cfg=state["cfg"].model)
+    return model.eval().requires_grad_(False)
+
+
+def _own_file(path: Path) -> Path:
+    rank = training.worker_rank()
+    return path.with_suffix(f".worker{rank}{path.suffix}") if rank else path

@@ -1,0 +1,119 @@
+"""Any autoregressive fairseq encoder-decoder as a policy for training.
+
+fairseq's SequenceGenerator cannot serve: its samples are not independent draws from the model.
+"""
+
+from typing import Any
+
+import torch
+from fairseq.data import Dictionary
+from fairseq.models import FairseqDecoder, FairseqIncrementalDecoder
+from torch import Tensor
+from torch.nn import functional as F
+
+from fairseq_coherence.policy.protocol import Rollouts
+from fairseq_coherence.policy.rollout import decode, draw, tempered_log_probs
+
+
+class _Stepper:
+    def __init__(self, model: Any, encoder_out: Any) -> None:
+        self.model = model
+        self.encoder_out = encoder_out
+        self.cache = {"incremental_state": {}} if isinstance(model.decoder, FairseqIncrementalDecoder) else {}
+
+    def logits(self, prefixes: Tensor) -> Tensor:
+        output = self.model.decoder(prefixes, encoder_out=self.encoder_out, **self.cache)
+        return _logits(self.model, output[0][:, -1:])[:, 0]
+
+    def keep(self, rows: Tensor) -> None:
+        self.encoder_out = self.model.encoder.reorder_encoder_out(self.encoder_out, rows)
+        if self.cache:
+            self.model.decoder.reorder_incremental_state_scripting(self.cache["incremental_state"], rows)
+
+
+def _logits(model: Any, output: Tensor) -> Tensor:
+    """(batch, time, vocabulary). With an adaptive softmax, a decoder's output is still its features."""
+    if getattr(model.decoder, "adaptive_softmax", None) is None:
+        return output
+    return model.get_normalized_probs((output.contiguous(), None), log_probs=True)
+
+
+class LeftToRightPolicy:
+    left_to_right = True
+
+    def __init__(self, model: Any, sample: dict[str, Any], dictionary: Dictionary) -> None:
+        self.model = model
+        self.inputs = sample["net_input"]
+        self.target = sample["target"]
+        self.tokens = sample["ntokens"]
+        self.pad, self.end = dictionary.pad(), dictionary.eos()
+        self.banned = self.target.new_tensor([dictionary.pad(), dictionary.bos()])
+        self._encoder_out: Any = None
+
+    def likelihood_loss(self, prev_output_tokens: Tensor | None = None) -> tuple[Tensor, int]:
+        """Eq. 10."""
+        inputs = (
+            self.inputs
+            if prev_output_tokens is None
+            else {**self.inputs, "prev_output_tokens": prev_output_tokens}
+        )
+        logits = _logits(self.model, self.model(**inputs)[0]).flatten(0, 1).float()
+        return F.cross_entropy(
+            logits, self.target.flatten(), ignore_index=self.pad, reduction="sum"
+        ), self.tokens
+
+    def _encoded(self, rows: Tensor) -> Any:
+        """The source is encoded once for rolling out and for scoring, with a gradient if scoring wants one."""
+        if self._encoder_out is None:
+            self._encoder_out = self.model.encoder.forward_torchscript(self.inputs)
+        return self.model.encoder.reorder_encoder_out(self._encoder_out, rows)
+
+    def roll_out(self, inputs: Tensor, sampled: int, temperature: float, max_tokens: int) -> Rollouts:
+        encoder_out = self._encoded(inputs)
+        max_tokens = min(max_tokens, int(self.model.max_decoder_positions()) - 1)
+        with torch.no_grad():
+            stepper = _Stepper(self.model, encoder_out)
+            actions, lengths = decode(
+                stepper, len(inputs), sampled, temperature, max_tokens, self.end, self.banned
+            )
+        texts = [row[: row.index(self.end)] if self.end in row else row for row in actions.tolist()]
+        return Rollouts(inputs, actions, lengths, texts)
+
+    def log_probs(self, rollouts: Rollouts, temperature: float) -> Tensor:
+        actions, decoder = rollouts.actions, self.model.decoder
+        real = torch.arange(actions.size(1), device=actions.device) < rollouts.lengths.unsqueeze(1)
+        previous = F.pad(actions[:, :-1], (1, 0), value=self.end).masked_fill(~real, self.pad)
+        encoder_out = self._encoded(rollouts.inputs)
+        if _projects_separately(decoder):  # then padding never reaches the vocabulary
+            output = decoder.output_layer(
+                decoder.extract_features(previous, encoder_out=encoder_out)[0][real]
+            )
+        else:
+            output = decoder(previous, encoder_out=encoder_out)[0][real]
+        picked = tempered_log_probs(
+            _logits(self.model, output[None])[0], actions[real], temperature, self.banned
+        )
+        return picked.new_zeros(actions.shape).masked_scatter(real, picked)
+
+    @torch.no_grad()
+    def mix_in_own_tokens(self, probability: float) -> Tensor:
+        """Scheduled sampling (Bengio et al. 2015): the decoder's inputs, (batch, time).
+
+        Each is replaced, with `probability`, by a sample from the model given the inputs before it.
+        """
+        previous = self.inputs["prev_output_tokens"].clone()
+        replaced = (torch.rand(previous.shape, device=previous.device) < probability) & (previous != self.pad)
+        stepper = _Stepper(self.model, self._encoded(torch.arange(len(previous), device=previous.device)))
+        for step in range(1, previous.size(1)):
+            own = draw(stepper.logits(previous[:, :step]).index_fill_(1, self.banned, -torch.inf), 1.0)
+            previous[:, step] = torch.where(replaced[:, step], own, previous[:, step])
+        return previous
+
+
+def _projects_separately(decoder: Any) -> bool:
+    """Whether `forward` is known to be `output_layer` after `extract_features`, and nothing more."""
+    kind = type(decoder)
+    known = ("fairseq_coherence.", "fairseq.models.lstm", "fairseq.models.transformer.")
+    return kind.forward is FairseqDecoder.forward or (
+        kind.forward.__module__.startswith(known) and kind.output_layer.__module__.startswith(known)
+    )

@@ -1,0 +1,84 @@
+"""Left-to-right decoding for training: samples and greedy texts in one batch that shrinks as rows end."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+class Stepper(Protocol):
+    def logits(self, prefixes: Tensor) -> Tensor:
+        """(rows, vocabulary) for the token after `prefixes` (rows, time). The caller may overwrite it."""
+
+    def keep(self, rows: Tensor) -> None:
+        """Forget all other rows."""
+
+
+def draw(logits: Tensor, temperature: float) -> Tensor:
+    """One sample from each row of (rows, vocabulary), by inverting the distribution function.
+
+    On a CPU this is several times faster than torch.multinomial.
+    """
+    cumulative = F.softmax(logits.float() / temperature, dim=1).cumsum_(1)
+    # In (0, total], so that a token of no probability is never the first to reach it.
+    threshold = (1 - torch.rand(len(logits), 1, device=logits.device)) * cumulative[:, -1:]
+    return torch.searchsorted(cumulative, threshold).squeeze(1).clamp_(max=logits.size(1) - 1)
+
+
+def tempered_log_probs(logits: Tensor, actions: Tensor, temperature: float, banned: Tensor) -> Tensor:
+    """(tokens,): the log-probability of each action under what `decode` samples from."""
+    logits = (logits.float() / temperature).index_fill_(1, banned, -torch.inf)
+    return -F.cross_entropy(logits, actions, reduction="none")
+
+
+def decode(
+    stepper: Stepper, rows: int, sampled: int, temperature: float, max_tokens: int, end: int, banned: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Sample the first `sampled` rows, and decode the rest greedily.
+
+    Returns:
+        actions: (rows, steps), filled with `end`
+        lengths: (rows,), with the end symbol unless the row was cut at `max_tokens`
+    """
+    device = banned.device
+    # fairseq's decoders start from the end symbol.
+    prefixes = torch.full((rows, max_tokens + 1), end, device=device)
+    actions = prefixes[:, 1:].clone()
+    live = torch.arange(rows, device=device)
+    for step in range(max_tokens):
+        logits = stepper.logits(prefixes[:, : step + 1]).index_fill_(1, banned, -torch.inf)
+        chosen = prefixes[:, step + 1]
+        if sampled:
+            chosen[:sampled] = draw(logits[:sampled], temperature)
+        if sampled < len(live):
+            chosen[sampled:] = logits[sampled:].argmax(1)
+        going = (chosen != end).tolist()  # the step's one wait for the device
+        if not all(going):
+            actions[live] = prefixes[:, 1:]
+            if not any(going):
+                break
+            kept = torch.tensor([row for row, goes in enumerate(going) if goes], device=device)
+            sampled, live, prefixes = sum(going[:sampled]), live[kept], prefixes[kept]
+            stepper.keep(kept)
+    actions[live] = prefixes[:, 1:]
+    lengths = ((actions != end).sum(1) + 1).clamp(max=max_tokens)
+    return actions[:, : step + 1], lengths
+
+
+@contextlib.contextmanager
+def without_dropout(model: nn.Module) -> Iterator[None]:
+    """Evaluation mode in which gradients still work: cuDNN refuses them for an RNN in that mode."""
+    was_training = model.training
+    recurrent = [(module, module.dropout) for module in model.modules() if isinstance(module, nn.RNNBase)]
+    model.eval()
+    for module, _ in recurrent:
+        module.training, module.dropout = was_training, 0.0
+    try:
+        yield
+    finally:
+        for module, dropout in recurrent:
+            module.dropout = dropout
+        model.train(was_training)

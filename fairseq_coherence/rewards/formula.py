@@ -1,0 +1,72 @@
+"""`--reward`: a weighted sum of terms."""
+
+import math
+import re
+from dataclasses import dataclass
+
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.rewards.registry import NAME
+from fairseq_coherence.rewards.terms import Resources, build_term
+from fairseq_coherence.rewards.texts import Texts, Values
+from fairseq_coherence.teachers.teacher import text_reward
+
+_TERM = re.compile(rf"\s*(?:(-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*\*\s*)?({NAME})\s*")
+
+
+def parse_formula(formula: str) -> dict[str, float]:
+    """Each term's weight."""
+    weights: dict[str, float] = {}
+    for part in re.split(r"(?<![\d.][eE])\+", formula):
+        term = _TERM.fullmatch(part)
+        if term is None or not math.isfinite(float(term[1] or 1)):
+            raise UserError(
+                f"--reward {formula!r}: cannot read {part!r}. Write it like relative_order+0.5*bleu4"
+            )
+        weights[term[2]] = weights.get(term[2], 0.0) + float(term[1] or 1)
+    return weights
+
+
+@dataclass
+class Rewards:
+    """Every list has one entry for each hypothesis.
+
+    Attributes:
+        whole: the weighted sum of the terms that judge the whole text
+        by_sentence: the weighted sum of those that judge each sentence
+        totals: the text's reward, from both
+        values: what each term returned
+        terms: each term's own reward for the text, before its weight
+    """
+
+    whole: list[float]
+    by_sentence: list[list[float]]
+    totals: list[float]
+    values: dict[str, Values]
+    terms: dict[str, list[float]]
+
+
+class Formula:
+    def __init__(self, formula: str, resources: Resources) -> None:
+        self.weights = parse_formula(formula)
+        self.terms = {name: build_term(name, resources) for name in self.weights}
+
+    def __call__(self, texts: Texts) -> Rewards:
+        values = {name: term(texts) for name, term in self.terms.items()}
+        whole = [0.0] * len(texts.hypotheses)
+        by_sentence = [[0.0] * len(sentences) for sentences in texts.sentences]
+        terms: dict[str, list[float]] = {name: [] for name in values}
+        for name, weight in self.weights.items():
+            for row, value in enumerate(values[name]):
+                if isinstance(value, list):
+                    by_sentence[row] = [
+                        old + weight * new for old, new in zip(by_sentence[row], value, strict=True)
+                    ]
+                    terms[name].append(text_reward(value, texts.gold_counts[row]))
+                else:
+                    whole[row] += weight * value
+                    terms[name].append(float(value))
+        totals = [
+            sum(weight * terms[name][row] for name, weight in self.weights.items())
+            for row in range(len(whole))
+        ]
+        return Rewards(whole, by_sentence, totals, values, terms)

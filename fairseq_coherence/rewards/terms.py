@@ -1,0 +1,128 @@
+"""Build each term that `--reward` can name."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+from sacrebleu.metrics import CHRF
+
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.metrics.cider import CiderD
+from fairseq_coherence.metrics.overlap import bleu_batch, rouge_l_batch
+from fairseq_coherence.recipes.source import ingredients_of
+from fairseq_coherence.rewards.registry import BUILT_IN, REGISTERED
+from fairseq_coherence.rewards.texts import Term, Texts, Values, Words
+from fairseq_coherence.sentences import split_sentences
+from fairseq_coherence.teachers.teacher import Teacher
+
+
+@dataclass
+class Resources:
+    """What some terms need beyond the texts."""
+
+    teachers: Mapping[str, Teacher]  # by their order
+    training_references: Callable[[], Iterable[Words]]
+    cider_sigma: float
+    has_ingredients: bool
+
+
+def build_term(name: str, resources: Resources) -> Term:
+    if name in REGISTERED:
+        return partial(_user_reward, name)
+    if name in ("absolute_order", "relative_order"):
+        return partial(_order_reward, _teacher_for(name, resources.teachers))
+    if name in ("bleu1", "bleu4"):
+        # Unsmoothed, BLEU-4 is 0 for most samples.
+        return partial(_overlap, partial(bleu_batch, order=int(name[-1]), smooth=True))
+    if name == "rouge_l":
+        return partial(_overlap, rouge_l_batch)
+    if name == "cider":
+        cider = cache(lambda: CiderD(resources.training_references(), resources.cider_sigma))
+        return lambda texts: _overlap(cider().score_batch, texts)
+    if name == "chrf":
+        return _chrf
+    if name == "ingredient_coverage":
+        if not resources.has_ingredients:
+            raise UserError("--reward ingredient_coverage needs --task recipe_generation")
+        return _coverage
+    raise UserError(
+        f"--reward has no term {name!r}. Choose from {', '.join([*BUILT_IN, *REGISTERED])}, "
+        "or register your own in a file given to --reward-module."
+    )
+
+
+def _teacher_for(name: str, teachers: Mapping[str, Teacher]) -> Teacher:
+    order = name.removesuffix("_order")
+    if order not in teachers:
+        lack = (
+            f"needs a teacher of {order} order, but --teacher is {next(iter(teachers))}"
+            if teachers
+            else "needs a teacher"
+        )
+        raise UserError(
+            f"--reward {name} {lack}. Train one with --task sentence_order --order {order}, "
+            "then pass its checkpoint with --teacher."
+        )
+    return teachers[order]
+
+
+def _order_reward(teacher: Teacher, texts: Texts) -> Values:
+    hypotheses, references = (
+        [teacher.encode(split_sentences(words, teacher.delimiters)) for words in side]
+        for side in (texts.hypotheses, texts.references)
+    )
+    return teacher.rewards(hypotheses, references, texts.inputs)
+
+
+def _overlap(metric: Callable[..., Any], texts: Texts) -> Values:
+    return metric(texts.hypotheses, texts.paired_references).tolist()
+
+
+def _chrf(texts: Texts) -> Values:
+    metric, (_, hypotheses, references) = CHRF(), texts.strings()
+    # The letters of the unknown symbol are no match: each side gets a character that the other lacks.
+    return [
+        metric.sentence_score(ours.replace("<unk>", "\ue000"), [gold.replace("<<unk>>", "\ue001")]).score
+        / 100
+        for ours, gold in zip(hypotheses, references, strict=True)
+    ]
+
+
+def _coverage(texts: Texts) -> Values:
+    from fairseq_coherence.metrics.ingredients import ingredient_coverage
+
+    ingredients = [ingredients_of(" ".join(words)) for words in texts.sources]
+    return [
+        ingredient_coverage(ingredients[row], words)
+        for row, words in zip(texts.inputs, texts.hypotheses, strict=True)
+    ]
+
+
+def _user_reward(name: str, texts: Texts) -> Values:
+    returned = _plain(REGISTERED[name](*texts.strings()))
+    if not isinstance(returned, list) or len(returned) != len(texts.hypotheses):
+        got = f"{len(returned)} values" if isinstance(returned, list) else repr(returned)
+        raise UserError(f"reward {name} returned {got} for {len(texts.hypotheses)} hypotheses")
+    values = [_plain(value) for value in returned]
+    for value, sentences, words in zip(values, texts.sentences, texts.hypotheses, strict=True):
+        text = repr(" ".join(words)[:80])
+        if isinstance(value, list) and len(value) != len(sentences):
+            raise UserError(
+                f"reward {name} returned {len(value)} values for the {len(sentences)} sentences of {text}"
+            )
+        for number in value if isinstance(value, list) else [value]:
+            if not isinstance(number, int | float) or not math.isfinite(number):
+                shown = "NaN" if number != number else repr(number)
+                raise UserError(f"reward {name} returned {shown}, which is no finite number, for {text}")
+    return values
+
+
+def _plain(value: Any) -> Any:
+    """Arrays, tensors, tuples and generators become lists, and their scalars Python's."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
+        return [item.tolist() if hasattr(item, "tolist") else item for item in value]
+    return value
