@@ -50,7 +50,14 @@ def read_samples(path: str | os.PathLike[str]) -> list[Sample]:
         return _parse_fairseq_output(path, lines)
     if any(_LOG_LINE.match(line) for line in lines):
         raise UserError(f"{path} is a fairseq log with no H- lines: did decoding fail, or run with --quiet?")
+    refuse_json(path, lines[0])
     return [Sample(id, hypotheses=[Hypothesis(line.strip(), line.strip())]) for id, line in enumerate(lines)]
+
+
+def refuse_json(path: str | os.PathLike[str], first_line: str) -> None:
+    """test.jsonl lies beside test.ref and has as many lines, so the slip would otherwise go unseen."""
+    if re.match(r'\s*\[?\s*\{\s*"[^"]*"\s*:', first_line):
+        raise UserError(f"{path} is JSON: expected one text a line, as in a prepared corpus's .ref files")
 
 
 def read_references(path: str | os.PathLike[str]) -> list[str]:

@@ -1,0 +1,142 @@
+"""Score systems with a preset, and compare each with the first."""
+
+import dataclasses
+import logging
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from fairseq_coherence import __version__
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.metrics.generate_output import read_references
+from fairseq_coherence.metrics.presets.base import Preset, Settings, fingerprint
+from fairseq_coherence.metrics.presets.recipes import RecipesPreset
+from fairseq_coherence.metrics.presets.reordering import ReorderingPreset
+from fairseq_coherence.metrics.presets.samples import SamplesPreset
+from fairseq_coherence.metrics.presets.translation import TranslationPreset
+from fairseq_coherence.metrics.statistics import Difference, Statistic, difference, resample
+from fairseq_coherence.metrics.systems import System, shared_references
+from fairseq_coherence.metrics.unknown_words import UNKNOWN
+
+logger = logging.getLogger(__name__)
+
+PRESETS: dict[str, type[Preset]] = {
+    "recipes": RecipesPreset,
+    "reordering": ReorderingPreset,
+    "translation": TranslationPreset,
+    "samples": SamplesPreset,
+}
+
+
+@dataclass(frozen=True)
+class SystemScores:
+    name: str
+    scores: dict[str, float | None]  # None where a score is missing
+    differences: dict[str, Difference]  # from the first system
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    systems: list[SystemScores]
+    signature: str
+    missing: dict[str, str]
+    counts: dict[str, int]
+
+    @property
+    def score_names(self) -> list[str]:
+        return list(dict.fromkeys(name for system in self.systems for name in system.scores))
+
+    def to_json(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)
+
+
+def references_of(preset: str, systems: Sequence[System], path: str | None) -> list[str]:
+    """One for each sample, or for free samples a pool of any size, which may be empty."""
+    if PRESETS[preset].paired:
+        return shared_references(systems, path)
+    return read_references(path) if path else [sample.reference or "" for sample in systems[0].samples]
+
+
+def evaluate(
+    preset_name: str, systems: Sequence[System], references: Sequence[str], settings: Settings
+) -> Evaluation:
+    _check_settings(preset_name, settings)
+    preset = PRESETS[preset_name](systems, references, settings)
+    wanted = [name for name in preset.scores if preset.wants(name)]
+    missing = {name: advice for name, advice in preset.missing.items() if name in wanted}
+    measured = [preset.measure(system) for system in systems]
+    results = []
+    differences = _differences(measured, wanted, preset.paired, settings)
+    for system, statistics, against_first in zip(systems, measured, differences, strict=True):
+        scores = {
+            name: _value(statistics.get(name)) for name in wanted if name in statistics or name in missing
+        }
+        results.append(SystemScores(system.name, scores, against_first))
+
+    signature: dict[str, object] = {"preset": preset_name}
+    if any(references):
+        signature["refs"] = fingerprint([text for text in references if text or preset.paired])
+    signature.update(preset.signature)
+    if len(systems) > 1 and settings.resamples:
+        signature.update(bootstrap=settings.resamples, seed=settings.seed)
+    signature["version"] = __version__
+    unknown = sum(len(UNKNOWN.findall(text)) for text in references)
+    counts = {"references": sum(map(bool, references)), "unknown_reference_words": unknown, **preset.counts}
+    _warn(missing, counts)
+    return Evaluation(
+        results, "|".join(f"{key}:{value}" for key, value in signature.items()), missing, counts
+    )
+
+
+def _check_settings(name: str, settings: Settings) -> None:
+    preset = PRESETS[name]
+    for field in dataclasses.fields(settings):
+        general = field.name in ("only", "resamples", "seed")
+        if (
+            not general
+            and field.name not in preset.accepts
+            and getattr(settings, field.name) != field.default
+        ):
+            raise UserError(f"--{field.name.replace('_', '-')} does not apply to --preset {name}")
+    if settings.tokenize not in (None, *preset.tokenizers):
+        raise UserError(f"--tokenize for --preset {name} is one of {', '.join(preset.tokenizers)}")
+    for score in settings.only or ():
+        if score not in preset.scores:
+            raise UserError(f"--only {score}: --preset {name} has {', '.join(preset.scores)}")
+
+
+def _value(statistic: Statistic | None) -> float | None:
+    return None if statistic is None or math.isnan(statistic.value) else statistic.value
+
+
+def _differences(
+    measured: Sequence[dict[str, Statistic]], names: Sequence[str], paired: bool, settings: Settings
+) -> list[dict[str, Difference]]:
+    differences: list[dict[str, Difference]] = [{} for _ in measured]
+    if len(measured) == 1 or not settings.resamples:
+        return differences
+    for name in names:
+        first = measured[0].get(name)
+        if first is None or not first.resamplable:
+            continue
+        baseline = resample(first, settings.resamples, [settings.seed, 0])
+        for number, statistics in enumerate(measured[1:], start=1):
+            if name in statistics:
+                drawn = resample(
+                    statistics[name], settings.resamples, [settings.seed, 0 if paired else number]
+                )
+                if found := difference(statistics[name].value - first.value, drawn - baseline):
+                    differences[number][name] = found
+    return differences
+
+
+def _warn(missing: dict[str, str], counts: dict[str, int]) -> None:
+    for name, advice in missing.items():
+        logger.warning(f"{name} is missing: {advice}")
+    if unknown := counts["unknown_reference_words"]:
+        logger.warning(
+            f"{unknown:,} unknown words in the references match nothing: --ref takes the true text"
+        )
+    if idle := counts.get("references_without_action"):
+        logger.warning(f"{idle:,} references have no action, and are left out of the action and state scores")

@@ -1,0 +1,1 @@
+"""The sets of scores that `evaluate` offers, one file for each job."""

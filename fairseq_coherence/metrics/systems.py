@@ -1,0 +1,106 @@
+"""Several systems' outputs on one test set, with the files that go with them."""
+
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.skips import SkipLog
+from fairseq_coherence.files.text import read_lines
+from fairseq_coherence.metrics import generate_output
+from fairseq_coherence.metrics.generate_output import Hypothesis, Sample
+from fairseq_coherence.metrics.unknown_words import UNKNOWN
+from fairseq_coherence.recipes.options import ReadOptions
+from fairseq_coherence.recipes.reading import read_recipes
+from fairseq_coherence.recipes.recipe import Recipe
+from fairseq_coherence.tree.structure import Tree
+
+logger = logging.getLogger(__name__)
+
+_SUBWORD_MARK = re.compile(r"@@ |▁")
+
+
+@dataclass(frozen=True)
+class System:
+    name: str
+    path: str
+    samples: Sequence[Sample]
+
+    @property
+    def texts(self) -> list[str]:
+        """The best hypothesis of each sample."""
+        return [sample.hypotheses[0].text for sample in self.samples]
+
+    @property
+    def has_references(self) -> bool:
+        return all(sample.reference is not None for sample in self.samples)
+
+    def tree(self, sample: Sample, hypothesis: Hypothesis) -> Tree | None:
+        """The hypothesis's tree, if one was printed."""
+        if hypothesis.alignment is None:
+            return None
+        try:
+            return Tree.from_alignment(hypothesis.alignment, None if hypothesis.tokenised else 0)
+        except ValueError as error:
+            raise UserError(f"{self.path}: A-{sample.id} is no tree of a tree model: {error}") from None
+
+
+def read_systems(paths: Sequence[str], names: Sequence[str] | None = None) -> list[System]:
+    if names and len(names) != len(paths):
+        raise UserError(f"{len(names)} --name for {len(paths)} --hyp: give one for each, or none")
+    named = zip(names or paths, paths, strict=True)
+    systems = [System(name, path, generate_output.read_samples(path)) for name, path in named]
+    for system in systems:
+        if 10 * sum(bool(_SUBWORD_MARK.search(text)) for text in system.texts) > len(system.samples):
+            logger.warning(f"{system.path} is in subwords: decode with --post-process to score words")
+    return systems
+
+
+def check_same_inputs(systems: Sequence[System]) -> None:
+    first = systems[0]
+    for system in systems[1:]:
+        if len(system.samples) != len(first.samples):
+            ours, theirs = len(system.samples), len(first.samples)
+            raise UserError(f"{system.path} has {ours} hypotheses, but {first.path} has {theirs}")
+
+
+def shared_references(systems: Sequence[System], path: str | None) -> list[str]:
+    """One reference for each sample: from `path`, or else from the T- lines, which must agree."""
+    check_same_inputs(systems)
+    carriers = [system for system in systems if system.has_references]
+    first = (carriers or systems)[0]
+    references = generate_output.references_for(first.samples, first.path, path)
+    if path is None:
+        for system in carriers[1:]:
+            for sample, reference in zip(system.samples, references, strict=True):
+                if not _may_be_same(sample.reference or "", reference):
+                    raise UserError(
+                        f"{system.path} and {first.path} differ at T-{sample.id}: "
+                        "decode the same test set, or give the references with --ref"
+                    )
+    if not any(references):
+        raise UserError(f"{path or first.path}: every reference is empty")
+    return references
+
+
+def _may_be_same(first: str, second: str) -> bool:
+    """Systems with different dictionaries print different words as unknown."""
+    return first == second or bool(UNKNOWN.search(first) or UNKNOWN.search(second))
+
+
+def read_recipes_for(path: str, count: int) -> list[Recipe]:
+    """The recipes behind `count` samples, in the order of their ids."""
+    # A skipped record would shift every later recipe onto another sample.
+    recipes = list(read_recipes([path], ReadOptions(), SkipLog(strict=True)))
+    if len(recipes) != count:
+        raise UserError(f"--recipes {path} has {len(recipes)} recipes, but there are {count} hypotheses")
+    return recipes
+
+
+def read_training_texts(path: str) -> list[str]:
+    texts = [text for line in read_lines(path) if (text := line.strip())]
+    if not texts:
+        raise UserError(f"--train {path} is empty")
+    generate_output.refuse_json(path, texts[0])
+    return texts
