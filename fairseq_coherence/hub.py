@@ -1,22 +1,17 @@
 """`load()`: a checkpoint becomes a writer or a teacher."""
 
 import copy
-import os
 from collections.abc import Sequence
 from typing import Any, overload
 
 import torch
-from fairseq import checkpoint_utils, tasks, utils
+from fairseq import utils
 from fairseq.dataclass.configs import GenerationConfig
-from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from omegaconf import OmegaConf
 
-from fairseq_coherence.compat.checkpoints import inspect_checkpoint, saved_settings
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.subwords import Vocabulary
-from fairseq_coherence.teachers.teacher import Teacher
-
-PathLike = str | os.PathLike[str]
+from fairseq_coherence.tasks.restoring import PathLike, restore
 
 
 class Writer:
@@ -41,7 +36,7 @@ class Writer:
     def generate(self, lines: str | Sequence[str], batch_size: int = 32, **options: Any) -> str | list[str]:
         """The best text for each line. Decoding is greedy unless `options` say otherwise.
 
-        Options are the decoding flags with underscores: `beam=5`, `sampling=True`, `seed=7`, `use_all_words=True`.
+        Options are decoding flags with underscores: `beam=5`, `sampling=True`, `use_all_words=True`.
         """
         if isinstance(lines, str):
             return self.generate([lines], batch_size, **options)[0]
@@ -99,37 +94,9 @@ def load(path: PathLike, data: PathLike | None = None, *, tokenizer: Any = None,
         tokenizer: as fairseq's flag, such as "moses"
         bpe: a name with its settings, such as {"_name": "sentencepiece", "sentencepiece_model": "spm.model"}
     """
-    path = os.fspath(path)
-    saved = inspect_checkpoint(path)
-    name = saved_settings(saved, "task").get("_name")
-    carries_dictionaries = "dictionaries" in (saved.get("task_state") or {})
-    if data is None and not carries_dictionaries:
-        raise UserError(
-            f"{path} is a checkpoint of --task {name}, and has no dictionaries: use load(path, data=...)"
-        )
-    state = checkpoint_utils.load_checkpoint_to_cpu(path)
-    cfg = convert_namespace_to_omegaconf(state["args"]) if state.get("args") else state["cfg"]
-    if data is not None:
-        cfg.task.data = os.fspath(data)
-    task = tasks.setup_task(cfg.task)
-    if carries_dictionaries:
-        task.check_checkpoint(path, state)
-        task.load_state_dict(state["task_state"])
-    with torch.random.fork_rng(devices=[]):  # the first weights must not use up the caller's random numbers
-        model = task.build_model(cfg.model, from_checkpoint=True)
-    model.load_state_dict(state["model"], strict=True, model_cfg=cfg.model)
-    model.eval().requires_grad_(False)
-    if name == "sentence_order":
+    task, model = restore(path, data)
+    if getattr(task, "name", None) == "sentence_order":
         return task.teacher(model)
     given = {"tokenizer": tokenizer, "bpe": bpe}
     encoders = {kind: {"_name": value} if isinstance(value, str) else value for kind, value in given.items()}
     return Writer(model, task, OmegaConf.create(encoders))
-
-
-def load_teacher(path: PathLike) -> Teacher:
-    name = saved_settings(inspect_checkpoint(path), "task").get("_name")
-    if name != "sentence_order":
-        raise UserError(
-            f"--teacher {path} was trained with --task {name}. A teacher comes from --task sentence_order."
-        )
-    return load(path)

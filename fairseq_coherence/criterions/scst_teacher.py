@@ -21,7 +21,6 @@ from fairseq_coherence.compat import training
 from fairseq_coherence.data.references import TaskTexts
 from fairseq_coherence.errors import UserError, require_range
 from fairseq_coherence.generators.left_to_right import LeftToRightPolicy
-from fairseq_coherence.hub import load_teacher
 from fairseq_coherence.policy import monitoring
 from fairseq_coherence.policy.gradient import mixed_loss
 from fairseq_coherence.policy.protocol import Policy
@@ -32,6 +31,7 @@ from fairseq_coherence.rewards.formula import Formula
 from fairseq_coherence.rewards.registry import import_reward_module
 from fairseq_coherence.rewards.terms import Resources
 from fairseq_coherence.sentences import DELIMITERS
+from fairseq_coherence.tasks.restoring import load_teacher
 from fairseq_coherence.teachers.teacher import Teacher
 
 logger = logging.getLogger(__name__)

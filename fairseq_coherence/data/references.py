@@ -28,7 +28,7 @@ class TaskTexts:
         target = sample["target"]
         sources = [self._words(self.source, ids) for ids in sample["net_input"]["src_tokens"].tolist()]
         references = [self._words(self.target, ids) for ids in target.tolist()]
-        # One limit for all batches: they are grouped by length, and a short one must still show a text to be too long.
+        # Not the batch's own length: a batch of short references must still show a text to be too long.
         max_tokens = self.max_tokens or max(self._usual_limit, target.size(1) + 1)
         return Batch(sources, references, max_tokens, target.device)
 

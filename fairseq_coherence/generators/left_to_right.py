@@ -7,7 +7,9 @@ from typing import Any
 
 import torch
 from fairseq.data import Dictionary
-from fairseq.models import FairseqDecoder, FairseqIncrementalDecoder
+from fairseq.models import FairseqIncrementalDecoder
+from fairseq.models.lstm import LSTMDecoder
+from fairseq.models.transformer import TransformerDecoderBase
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -63,7 +65,7 @@ class LeftToRightPolicy:
         ), self.tokens
 
     def _encoded(self, rows: Tensor) -> Any:
-        """The source is encoded once for rolling out and for scoring, with a gradient if scoring wants one."""
+        """The source is encoded once, for rolling out and for scoring."""
         if self._encoder_out is None:
             self._encoder_out = self.model.encoder.forward_torchscript(self.inputs)
         return self.model.encoder.reorder_encoder_out(self._encoder_out, rows)
@@ -112,8 +114,5 @@ class LeftToRightPolicy:
 
 def _projects_separately(decoder: Any) -> bool:
     """Whether `forward` is known to be `output_layer` after `extract_features`, and nothing more."""
-    kind = type(decoder)
-    known = ("fairseq_coherence.", "fairseq.models.lstm", "fairseq.models.transformer.")
-    return kind.forward is FairseqDecoder.forward or (
-        kind.forward.__module__.startswith(known) and kind.output_layer.__module__.startswith(known)
-    )
+    known = type(decoder).forward in (LSTMDecoder.forward, TransformerDecoderBase.forward)
+    return known or getattr(decoder, "projects_separately", False)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import torch
 from fairseq.data import Dictionary
 from fairseq.dataclass import FairseqDataclass
 from fairseq.models import (
@@ -63,6 +62,8 @@ class Encoder(FairseqEncoder):
 
 
 class Decoder(FairseqIncrementalDecoder):
+    projects_separately = True  # `forward` is `output_layer` after `extract_features`
+
     def __init__(self, cfg: RecipeGRUConfig, dictionary: Dictionary, context_size: int) -> None:
         super().__init__(dictionary)
         self.network = RecipeDecoder(
@@ -87,23 +88,32 @@ class Decoder(FairseqIncrementalDecoder):
         **kwargs: Any,
     ) -> tuple[Tensor, None]:
         """(batch, time, hidden); with an incremental state, the last token's alone."""
-        context = encoder_out["context"]
+        tokens = prev_output_tokens if incremental_state is None else prev_output_tokens[:, -1:]
+        return self.states(
+            tokens, self.network.embedding(tokens), encoder_out["context"], incremental_state
+        ), None
+
+    def states(self, tokens: Tensor, inputs: Tensor, context: Tensor, incremental_state: Any) -> Tensor:
         if incremental_state is None:
-            lengths = prev_output_tokens.ne(self.dictionary.pad()).sum(1)
-            return self.network(prev_output_tokens, lengths, context), None
-        cache = self.get_incremental_state(incremental_state, "cache")
-        state = cache["state"] if cache else self.network.first_state(context)
-        state = self.network.step(prev_output_tokens[:, -1], context, state)
-        self.set_incremental_state(incremental_state, "cache", {"state": state})
-        return self.network.dropout(state).unsqueeze(1), None
+            return self.network(inputs, tokens.ne(self.dictionary.pad()).sum(1), context)
+        cache = self.cache(incremental_state)
+        state = cache["state"] if "state" in cache else self.network.first_state(context)
+        cache["state"] = self.network.step(inputs[:, 0], context, state)
+        return self.network.dropout(cache["state"]).unsqueeze(1)
 
     def output_layer(self, features: Tensor, **kwargs: Any) -> Tensor:
         return self.network.to_words(features)
 
+    def cache(self, incremental_state: Any) -> dict[str, Tensor]:
+        """This decoder's part of the state, to change in place. Every tensor has the batch first."""
+        cache = self.get_incremental_state(incremental_state, "cache")
+        if cache is None:
+            self.set_incremental_state(incremental_state, "cache", cache := {})
+        return cache
+
     def reorder_incremental_state(self, incremental_state: Any, new_order: Tensor) -> None:
-        cache = self.get_incremental_state(incremental_state, "cache") or {}
-        reordered = {name: torch.index_select(tensor, 0, new_order) for name, tensor in cache.items()}
-        self.set_incremental_state(incremental_state, "cache", reordered)
+        cache = self.cache(incremental_state)
+        cache.update({name: tensor.index_select(0, new_order) for name, tensor in cache.items()})
 
     def max_positions(self) -> int:
         return 10**6

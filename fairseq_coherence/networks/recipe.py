@@ -23,7 +23,7 @@ def word_embedding(words: int, size: int) -> nn.Embedding:
 
 
 class RecipeEncoder(nn.Module):
-    """Section 3.2: h^e = [g, e], a bag of title words and a bidirectional GRU over bags of ingredient words."""
+    """Section 3.2: h^e = [g, e], the title's bag of words and a two-way GRU over the ingredients' bags."""
 
     def __init__(self, words: int, embed_size: int, hidden_size: int, dropout: float) -> None:
         super().__init__()
@@ -71,18 +71,17 @@ class RecipeDecoder(nn.Module):
     def first_state(self, context: Tensor) -> Tensor:
         return self.to_first_state(context).tanh()
 
-    def forward(self, tokens: Tensor, lengths: Tensor, context: Tensor) -> Tensor:
-        """The state after each of `tokens` (batch, time): (batch, time, hidden), 0 past `lengths`."""
-        positions = torch.arange(tokens.numel(), device=tokens.device).view_as(tokens)
+    def forward(self, inputs: Tensor, lengths: Tensor, context: Tensor) -> Tensor:
+        """The state after each embedded token: (batch, time, hidden), 0 past `lengths`."""
+        batch, time, _ = inputs.shape
+        positions = torch.arange(batch * time, device=inputs.device).view(batch, time)
         packed = pack_padded_sequence(positions, lengths.cpu(), batch_first=True, enforce_sorted=False)
         context = context[packed.sorted_indices]
-        inputs = self.dropout(self.embedding(tokens.flatten()[packed.data]))
-        states = self.dropout(
-            self.gru(inputs, packed.batch_sizes.tolist(), context, self.first_state(context))
-        )
-        padded = states.new_zeros(tokens.numel(), states.size(1)).index_copy(0, packed.data, states)
-        return padded.view(*tokens.shape, -1)
+        inputs = self.dropout(inputs.flatten(0, 1).index_select(0, packed.data))
+        states = self.gru(inputs, packed.batch_sizes.tolist(), context, self.first_state(context))
+        padded = states.new_zeros(batch * time, states.size(1))
+        return padded.index_copy(0, packed.data, self.dropout(states)).view(batch, time, -1)
 
-    def step(self, tokens: Tensor, context: Tensor, state: Tensor) -> Tensor:
-        """The state after `tokens` (batch,)."""
-        return self.gru.step(self.dropout(self.embedding(tokens)), context, state)
+    def step(self, inputs: Tensor, context: Tensor, state: Tensor) -> Tensor:
+        """The state after one more embedded token, (batch, embed)."""
+        return self.gru.step(self.dropout(inputs), context, state)

@@ -58,7 +58,7 @@ class CollapseWatch:
 
 
 class SampleDump:
-    """`--dump-samples`: one JSON line for each input. It is appended to, so that a resumed run loses nothing."""
+    """`--dump-samples`: one JSON line for each input, appended, so that a resumed run loses nothing."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

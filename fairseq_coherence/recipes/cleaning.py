@@ -29,7 +29,8 @@ _ABBREVIATION = regex.compile(
     rf"|(?P<trailing>{_TRAILING}))\.(?!\.)"
 )
 _NEXT_SENTENCE = regex.compile(
-    rf"[)\"']* *(?:$|\(?(?![FC]\b|Fahrenheit|Celsius)\p{{Lu}}(?:\p{{Ll}}|\b)|(?!IN\b)(?:{_OPENERS.upper()})\b)"
+    rf"[)\"']* *(?:$|\(?(?![FC]\b|Fahrenheit|Celsius)\p{{Lu}}(?:\p{{Ll}}|\b)"
+    rf"|(?!IN\b)(?:{_OPENERS.upper()})\b)"
 )
 _NEXT_OPENER = regex.compile(rf"[)\"']* *(?:$|(?:{_OPENERS})\b)")
 _STEP_NUMBER = regex.compile(r"(?<=^|\S[.!?] +)(?:(?i:step) *\d{1,2}[.):]|\d{1,2}[.)]) +(?=\p{Lu})")

@@ -22,10 +22,10 @@ def advantages(
     lengths: Sequence[int],
     subtract_baseline: Baseline,
 ) -> Tensor:
-    """r(sampled y_t) - r(baseline y_t) of Eq. 11: (samples, steps), or (samples, 1) where all steps are alike.
+    """r(sampled y_t) - r(baseline y_t) of Eq. 11: (samples, steps), or (samples, 1) if all are alike.
 
     Args:
-        word_of_token: for each row, the word that each token is part of. The end of the text is no token here.
+        word_of_token: for each row, the word that each token is part of, the end symbol left out
         lengths: each row's actions, the end of the text included unless it was cut short
     """
     if credit == "sequence":

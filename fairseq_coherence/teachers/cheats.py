@@ -27,7 +27,7 @@ def reordered(sentences: Sequence[Item], draw: random.Random) -> list[Item]:
 
 
 def audit(teacher: Teacher, references: Sequence[str], seed: int = 1) -> dict[str, float]:
-    """The mean reward of the gold texts, of thinned copies (which should keep it), and of each kind of cheat."""
+    """The mean reward of the gold texts, of thinned copies (which should keep it), and of each cheat."""
     gold = [text for text in map(teacher.sentences_of, references) if text]
     if len(gold) < 2 or all(len(text) < 2 for text in gold):
         raise UserError("an audit needs at least two references, and some with more than one sentence")

@@ -26,7 +26,7 @@ def reversal_loss(
 def contrastive_loss(
     encoder: Encoder, documents: Documents, windows: Windows, generator: torch.Generator | None = None
 ) -> Tensor:
-    """InfoNCE. Two thinned views of a window must be closer than its reversal, its shuffle and other windows."""
+    """InfoNCE: a window's two thinned views must be closer than its reversal, shuffle and the others."""
     words, offsets, counts = documents
     twice = Documents(words.repeat(2), torch.cat([offsets, offsets + len(words)]), counts.repeat(2))
     kept = (torch.rand(len(twice.words), generator=generator) >= WORD_DROPOUT).to(words.device)

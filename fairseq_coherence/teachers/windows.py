@@ -24,7 +24,7 @@ class Windows:
     def sample(
         cls, documents: Documents, each: int, shortest: int, longest: int, generator: torch.Generator | None
     ) -> "Windows":
-        """Section 5.2: a uniform length, then a uniform start. A text shorter than `shortest` is taken whole."""
+        """Section 5.2: a uniform length, then a uniform start. A text that is too short is taken whole."""
         counts = documents.counts.repeat_interleave(each)
         draws = torch.rand(2, len(counts), generator=generator).to(counts.device)
         low, high = counts.clamp(max=shortest), counts.clamp(max=longest)
@@ -53,6 +53,6 @@ class Windows:
         return torch.where((order == forward).all(1, keepdim=True), self.reverse(), order)
 
     def last(self, states: Tensor) -> Tensor:
-        """Eq. 3 for each of several orders: (orders * windows, steps, hidden) to (orders, windows, hidden)."""
+        """Eq. 3 for several orders: (orders * windows, steps, hidden) to (orders, windows, hidden)."""
         rows = torch.arange(len(self.lengths), device=states.device)
         return states.unflatten(0, (-1, len(rows)))[:, rows, self.lengths - 1]

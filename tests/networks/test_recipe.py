@@ -36,7 +36,7 @@ def test_decoder_states_and_gradients_match_equations_7_to_9(lengths):
     decoder = RecipeDecoder(11, 4, 7, 5, dropout=0).double()
     tokens = torch.randint(11, (len(lengths), max(lengths)))
     context = torch.randn(len(lengths), 7, dtype=torch.double, requires_grad=True)
-    fast = decoder(tokens, torch.tensor(lengths), context)
+    fast = decoder(decoder.embedding(tokens), torch.tensor(lengths), context)
     slow = [literal_states(decoder, tokens[row, :length], context[row]) for row, length in enumerate(lengths)]
     slow = nn.utils.rnn.pad_sequence(slow, batch_first=True)
     torch.testing.assert_close(fast, slow)
@@ -57,10 +57,10 @@ def test_single_steps_equal_the_full_pass():
     torch.manual_seed(0)
     decoder = RecipeDecoder(11, 4, 7, 5, dropout=0)
     tokens, context = torch.randint(11, (3, 6)), torch.randn(3, 7)
-    full = decoder(tokens, torch.tensor([6, 6, 6]), context)
+    full = decoder(decoder.embedding(tokens), torch.tensor([6, 6, 6]), context)
     state = decoder.first_state(context)
     for time in range(6):
-        state = decoder.step(tokens[:, time], context, state)
+        state = decoder.step(decoder.embedding(tokens[:, time]), context, state)
         torch.testing.assert_close(state, full[:, time])
 
 

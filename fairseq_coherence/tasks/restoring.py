@@ -1,0 +1,53 @@
+"""Rebuild a task and its model from a checkpoint alone."""
+
+import os
+from typing import Any
+
+import torch
+from fairseq import checkpoint_utils, tasks
+from fairseq.dataclass.utils import convert_namespace_to_omegaconf
+
+from fairseq_coherence.compat.checkpoints import inspect_checkpoint, saved_settings
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.teachers.teacher import Teacher
+
+PathLike = str | os.PathLike[str]
+
+
+def restore(path: PathLike, data: PathLike | None = None) -> tuple[Any, Any]:
+    """The task, and the model: frozen, without dropout, on the CPU."""
+    path = os.fspath(path)
+    saved = inspect_checkpoint(path)
+    carries_dictionaries = "dictionaries" in (saved.get("task_state") or {})
+    if data is None and not carries_dictionaries:
+        raise UserError(
+            f"{path} is a checkpoint of --task {_task_name(saved)}, which stores no dictionaries: "
+            "use load(path, data=folder)"
+        )
+    state = checkpoint_utils.load_checkpoint_to_cpu(path)
+    cfg = convert_namespace_to_omegaconf(state["args"]) if state.get("args") else state["cfg"]
+    if data is not None:
+        cfg.task.data = os.fspath(data)
+    task = tasks.setup_task(cfg.task)
+    if carries_dictionaries:
+        task.check_checkpoint(path, state)
+        task.load_state_dict(state["task_state"])
+    with torch.random.fork_rng(devices=[]):  # the first weights must not use up the caller's random numbers
+        model = task.build_model(cfg.model, from_checkpoint=True)
+    model.load_state_dict(state["model"], strict=True, model_cfg=cfg.model)
+    return task, model.eval().requires_grad_(False)
+
+
+def load_teacher(path: PathLike) -> Teacher:
+    name = _task_name(inspect_checkpoint(path))
+    if name != "sentence_order":
+        raise UserError(
+            f"--teacher {path} was trained with --task {name}. A teacher comes from --task sentence_order."
+        )
+    task, model = restore(path)
+    return task.teacher(model)
+
+
+def _task_name(state: dict[str, Any]) -> str | None:
+    settings = saved_settings(state, "task")
+    return settings.get("_name") or settings.get("task")
