@@ -1,0 +1,127 @@
+"""--criterion coaching_kl: imitate an oracle over a tree's valid actions (Welleck et al. 2019)."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Optional
+
+from fairseq.criterions import FairseqCriterion, register_criterion
+from fairseq.dataclass import FairseqDataclass
+from fairseq.logging import metrics
+from torch import Tensor
+
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.models.tree_base import option
+from fairseq_coherence.tasks.tree_base import TreeTask
+from fairseq_coherence.tree.imitation import Imitation, linear_decay
+from fairseq_coherence.tree.oracles import find_oracle
+from fairseq_coherence.tree.structure import PAD
+from fairseq_coherence.tree.trajectories import depths_and_spans
+from fairseq_coherence.user_code import import_user_code
+
+Updates = Optional[int]  # noqa: UP045  (fairseq cannot parse `int | None`)
+
+
+@dataclass
+class CoachingKLConfig(FairseqDataclass):
+    oracle: str = option(
+        "annealed", "left_right, uniform, coaching, annealed, or a name given to register_oracle"
+    )
+    oracle_module: str = option("", "a Python file or module that calls register_oracle")
+    anneal_start: Updates = option(None, "the update at which beta starts to fall from 1")
+    anneal_end: Updates = option(None, "the update at which beta reaches 0")
+    rollin_start: Updates = option(None, "the update at which rho starts to fall from 1")
+    rollin_end: Updates = option(None, "the update at which rho reaches 0")
+    anneal_start_epoch: int = option(20, "without --anneal-end: beta starts to fall after this many epochs")
+    anneal_end_epoch: int = option(40, "without --anneal-end: beta is 0 after this many epochs")
+    rollin_start_epoch: int = option(0, "without --rollin-end: rho starts to fall after this many epochs")
+    rollin_end_epoch: int = option(100, "without --rollin-end: rho is 0 after this many epochs")
+    rollin_sample: bool = option(
+        False, "the policy rolls in by sampling a valid word, not by taking its best"
+    )
+
+
+@dataclass(frozen=True)
+class Schedule:
+    start: int
+    end: int
+    in_updates: bool
+
+    @classmethod
+    def from_flags(cls, cfg: CoachingKLConfig, name: str) -> "Schedule":
+        start, end = getattr(cfg, f"{name}_start"), getattr(cfg, f"{name}_end")
+        if start is not None and end is None:
+            raise UserError(f"--{name}-start needs --{name}-end")
+        unit = "-epoch" if end is None else ""
+        if end is None:
+            start, end = getattr(cfg, f"{name}_start_epoch"), getattr(cfg, f"{name}_end_epoch")
+        if not 0 <= (start or 0) <= end:
+            raise UserError(f"--{name}-start{unit} must be from 0 to --{name}-end{unit} ({end})")
+        return cls(start or 0, end, in_updates=not unit)
+
+    def value(self, task: TreeTask) -> float:
+        return linear_decay(task.num_updates if self.in_updates else task.epoch - 1, self.start, self.end)
+
+
+@register_criterion("coaching_kl", dataclass=CoachingKLConfig)
+class CoachingKL(FairseqCriterion):
+    def __init__(self, cfg: CoachingKLConfig, task: TreeTask) -> None:
+        super().__init__(task)
+        if not isinstance(task, TreeTask):
+            raise UserError(
+                "--criterion coaching_kl needs --task word_reordering, tree_language_modeling or tree_translation"
+            )
+        if cfg.oracle_module:
+            import_user_code(cfg.oracle_module, "--oracle-module")
+        self.oracle, self.sample_rollin = find_oracle(cfg.oracle), cfg.rollin_sample
+        self.beta, self.rho = Schedule.from_flags(cfg, "anneal"), Schedule.from_flags(cfg, "rollin")
+        # While rho is 1, the roll-in of any oracle that uses the policy is the uniform one's.
+        task.loader_oracle = find_oracle("uniform") if self.oracle.uses_policy else self.oracle
+
+    def imitation(self, training: bool) -> Imitation:
+        """Validation stands at the schedules' end, so that its losses can be compared across a run."""
+        beta = rho = 1.0
+        if self.oracle.uses_policy:
+            beta = self.beta.value(self.task) if training and self.oracle.name != "coaching" else 0.0
+            rho = self.rho.value(self.task) if training else 0.0
+        return Imitation(
+            self.oracle, beta, rho, self.sample_rollin and training, self.task.trained_symbols("target")
+        )
+
+    def forward(
+        self, model: Any, sample: dict[str, Any], reduce: bool = True
+    ) -> tuple[Tensor, int, dict[str, Any]]:
+        imitation = self.imitation(model.training)
+        trajectories = tuple(sample["trajectories"]) if imitation.rho == 1 else None
+        sums, slots, actions = model(
+            sample["net_input"]["src_tokens"], sample["target"], imitation, trajectories
+        )
+        loss = (sums / (actions != PAD).sum(1)).sum()
+        depths, spans = depths_and_spans(slots, actions)
+        count = sample["nsentences"]
+        log = {
+            "loss": loss.detach(),
+            "ntokens": sample["ntokens"],
+            "nsentences": count,
+            "sample_size": count,
+            "beta": imitation.beta * count,
+            "rho": imitation.rho * count,
+            "depth": depths.sum(),
+            "span": spans.sum(),
+            "trees_with_span": (spans > 0).sum(),
+        }
+        return loss, count, log
+
+    @staticmethod
+    def reduce_metrics(logging_outputs: list[dict[str, Any]]) -> None:
+        def total(key: str) -> float:
+            return float(sum(log.get(key, 0) for log in logging_outputs))
+
+        sentences, with_span = total("nsentences"), total("trees_with_span")
+        metrics.log_scalar("loss", total("loss") / max(sentences, 1) / math.log(2), sentences, round=3)
+        for key in ("beta", "rho", "depth"):
+            metrics.log_scalar(key, total(key) / max(sentences, 1), sentences, round=3)
+        metrics.log_scalar("span", total("span") / max(with_span, 1), with_span, round=3)
+
+    @staticmethod
+    def logging_outputs_can_be_summed() -> bool:
+        return True

@@ -1,0 +1,109 @@
+"""What the tree models share in fairseq's eyes: their flags, and a forward pass that returns the loss."""
+
+from dataclasses import dataclass, field
+from typing import Any, Optional
+
+import torch
+from fairseq.dataclass import FairseqDataclass
+from fairseq.models import BaseFairseqModel
+from torch import Tensor
+
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.text import read_lines
+from fairseq_coherence.networks.tree_network import TreeNetwork, TreeOptions
+from fairseq_coherence.tree.imitation import Imitation, imitate
+
+
+def option(default: Any, help: str) -> Any:
+    return field(default=default, metadata={"help": help})
+
+
+@dataclass
+class TreeModelConfig(FairseqDataclass):
+    dropout: float = option(0.1, "dropout probability")
+    decoder_embed_path: Optional[str] = option(None, "word vectors to start from, as GloVe or word2vec text")  # noqa: UP045
+    share_decoder_input_output_embed: bool = option(False, "always so in a tree model")
+    share_all_embeddings: bool = option(False, "one embedding for both sides; needs a joined dictionary")
+    tree_encoding: str = option("off", "on or off: encode a slot's path from the root, not its step")
+    end_head: str = option("off", "on or off: a binary output of its own for <end>")
+    level_parallel: str = option("off", "on or off: fill a whole level of the tree in one pass")
+    slot_context: str = option("off", "on or off: also show each slot the nearest word on either side")
+
+
+def switch(cfg: Any, name: str) -> bool:
+    # YAML reads a bare `on` as true.
+    value = {"on": True, "true": True, "off": False, "false": False}.get(str(getattr(cfg, name)).lower())
+    if value is None:
+        raise UserError(f"--{name.replace('_', '-')} takes on or off, not {getattr(cfg, name)}")
+    return value
+
+
+def require_positive(cfg: Any, *names: str) -> None:
+    for name in names:
+        if getattr(cfg, name) is not None and getattr(cfg, name) < 1:
+            raise UserError(f"--{name.replace('_', '-')} must be 1 or more")
+
+
+def tree_options(cfg: Any, task: Any, same_width: bool = True) -> TreeOptions:
+    """`same_width` tells whether the encoder's embedding could be the decoder's."""
+    if not hasattr(task, "source_kind"):
+        raise UserError(
+            "a tree --arch needs --task word_reordering, tree_language_modeling or tree_translation"
+        )
+    if not 0 <= cfg.dropout < 1:
+        raise UserError("--dropout must be at least 0 and under 1")
+    source, target = task.trained_symbols("source"), task.trained_symbols("target")
+    if cfg.share_all_embeddings and (source != target or not same_width):
+        raise UserError(
+            "--share-all-embeddings needs a corpus made with --joined-dictionary, "
+            "and --encoder-embed-dim equal to --decoder-embed-dim"
+        )
+    return TreeOptions(
+        source=task.source_kind,
+        source_vocabulary=len(source),
+        vocabulary=len(target),
+        share_source_embedding=cfg.share_all_embeddings or (task.source_kind == "bag" and same_width),
+        tree_encoding=switch(cfg, "tree_encoding"),
+        end_head=switch(cfg, "end_head"),
+        level_parallel=switch(cfg, "level_parallel"),
+        slot_context=switch(cfg, "slot_context"),
+        dropout=cfg.dropout,
+    )
+
+
+class TreeModel(BaseFairseqModel):
+    def __init__(self, network: TreeNetwork, cfg: Any) -> None:
+        super().__init__()
+        self.network = network
+        self.embed_path = cfg.decoder_embed_path
+
+    def forward(
+        self, source: Tensor, targets: Tensor, imitation: Imitation, trajectories: Any = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """See `imitate`. Distributed training needs every parameter's use to lie inside this call."""
+        return imitate(self.network, source, targets, imitation, trajectories)
+
+    @torch.no_grad()
+    def load_word_vectors(self, symbols: list[str]) -> int:
+        """Start from --decoder-embed-path, scaled to the length of fresh vectors. Returns how many it had."""
+        weight = self.network.embedding.weight
+        index, dim = {symbol: number for number, symbol in enumerate(symbols)}, weight.size(1)
+        found = {}
+        for number, line in enumerate(read_lines(self.embed_path), start=1):
+            word, *values = line.rstrip().split(" ")
+            if word not in index or (number == 1 and len(values) == 1 and dim > 1):  # word2vec's header
+                continue
+            try:
+                vector = torch.tensor([float(value) for value in values])
+            except ValueError:
+                continue  # GloVe has a few words with spaces in them
+            if len(vector) != dim or not vector.isfinite().all():
+                raise UserError(
+                    f"{self.embed_path}, line {number}: --decoder-embed-dim asks for {dim} numbers"
+                )
+            found[index[word]] = vector
+        if not found:
+            raise UserError(f"--decoder-embed-path {self.embed_path} has no word of the dictionary")
+        vectors = torch.stack(list(found.values()))
+        weight[list(found)] = (vectors / vectors.norm(dim=1).mean().clamp(min=1e-8)).to(weight)
+        return len(found)

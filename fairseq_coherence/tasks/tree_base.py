@@ -1,0 +1,193 @@
+"""What the three tree tasks share: trajectories in the loader, typed lines and decoding."""
+
+import logging
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from fairseq.dataclass import FairseqDataclass
+from fairseq.models import ARCH_MODEL_REGISTRY
+from omegaconf import II, MISSING
+from torch import Tensor
+
+from fairseq_coherence.data.tree_dataset import Sentences, TreeDataset, roll_in_batch
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.generators.tree_generator import Prompt, SearchSettings, TreeGenerator
+from fairseq_coherence.models.tree_base import TreeModel, option
+from fairseq_coherence.networks.tree_network import SourceKind
+from fairseq_coherence.tasks.base import CoherenceTask
+from fairseq_coherence.tree.oracles import Oracle
+from fairseq_coherence.tree.structure import EDGE, UNKNOWN
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class TreeTaskConfig(FairseqDataclass):
+    data: str = option(MISSING, "the corpus folder")
+    max_source_positions: int = option(1024, "most tokens in a source, a bag or a template")
+    max_target_positions: int = option(1024, "most tokens in a target")
+    end_threshold: float = option(0.5, "decoding closes a slot when the end head's probability passes this")
+    seed: int = II("common.seed")
+
+
+class TreeTask(CoherenceTask):
+    source_kind: ClassVar[SourceKind]
+
+    def __init__(self, cfg: Any, **kwargs: Any) -> None:
+        super().__init__(cfg, **kwargs)
+        self.num_updates = 0
+        # Set by the criterion, when its roll-in can do without the model.
+        self.loader_oracle: Oracle | None = None
+        self._generator: TreeGenerator | None = None
+        self._lines_read = 0
+
+    def read_prompt(self, tokens: list[int]) -> Prompt:
+        """What a row of `src_tokens` asks for."""
+        raise NotImplementedError
+
+    def parse_line(self, line: str, encode_fn: Any) -> list[int]:
+        """A typed line as `src_tokens`, without the last end symbol."""
+        raise NotImplementedError
+
+    def trained_symbols(self, role: str) -> list[str]:
+        """A dictionary's words as the model knows them, without those typed since."""
+        role = role if role in self.dictionaries else "target"
+        return self._symbols[role]
+
+    def max_positions(self) -> tuple[int, int]:
+        return self.cfg.max_source_positions, self.cfg.max_target_positions
+
+    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> TreeModel:
+        name = getattr(cfg, "_name", None) or getattr(cfg, "arch", None)
+        if name in ARCH_MODEL_REGISTRY and not issubclass(ARCH_MODEL_REGISTRY[name], TreeModel):
+            raise UserError(
+                f"--arch {name} does not fit --task {self.name}: use tree_lstm or tree_transformer"
+            )
+        model = super().build_model(cfg, from_checkpoint)
+        if model.embed_path and not from_checkpoint:
+            found = model.load_word_vectors(self.trained_symbols("target"))
+            logger.info(f"{model.embed_path} has {found} of the {len(self.trained_symbols('target'))} words")
+        return model
+
+    def tree_dataset(self, sources: Any, sizes: Any, targets: Sentences) -> TreeDataset:
+        oracle, symbols = self.loader_oracle, self.trained_symbols("target")
+        roll_in = None if oracle is None else partial(roll_in_batch, oracle, symbols)
+        return TreeDataset(sources, sizes, targets, roll_in, self.cfg.seed)
+
+    def filter_indices_by_size(
+        self, indices: Any, dataset: Any, max_positions: Any = None, ignore_invalid_inputs: bool = False
+    ) -> Any:
+        _, too_long = dataset.filter_indices_by_size(indices, max_positions)
+        if too_long and not ignore_invalid_inputs:
+            first = min(too_long)
+            raise UserError(
+                f"line {first + 1} (sample {first}) has {dataset.num_tokens(first)} tokens, which is over "
+                "--max-source-positions, --max-target-positions or --max-tokens. "
+                "Raise the limit, or pass --skip-invalid-size-inputs-valid-test."
+            )
+        return super().filter_indices_by_size(indices, dataset, max_positions, ignore_invalid_inputs)
+
+    def train_step(
+        self,
+        sample: Any,
+        model: Any,
+        criterion: Any,
+        optimizer: Any,
+        update_num: int,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        self.num_updates = update_num
+        return super().train_step(sample, model, criterion, optimizer, update_num, *args, **kwargs)
+
+    def end_threshold(self, model: TreeModel) -> float:
+        threshold = self.cfg.end_threshold
+        if not 0 < threshold < 1:
+            raise UserError("--end-threshold must lie between 0 and 1")
+        if threshold != 0.5 and not model.network.options.end_head:
+            raise UserError("--end-threshold needs a model trained with --end-head on")
+        return threshold
+
+    def build_generator(self, models: Any, args: Any, **unused: Any) -> TreeGenerator:
+        if len(models) > 1:
+            raise UserError("the tree generator cannot honour an ensemble: give --path one checkpoint")
+        order = getattr(self.cfg, "template_order", "any")
+        if order not in ("any", "fixed_first"):
+            raise UserError(f"--template-order takes any or fixed_first, not {order}")
+        self._generator = TreeGenerator(
+            self.trained_symbols("target"),
+            SearchSettings.from_flags(args),
+            self.read_prompt,
+            max_words=self.cfg.max_target_positions - 1,
+            end_threshold=self.end_threshold(models[0]),
+            fixed_first=order == "fixed_first",
+        )
+        self._lines_read = 0
+        return self._generator
+
+    def get_interactive_tokens_and_lengths(
+        self, lines: list[str], encode_fn: Any
+    ) -> tuple[list[Tensor], list[int]]:
+        rows = []
+        for line in lines:
+            self._lines_read += 1
+            place = f"line {self._lines_read}"
+            self._refuse_if_long(len(line.split()), place)  # before the tokeniser spends time on it
+            tokens = [*self.parse_line(line, encode_fn), EDGE]
+            self._refuse_if_long(len(tokens) - 1, place)
+            if self._generator is not None:
+                self._generator.warn_if_over_limit(self.read_prompt(tokens), place)
+            rows.append(torch.tensor(tokens))
+        return rows, [len(row) for row in rows]
+
+    def build_dataset_for_inference(
+        self, src_tokens: list[Tensor], src_lengths: list[int], **unused: Any
+    ) -> TreeDataset:
+        return TreeDataset(src_tokens, src_lengths)
+
+    def typed_ids(self, text: str, role: str) -> list[int]:
+        """Ids that print as typed. An unknown word joins the dictionary, and the model reads it as unknown."""
+        dictionary = self.dictionaries[role]
+        ids = []
+        for word in text.split():
+            index = dictionary.indices.get(word)
+            if index is None:
+                index = dictionary.add_symbol(word)
+            elif index < UNKNOWN:  # a typed `</s>` is a word like any other, under an id of its own
+                dictionary.symbols.append(word)
+                dictionary.count.append(0)
+                index = len(dictionary) - 1
+            ids.append(index)
+        return ids
+
+    def _refuse_if_long(self, tokens: int, place: str) -> None:
+        if tokens >= self.cfg.max_source_positions:
+            raise UserError(
+                f"{place} has {tokens} tokens, but --max-source-positions {self.cfg.max_source_positions} "
+                "allows fewer"
+            )
+
+
+class MonolingualTreeTask(TreeTask):
+    """A corpus of `fairseq-preprocess --only-source`, under any of the three names that it may use."""
+
+    def dictionary_paths(self) -> dict[str, Path]:
+        folder, language = Path(self.cfg.data), self._language()
+        return {"target": folder / (f"dict.{language}.txt" if language else "dict.txt")}
+
+    def split_prefix(self, split: str) -> Path:
+        folder, language = Path(self.cfg.data), self._language()
+        found = sorted(folder.glob(f"{split}.*-*.{language}.idx")) if language else []
+        return found[0].with_suffix("") if found else folder / split
+
+    def _language(self) -> str | None:
+        folder = Path(self.cfg.data)
+        if self.cfg.source_lang or (folder / "dict.txt").exists():
+            return self.cfg.source_lang
+        languages = sorted({path.name.split(".")[-2] for path in folder.glob("*.*-*.*.idx")})
+        if len(languages) > 1:
+            raise UserError(f"{folder} holds {' and '.join(languages)}: choose one with --source-lang")
+        return languages[0] if languages else None

@@ -1,0 +1,122 @@
+"""What reordering and translation add to a tree task: validation BLEU, and a policy for `scst_teacher`."""
+
+import json
+from argparse import Namespace
+from dataclasses import dataclass, field, fields
+from typing import Any, Optional
+
+from fairseq.data import data_utils, encoders
+from fairseq.logging import metrics
+from sacrebleu.metrics import BLEU
+from torch import Tensor
+
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.generators.tree_generator import SearchSettings, TreeGenerator
+from fairseq_coherence.models.tree_base import TreeModel, option
+from fairseq_coherence.tasks.tree_base import TreeTask, TreeTaskConfig
+from fairseq_coherence.tree.imitation import Imitation
+from fairseq_coherence.tree.oracles import find_oracle
+from fairseq_coherence.tree.policy import TreePolicy
+from fairseq_coherence.tree.rollin import sentences_of
+from fairseq_coherence.tree.structure import PAD
+
+_BLEU_KEYS = ["_bleu_sys_len", "_bleu_ref_len"] + [
+    f"_bleu_{kind}_{n}" for kind in ("counts", "totals") for n in range(4)
+]
+
+
+@dataclass
+class ConditionalTreeConfig(TreeTaskConfig):
+    eval_bleu: bool = option(False, "decode the validation set and log its BLEU")
+    eval_bleu_args: str = option(
+        "{}", 'decoding flags for it as JSON, such as {"beam": 4}; greedy by default'
+    )
+    eval_bleu_detok: str = option("space", "detokenise before BLEU, for instance with moses")
+    eval_tokenized_bleu: bool = option(False, "score the tokens as they are, not sacrebleu's own")
+    eval_bleu_remove_bpe: Optional[str] = field(  # noqa: UP045
+        default=None, metadata={"help": "join subwords before BLEU", "argparse_const": "@@ "}
+    )
+
+
+class ConditionalTreeTask(TreeTask):
+    criterions = ("coaching_kl", "scst_teacher")
+
+    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> TreeModel:
+        model = super().build_model(cfg, from_checkpoint)
+        if self.cfg.eval_bleu:
+            self._bleu_generator = self.build_generator([model], self._bleu_flags())
+            self._detokeniser = self._build_detokeniser()
+        return model
+
+    def valid_step(self, sample: dict[str, Any], model: Any, criterion: Any) -> Any:
+        loss, sample_size, log = super().valid_step(sample, model, criterion)
+        if self.cfg.eval_bleu:
+            hypotheses, references = self.decode_texts(
+                self._bleu_generator, model, sample, self.cfg.eval_bleu_remove_bpe
+            )
+            if self._detokeniser is not None:
+                hypotheses, references = (
+                    [self._detokeniser.decode(t) for t in ts] for ts in (hypotheses, references)
+                )
+            scorer = BLEU(tokenize="none" if self.cfg.eval_tokenized_bleu else "13a", force=True)
+            bleu = scorer.corpus_score(hypotheses, [references])
+            log.update(zip(_BLEU_KEYS, [bleu.sys_len, bleu.ref_len, *bleu.counts, *bleu.totals], strict=True))
+        return loss, sample_size, log
+
+    def decode_texts(
+        self, generator: TreeGenerator, model: Any, sample: dict[str, Any], subwords: str | None
+    ) -> tuple[list[str], list[str]]:
+        """A batch's best hypotheses and its references. An unknown word never matches another."""
+        # The distributed wrappers pass attributes on to the model.
+        best = [found[0]["tokens"].tolist()[:-1] for found in generator.generate([model], sample)]
+        dictionary = self.target_dictionary
+
+        def text(ids: list[int], unknown: str) -> str:
+            words = " ".join(unknown if index == dictionary.unk() else dictionary[index] for index in ids)
+            return data_utils.post_process(words, subwords)
+
+        references = sentences_of(sample["target"])
+        return [text(ids, "UNKNOWNINHYP") for ids in best], [text(ids, "UNKNOWNINREF") for ids in references]
+
+    def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
+        super().reduce_metrics(logging_outputs, criterion)
+        if any(_BLEU_KEYS[0] in log for log in logging_outputs):
+            for key in _BLEU_KEYS:
+                metrics.log_scalar(key, float(sum(log.get(key, 0) for log in logging_outputs)))
+            metrics.log_derived("bleu", _corpus_bleu)
+
+    def rollout_policy(self, model: Any, sample: dict[str, Any]) -> TreePolicy:
+        source = sample["net_input"]["src_tokens"]
+
+        def likelihood_loss() -> tuple[Tensor, int]:
+            # Coaching on the policy's own roll-in keeps whatever order the model has learned.
+            losses, _, actions = model(source, sample["target"], Imitation(find_oracle("coaching")))
+            return losses.sum(), int((actions != PAD).sum())
+
+        use_all_words = getattr(self.cfg, "use_all_words", False)
+        return TreePolicy(model.network, source, likelihood_loss, self.end_threshold(model), use_all_words)
+
+    def _bleu_flags(self) -> Namespace:
+        try:
+            flags = {"beam": 1, **json.loads(self.cfg.eval_bleu_args)}
+        except (ValueError, TypeError):
+            raise UserError('--eval-bleu-args must be a JSON object, such as {"beam": 4}') from None
+        known = {setting.name for setting in fields(SearchSettings)}
+        for name, value in flags.items():
+            if name not in known or not isinstance(value, int | float):
+                raise UserError(f"--eval-bleu-args: the tree generator cannot honour {name}: {value!r}")
+        return Namespace(**flags)
+
+    def _build_detokeniser(self) -> Any:
+        name = self.cfg.eval_bleu_detok
+        if name not in encoders.TOKENIZER_REGISTRY:
+            raise UserError(
+                f"--eval-bleu-detok takes one of {', '.join(encoders.TOKENIZER_REGISTRY)}, not {name}"
+            )
+        language = getattr(self.cfg, "target_lang", None) or "en"
+        return encoders.build_tokenizer(Namespace(tokenizer=name, source_lang=language, target_lang=language))
+
+
+def _corpus_bleu(meters: Any) -> float:
+    system, reference, *ngrams = (round(float(meters[key].sum)) for key in _BLEU_KEYS)
+    return round(BLEU.compute_bleu(ngrams[:4], ngrams[4:], system, reference, smooth_method="exp").score, 2)

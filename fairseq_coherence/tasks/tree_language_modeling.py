@@ -1,0 +1,74 @@
+"""--task tree_language_modeling: free samples, and templates to fill."""
+
+import logging
+from dataclasses import dataclass, field
+from typing import Any, Optional
+
+import torch
+from fairseq.tasks import register_task
+
+from fairseq_coherence.data.templates import GAP_MARK, TEMPLATE_ORDER_HELP, tokenise_template
+from fairseq_coherence.data.tree_dataset import Sentences, TreeDataset
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.generators.tree_generator import Prompt, TreeGenerator
+from fairseq_coherence.models.tree_base import option
+from fairseq_coherence.tasks.tree_base import MonolingualTreeTask, TreeTaskConfig
+from fairseq_coherence.tree.constraints import GAP
+from fairseq_coherence.tree.structure import EDGE
+
+logger = logging.getLogger(__name__)
+
+MAX_SAMPLES = 10_000_000
+
+
+@dataclass
+class TreeLanguageModelingConfig(TreeTaskConfig):
+    source_lang: Optional[str] = field(  # noqa: UP045
+        default=None,
+        metadata={"help": "the language, in a corpus that holds several", "argparse_alias": "-s"},
+    )
+    num_samples: Optional[int] = option(
+        None, "how many to draw; by default, one for each line of --gen-subset"
+    )  # noqa: UP045
+    template_order: str = option("any", TEMPLATE_ORDER_HELP)
+
+
+@register_task("tree_language_modeling", dataclass=TreeLanguageModelingConfig)
+class TreeLanguageModelingTask(MonolingualTreeTask):
+    name = "tree_language_modeling"
+    source_kind = "none"
+    criterions = ("coaching_kl",)
+
+    def load_dataset(self, split: str, combine: bool = False, task_cfg: Any = None, **kwargs: Any) -> None:
+        free = torch.tensor([*self.typed_ids(GAP_MARK, "target"), EDGE])
+        count = self.cfg.num_samples
+        if count is not None and task_cfg is not None:  # only decoding passes `task_cfg`
+            if not 1 <= count <= MAX_SAMPLES:
+                raise UserError(f"--num-samples must be from 1 to {MAX_SAMPLES:,}")
+            # Batched as if typical sentences were their sources, so that --max-tokens bounds the work.
+            self.datasets[split] = TreeDataset([free] * count, [20] * count)
+            return
+        sentences = Sentences(self.load_split(self.split_prefix(split), "target"))
+        self.datasets[split] = self.tree_dataset(
+            [free] * len(sentences), [len(free)] * len(sentences), sentences
+        )
+
+    def build_generator(self, models: Any, args: Any, **kwargs: Any) -> TreeGenerator:
+        generator = super().build_generator(models, args, **kwargs)
+        if self.datasets and not generator.settings.sampling:
+            logger.warning("without --sampling every output is the same: pass --sampling --beam 1")
+        return generator
+
+    def get_interactive_tokens_and_lengths(self, lines: list[str], encode_fn: Any) -> Any:
+        if self.cfg.num_samples is not None:
+            raise UserError(
+                "--num-samples is for fairseq-generate. For N samples a line: --sampling --beam N --nbest N"
+            )
+        return super().get_interactive_tokens_and_lengths(lines, encode_fn)
+
+    def parse_line(self, line: str, encode_fn: Any) -> list[int]:
+        return self.typed_ids(tokenise_template(line, encode_fn), "target")
+
+    def read_prompt(self, tokens: list[int]) -> Prompt:
+        dictionary = self.target_dictionary
+        return Prompt([], [GAP if dictionary[token] == GAP_MARK else token for token in tokens[:-1]])
