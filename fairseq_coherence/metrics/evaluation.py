@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,13 +59,21 @@ def references_of(preset: str, systems: Sequence[System], path: str | None) -> l
 
 
 def evaluate(
-    preset_name: str, systems: Sequence[System], references: Sequence[str], settings: Settings
+    preset_name: str,
+    systems: Sequence[System],
+    references: Sequence[str],
+    settings: Settings,
+    further_scores: Mapping[str, Callable[[System], Statistic]] | None = None,
 ) -> Evaluation:
     _check_settings(preset_name, settings)
     preset = PRESETS[preset_name](systems, references, settings)
     wanted = [name for name in preset.scores if preset.wants(name)]
     missing = {name: advice for name, advice in preset.missing.items() if name in wanted}
     measured = [preset.measure(system) for system in systems]
+    for name, measure in (further_scores or {}).items():
+        wanted.append(name)
+        for system, statistics in zip(systems, measured, strict=True):
+            statistics[name] = measure(system)
     results = []
     differences = _differences(measured, wanted, preset.paired, settings)
     for system, statistics, against_first in zip(systems, measured, differences, strict=True):

@@ -67,12 +67,12 @@ def _lemmas(word: str) -> Iterator[str]:
     yield word
     if not word[:1].isalpha():
         return
-    yield (lemma := simplemma.lemmatize(word, lang="en").lower())
+    yield simplemma.lemmatize(word, lang="en").lower()
     # The lemmatiser misses rare verbs, and participles that are also adjectives or nouns: mixed, frosting.
     if participle := re.fullmatch(r"(.{3,})(?:ing|ed)", word):
         stem = participle[1]
         yield from (stem + "e", stem, re.sub(r"(.)\1$", r"\1", stem), re.sub("i$", "y", stem))
-    elif lemma == word and word.endswith("s"):
+    elif word.endswith("s"):
         yield from (word[:-1], re.sub("ies$", "y", word), re.sub("(?<=[hsxz])es$", "", word))
 
 

@@ -1,0 +1,115 @@
+"""The blinded pairwise sheet of Bosselut et al. 2018, section 6.2, and the key that unblinds it."""
+
+import csv
+import dataclasses
+import hashlib
+import io
+import json
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.text import read_text
+from fairseq_coherence.metrics.systems import System
+from fairseq_coherence.recipes.cleaning import tokenize
+from fairseq_coherence.recipes.recipe import Recipe
+from fairseq_coherence.report.examples import choose_ids, describe_input
+
+KEY_FORMAT_VERSION = 1
+QUESTIONS = {
+    "fluency": "Which recipe reads more fluently?",
+    "ingredient_use": "Which recipe uses more of the ingredients correctly?",
+    "title_completion": "Which recipe better makes the dish that the title names?",
+    "action_order": "Which recipe better links its steps, in an order that works?",
+}
+COLUMNS = ("item", "title", "ingredients", "recipe_a", "recipe_b", *QUESTIONS)
+# No digits and no vowels, so that no spreadsheet takes a code for a number or a date.
+_CODE_LETTERS = "bcdfghjkmnpqrstv"
+
+
+@dataclass(frozen=True)
+class Item:
+    """What a row of the sheet hides."""
+
+    sample: int
+    challenger: int  # the system that the first is compared with
+    first_is_a: bool
+    gold_words: int | None
+
+
+@dataclass(frozen=True)
+class Key:
+    systems: list[str]
+    items: dict[str, Item]
+
+    def to_text(self) -> str:
+        return json.dumps({"format_version": KEY_FORMAT_VERSION, **dataclasses.asdict(self)}, indent=1) + "\n"
+
+
+def make_sheet(
+    systems: Sequence[System],
+    references: Sequence[str] | None,
+    recipes: Sequence[Recipe] | None,
+    count: int,
+    seed: int,
+) -> tuple[str, Key]:
+    """The CSV text and its key. The first system meets each other one on the same `count` samples."""
+    generator = random.Random(seed)
+    ids = choose_ids(len(systems[0].samples), count, seed)
+    items = []
+    for challenger in range(1, len(systems)):
+        # Judges favour a side, so each system is on each side equally often.
+        offset = generator.randrange(2)
+        for turn, id in enumerate(generator.sample(ids, len(ids))):
+            gold_words = len(tokenize(references[id])) if references else None
+            items.append(Item(id, challenger, turn % 2 == offset, gold_words))
+    generator.shuffle(items)
+
+    sheet, key = io.StringIO(), Key([system.name for system in systems], {})
+    writer = csv.writer(sheet)
+    writer.writerow(COLUMNS)
+    for position, item in enumerate(items):
+        title, ingredients = describe_input(item.sample, systems, recipes)
+        texts = [systems[number].samples[item.sample].hypotheses[0].text for number in (0, item.challenger)]
+        cells = [title, "; ".join(ingredients), *(texts if item.first_is_a else texts[::-1])]
+        code = _code(position, cells)
+        key.items[code] = item
+        writer.writerow([code, *map(_as_text, cells), *[""] * len(QUESTIONS)])
+    return sheet.getvalue(), key
+
+
+def read_key(path: str) -> Key:
+    text = read_text(path)
+    try:
+        saved = json.loads(text)
+        newer = saved["format_version"] > KEY_FORMAT_VERSION
+        if not newer:
+            key = Key(
+                list(map(str, saved["systems"])),
+                {code: Item(**item) for code, item in saved["items"].items()},
+            )
+            if key.items and all(_is_sound(item, len(key.systems)) for item in key.items.values()):
+                return key
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        newer = False
+    if newer:
+        raise UserError(f"--key {path} has a later format: upgrade fairseq-coherence to read it")
+    raise UserError(f"--key {path} is not the key that judge wrote beside the sheet")
+
+
+def _is_sound(item: Item, systems: int) -> bool:
+    typed = isinstance(item.first_is_a, bool) and isinstance(item.gold_words, int | None)
+    return typed and item.challenger in range(1, systems)
+
+
+def _code(position: int, cells: Sequence[str]) -> str:
+    """Made from what the row shows: it tells a judge nothing, and the key of another sheet does not fit."""
+    digest = hashlib.sha256(json.dumps([position, *cells]).encode()).digest()
+    return "".join(_CODE_LETTERS[byte % len(_CODE_LETTERS)] for byte in digest[:10])
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    cell = " ".join(cell.split())
+    return f"'{cell}" if cell.startswith(tuple("=+-@＝＋－＠")) else cell
