@@ -30,6 +30,7 @@ _BINARY_KINDS = {
 }
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _DECLARATION = re.compile(rb"<(?:\?xml|meta)\b[^>]{0,200}?(?:encoding|charset)=[\"']?([\w-]+)", re.IGNORECASE)
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _CRLF = re.compile(r"\r\r?\n")
 
 logger = logging.getLogger(__name__)
@@ -43,15 +44,21 @@ def decode_stream(stream: IO[bytes], name: str, encoding: str | None = None) -> 
     if not (encoding and _codec(encoding).startswith(("utf-16", "utf-32"))):
         _refuse_binary(head, name)
     texts = _decode_as(blocks, name, encoding) if encoding else _decode_mixed(blocks, name, head)
-    returns = feeds = 0
-    for text in _cut_between_words(texts):
+    first = next(texts)
+    old_mac = _ends_lines_with_returns(first)
+    for text in _cut_between_words(itertools.chain([first], texts)):
         for padding in "\0\x1a\ufeff":  # of fixed-width exports, of DOS files, and of files joined with cat
             text = text.replace(padding, "")
-        text = _CRLF.sub("\n", text)
-        returns, feeds = returns + text.count("\r"), feeds + text.count("\n")
+        text = _COLOUR_CODE.sub("", _CRLF.sub("\n", text))
         if "\r" in text:
-            text = "\n".join(_settle_returns(line, returns > feeds) for line in text.split("\n"))
+            text = "\n".join(_settle_returns(line, old_mac) for line in text.split("\n"))
         yield unicodedata.normalize("NFC", text)
+
+
+def _ends_lines_with_returns(start: str) -> bool:
+    """A table from an old Mac has line feeds too, inside its cells."""
+    first_line, feed, rest = _CRLF.sub("\n", start).partition("\n")
+    return "\r" in first_line[:-1] and (not feed or "\r" in rest)
 
 
 def _cut_between_words(texts: Iterable[str]) -> Iterator[str]:

@@ -36,6 +36,11 @@ def test_a_table_however_it_was_saved(table_of, text):
     assert [row.cells for row in table_of(text).rows()] == ROWS
 
 
+def test_an_old_mac_table_with_line_feeds_in_its_cells(table_of):
+    rows = table_of('item,best text\r1,"a\nb\nc\nd"\r2,e\r').rows()
+    assert [row.cells["best_text"] for row in rows] == ["a\nb\nc\nd", "e"]
+
+
 def test_rows_know_their_first_line_and_short_ones_are_filled(table_of):
     rows = table_of('title\nitem,best text\n1,"a\nb"\n\n2\n').rows()
     assert [(row.line, row.cells["best_text"]) for row in rows] == [(3, "a\nb"), (6, "")]

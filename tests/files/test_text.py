@@ -70,7 +70,7 @@ def test_only_line_ends_end_lines(lines_of):
 
 
 def test_padding_is_dropped_and_accents_are_composed(lines_of):
-    assert lines_of("\ufeffone line\0\n\ufeffcafe\u0301\n\x1a".encode()) == ["one line", "café"]
+    assert lines_of("\ufeff\x1b[1mone line\x1b[0m\0\n\ufeffcafe\u0301\n\x1a".encode()) == ["one line", "café"]
 
 
 def test_an_empty_file_has_no_lines(lines_of):

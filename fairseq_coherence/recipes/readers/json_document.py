@@ -20,8 +20,11 @@ from fairseq_coherence.recipes.recipe import Recipe
 BROKEN = "broken JSON"
 # Comments and code fences come along when JSON is copied from somewhere.
 ASIDE = re.compile(r"^[ \t]*(?://|#|```).*|/\*[^*]*\*/|<!--|-->|<!\[CDATA\[|\]\]>", re.MULTILINE)
-DECODER = json.JSONDecoder(strict=False, parse_int=lambda digits: int(digits[:100]))
+MAX_SPARE_COMMAS = 20
 
+# Python refuses to convert very long numbers.
+_DECODER = json.JSONDecoder(strict=False, parse_int=lambda digits: int(digits[:100]))
+_SPARE_COMMA = re.compile(r",\s*[\]}]")
 _OPENING = re.compile(r"\{")
 _STRAY = re.compile(r"[^\s,;\[\]]")
 _KEY = re.compile(r'"([^"]{1,40})"\s*:')
@@ -68,7 +71,7 @@ class _Scan:
 
     def recipes(self) -> Iterator[Recipe]:
         while self._find_object():
-            value, length, fault = _decode(self.cursor)
+            value, length, fault = _decode(self.cursor, self.options)
             if fault:
                 self._enter_broken(length, fault)
             elif is_record(value, self.options):
@@ -118,12 +121,12 @@ class _Scan:
         self.suspect = None
 
 
-def _decode(cursor: Cursor) -> tuple[Any, int, BadRecord | None]:
+def _decode(cursor: Cursor, options: ReadOptions) -> tuple[Any, int, BadRecord | None]:
     """The value at the cursor and its length, or else how far it made sense and why no further."""
     for window in _WINDOWS:
         text = cursor.peek(window)
         try:
-            value, length = DECODER.raw_decode(text)
+            value, length = _decode_forgiving_commas(text, options)
         except RecursionError:
             return None, _too_deep_at(text) or len(text), BadRecord(TOO_DEEP)
         except json.JSONDecodeError as error:
@@ -136,6 +139,26 @@ def _decode(cursor: Cursor) -> tuple[Any, int, BadRecord | None]:
                 return None, position, BadRecord(TOO_DEEP)
             return value, length, None
     return None, MAX_RECORD, BadRecord(TOO_LONG)
+
+
+def _decode_forgiving_commas(text: str, options: ReadOptions) -> tuple[Any, int]:
+    """People, and web pages' templates, leave a comma after the last item."""
+    errors: list[json.JSONDecodeError] = []
+    while True:
+        try:
+            value, length = _DECODER.raw_decode(text)
+            break
+        except json.JSONDecodeError as error:
+            comma = text.rfind(",", 0, error.pos + 1)
+            spare = _SPARE_COMMA.match(text, max(comma, 0))
+            if not spare or spare.end() <= error.pos or len(errors) == MAX_SPARE_COMMAS:
+                raise
+            errors.append(error)
+            text = f"{text[:comma]} {text[comma + 1 :]}"
+    # A record that was cut short could otherwise take in the records after it.
+    if errors and not _too_deep_at(text[:length]) and _holds_record(value, options):
+        raise errors[0]
+    return value, length
 
 
 def _too_deep_at(text: str) -> int | None:

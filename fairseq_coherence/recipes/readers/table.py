@@ -22,10 +22,8 @@ def resembles(head: str, options: ReadOptions) -> bool:
     """Whether this is a table, though of unknown columns."""
     lines = [line for line in head.split("\n")[:20] if line.strip()]
     separators = options.separator or SEPARATORS
-    return any(
-        separator in lines[0] and 2 * sum(separator in line for line in lines) > len(lines)
-        for separator in separators
-    )
+    found = ([separator in line for line in lines] for separator in separators)
+    return any(all(within[:2]) or 2 * sum(within) > len(lines) for within in found)
 
 
 def read(pieces: Iterable[str], reading: Reading) -> Iterator[Recipe]:

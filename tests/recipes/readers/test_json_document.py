@@ -24,6 +24,7 @@ FIRST, _, THIRD = RECIPES
         f"```json\n// my recipes\n{written('jsonl')}```\n",
         written("jsonl").replace("\n", ",\n  \n"),
         written("jsonl").replace("\n", "", 1),
+        written("jsonl").replace('"]', '",]').replace("}", ", }"),
         written("jsonl").replace('"title"', '"Recipe Name"').replace('"instructions"', '"DIRECTIONS"'),
     ],
 )

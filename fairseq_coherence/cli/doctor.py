@@ -1,0 +1,149 @@
+"""`doctor`: what is installed, whether it works, and how to mend it.
+
+Nothing heavy is imported here, so that a broken torch or fairseq can still be described.
+"""
+
+import argparse
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from importlib import metadata
+from pathlib import Path
+
+from fairseq_coherence import __version__
+
+PACKAGE = Path(__file__).resolve().parents[1]
+BUILDS = {
+    "fairseq": "the makers' code",
+    "ve-fairseq": "a third party's build",
+    "fairseq-fixed": "a third party's build",
+}
+REQUIRED = (
+    *("charset-normalizer", "defusedxml", "jinja2", "numpy", "rapidfuzz", "regex", "sacrebleu"),
+    *("sacremoses", "sentencepiece", "simplemma", "tabulate", "tqdm"),
+)
+OPTIONAL = {"nltk": "METEOR", "transformers": "YiSi", "tensorboardX": "--tensorboard-logdir"}
+OLDEST_TORCH = (2, 6)
+REINSTALL = "install this project again in a new environment: see docs/install.md"
+
+# Meets the plugin as fairseq's commands do: by name, from a folder that does not hold it.
+_TRIAL = """
+import argparse, sys, torch
+print("fact: gpus", torch.cuda.device_count(), file=sys.stderr)
+from fairseq import utils
+try:
+    utils.import_user_module(argparse.Namespace(user_dir="fairseq_coherence"))
+    print("fact: found yes", file=sys.stderr)
+except FileNotFoundError:
+    print("fact: found no", file=sys.stderr)
+    sys.path.append(sys.argv[1])
+from fairseq_coherence import self_check
+self_check.run()
+"""
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    status: str  # "ok", "note" or "problem"
+    detail: str
+    remedy: str = ""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--quick", action="store_true", help="list the versions, without the self-check")
+
+
+def run(args: argparse.Namespace) -> int:
+    findings = []
+    for finding in _examine(args.quick):
+        findings.append(finding)
+        if not args.json:
+            remedy = f"\n{'':29}to mend: {finding.remedy}" if finding.remedy else ""
+            print(f"{finding.status:9}{finding.name:20}{finding.detail}{remedy}", flush=True)
+    healthy = all(finding.status != "problem" for finding in findings)
+    if args.json:
+        print(json.dumps({"ok": healthy, "checks": [asdict(finding) for finding in findings]}, indent=1))
+    return 0 if healthy else 1
+
+
+def _examine(quick: bool) -> Iterator[Finding]:
+    yield Finding("fairseq-coherence", "ok", f"{__version__} in {PACKAGE}")
+    yield Finding("python", "ok", f"{platform.python_version()} on {sys.platform} {platform.machine()}")
+    yield _torch()
+    yield _fairseq()
+    for name in REQUIRED:
+        version = _version(name)
+        yield (
+            Finding(name, "ok", version)
+            if version
+            else Finding(name, "problem", "missing", f"pip install {name}")
+        )
+    for name, use in OPTIONAL.items():
+        version = _version(name)
+        absent = Finding(name, "note", f"absent; only {use} needs it", f"pip install {name}")
+        yield Finding(name, "ok", version) if version else absent
+    if not quick:
+        yield from _self_check()
+
+
+def _version(name: str) -> str | None:
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _torch() -> Finding:
+    version = _version("torch")
+    if version and tuple(map(int, re.findall(r"\d+", version)[:2])) >= OLDEST_TORCH:
+        return Finding("torch", "ok", version)
+    detail = f"{version} is too old to load checkpoints safely" if version else "missing"
+    return Finding("torch", "problem", detail, "pip install 'torch>=2.6'")
+
+
+def _fairseq() -> Finding:
+    found = {name: version for name in BUILDS if (version := _version(name))}
+    detail = " and ".join(f"{name} {version} ({BUILDS[name]})" for name, version in found.items())
+    afresh = f"pip uninstall {' '.join(found)}, then install this project again"
+    if not found:
+        return Finding("fairseq", "problem", "missing", REINSTALL)
+    if len(found) > 1:
+        return Finding("fairseq", "problem", f"{detail} overwrite each other's files", afresh)
+    if found.get("fairseq") == "0.12.2" and sys.version_info >= (3, 11):
+        return Finding("fairseq", "problem", f"{detail} cannot be imported on Python 3.11 or later", afresh)
+    return Finding("fairseq", "ok", detail)
+
+
+def _self_check() -> Iterator[Finding]:
+    paths = [os.path.abspath(path) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
+    with tempfile.TemporaryDirectory() as folder:
+        trial = subprocess.run(
+            [sys.executable, "-c", _TRIAL, str(PACKAGE.parent)],
+            cwd=folder,
+            env={**os.environ, "OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(paths)},
+            capture_output=True,
+            errors="replace",
+        )
+    facts = dict(re.findall(r"^fact: (\w+) (\w+)$", trial.stderr, re.MULTILINE))
+    if "gpus" in facts:
+        yield Finding("GPUs", "ok", f"torch sees {facts['gpus']}")
+    if facts.get("found") == "yes":
+        yield Finding("--user-dir", "ok", "fairseq finds fairseq_coherence from any folder")
+    elif "found" in facts:
+        remedy = f"pass --user-dir {PACKAGE}, or install this project beside fairseq"
+        yield Finding("--user-dir", "problem", "fairseq does not find fairseq_coherence by name", remedy)
+    if trial.returncode == 0:
+        yield Finding("self-check", "ok", "prepared, trained, fine-tuned, decoded and scored a tiny corpus")
+    else:
+        step = ["importing fairseq", *re.findall(r"^step: (\S+ \S+)", trial.stderr, re.MULTILINE)][-1]
+        last = trial.stderr.strip().rpartition("\n")[2]
+        yield Finding(
+            "self-check", "problem", f"{step} failed with status {trial.returncode}: {last}", REINSTALL
+        )

@@ -1,0 +1,71 @@
+"""Train under `torchrun` without GPUs, and keep the workers' gradients in step."""
+
+import functools
+import os
+from typing import Any
+
+import torch
+from fairseq.distributed import utils as distributed_utils
+from fairseq.trainer import Trainer
+
+from fairseq_coherence.errors import UserError
+
+_call_main = distributed_utils.call_main
+_trainer_init = Trainer.__init__
+_train_step = Trainer.train_step
+
+
+def _launched_workers() -> int:
+    launched = all(name in os.environ for name in ("MASTER_ADDR", "MASTER_PORT", "WORLD_SIZE", "RANK"))
+    return int(os.environ["WORLD_SIZE"]) if launched else 1
+
+
+def _on_cpu(cfg: Any) -> bool:
+    return not cfg.common.tpu and (cfg.common.cpu or not torch.cuda.is_available())
+
+
+@functools.wraps(_call_main)
+def call_main(cfg: Any, main: Any, **kwargs: Any) -> Any:
+    # Left alone, fairseq runs the workers as separate trainings or divides by the number of GPUs.
+    settings = cfg.distributed_training
+    if _launched_workers() > 1 and _on_cpu(cfg) and settings.distributed_init_method is None:
+        settings.distributed_init_method = "env://"
+        settings.distributed_world_size = _launched_workers()
+        settings.distributed_rank = int(os.environ["RANK"])
+        settings.distributed_no_spawn = True
+        settings.distributed_backend = "gloo"
+    return _call_main(cfg, main, **kwargs)
+
+
+@functools.wraps(_trainer_init)
+def _init_trainer(
+    self: Trainer, cfg: Any, task: Any, model: Any, criterion: Any, *args: Any, **kwargs: Any
+) -> None:
+    _trainer_init(self, cfg, task, model, criterion, *args, **kwargs)
+    settings = self.cfg.distributed_training
+    if "TORCHELASTIC_RUN_ID" in os.environ and _launched_workers() > settings.distributed_world_size:
+        raise UserError(
+            f"torchrun started {_launched_workers()} workers, but each would train alone. Set "
+            "--distributed-world-size or, for fairseq-hydra-train on CPUs, see docs/scaling.md."
+        )
+    # torch's own wrapper averages gradients only after exactly one call of `forward`, and rollouts go step
+    # by step. fairseq also builds it for a GPU. The legacy one averages after the backward pass, always.
+    ours = any(kind.__module__.startswith("fairseq_coherence.") for kind in type(criterion).__mro__)
+    unfit = str(settings.ddp_backend) in ("pytorch_ddp", "c10d") and (ours or _on_cpu(self.cfg))
+    if unfit and settings.distributed_world_size > 1:
+        settings.ddp_backend = "legacy_ddp"
+
+
+@functools.wraps(_train_step)
+def _step_without_fillers(self: Trainer, samples: list[Any], *args: Any, **kwargs: Any) -> Any:
+    # At an epoch's end, a worker that is short of batches gets an empty one. With --update-freq, fairseq then
+    # keeps the gradients of its real batches, but leaves them out of the divisor and the log. The legacy
+    # wrapper meets the other workers once for each update, so the filler is not needed.
+    if str(self.cfg.distributed_training.ddp_backend) in ("legacy_ddp", "no_c10d"):
+        samples = [sample for sample in samples if sample] or samples
+    return _train_step(self, samples, *args, **kwargs)
+
+
+distributed_utils.call_main = call_main
+Trainer.train_step = _step_without_fillers
+Trainer.__init__ = _init_trainer

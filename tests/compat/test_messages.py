@@ -1,0 +1,55 @@
+import pytest
+from torch.multiprocessing import ProcessRaisedException
+
+from fairseq_coherence.compat.messages import users_mistake
+from tests.warm_shell import shell
+
+TRAIN = (
+    "fairseq-train absent --user-dir fairseq_coherence --optimizer adam "
+    "--task sentence_order --arch order_teacher --criterion sentence_order"
+)
+CONFIG = """
+common: {user_dir: fairseq_coherence}
+task: {_name: sentence_order, data: absent}
+model: {_name: order_teacher}
+criterion: {_name: sentence_order}
+optimizer: {_name: adam}
+dataset: {batch_size: 2}
+"""
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (f"{TRAIN} --batch-size 2", "absent: no such corpus folder"),
+        (f"{TRAIN} --batch-size 2 --save-dir job.yaml/run", "cannot write to --save-dir job.yaml/run"),
+        (f"{TRAIN} --batch-size 2 --log-file absent/log", "absent/log: No such file or directory"),
+        (TRAIN, "Must specify batch size"),
+        ("fairseq-generate absent --user-dir fairseq_coherence --task recipe_generation", "--path required"),
+        ("fairseq-hydra-train --config-dir . --config-name job", "absent: no such corpus folder"),
+    ],
+)
+def test_a_users_mistake_exits_2_with_one_message(tmp_path, command, message):
+    (tmp_path / "job.yaml").write_text(CONFIG)
+    result = shell(command, tmp_path)
+    *before, last = result.stderr.splitlines()
+    assert result.returncode == 2 and last.startswith("error: ") and message in last, result.stderr
+    assert not [line for line in before if "Traceback" in line or "Error" in line]
+
+
+def test_a_users_own_script_keeps_its_traceback(tmp_path):
+    result = shell("""python -c 'import fairseq_coherence; fairseq_coherence.load("absent")'""", tmp_path)
+    assert result.returncode == 1 and "Traceback" in result.stderr and "UserError" in result.stderr
+
+
+def test_a_fault_in_the_code_keeps_its_traceback():
+    with pytest.raises(ValueError) as raised:
+        int("--flag")
+    assert users_mistake(raised.value) is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"), [("fairseq_coherence.errors.UserError", "why"), ("KeyError", None)]
+)
+def test_a_mistake_in_a_spawned_worker(kind, expected):
+    assert users_mistake(ProcessRaisedException(f"Traceback:\n  ...\n{kind}: why\n", 0, 0)) == expected
