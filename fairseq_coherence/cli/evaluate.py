@@ -6,7 +6,7 @@ import json
 from tabulate import tabulate
 
 from fairseq_coherence.cli.evaluation_input import add_scoring_arguments, add_system_arguments, settings_of
-from fairseq_coherence.metrics.evaluation import PRESETS, Evaluation, evaluate, references_of
+from fairseq_coherence.metrics.evaluation import PRESETS, Evaluation, evaluate, match_references
 from fairseq_coherence.metrics.statistics import CONFIDENCE
 from fairseq_coherence.metrics.systems import read_systems
 
@@ -18,10 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    systems = read_systems(args.hyp, args.name)
-    evaluation = evaluate(
-        args.preset, systems, references_of(args.preset, systems, args.ref), settings_of(args)
-    )
+    systems, references = match_references(args.preset, read_systems(args.hyp, args.name), args.ref)
+    evaluation = evaluate(args.preset, systems, references, settings_of(args))
     print(json.dumps(evaluation.to_json(), indent=1) if args.json else format_table(evaluation))
 
 

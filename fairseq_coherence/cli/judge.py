@@ -20,7 +20,7 @@ from fairseq_coherence.metrics.systems import (
     check_same_inputs,
     read_recipes_for,
     read_systems,
-    shared_references,
+    with_references,
 )
 from fairseq_coherence.report.sheets import QUESTIONS, make_sheet, read_key
 from fairseq_coherence.report.tally import LONG_WORDS, Comparison, read_votes, tally
@@ -61,13 +61,15 @@ def run(args: argparse.Namespace) -> None:
 
 def _write(args: argparse.Namespace) -> None:
     systems = read_systems(args.hyp, args.name)
+    references = None
+    if args.ref or any(system.has_references for system in systems):
+        systems, references = with_references(systems, args.ref)
     check_same_inputs(systems)
     recipes = read_recipes_for(args.recipes, len(systems[0].samples)) if args.recipes else None
-    if not recipes and not any(system.samples[0].source for system in systems):
+    if recipes:
+        references = references or [recipe.instructions for recipe in recipes]
+    elif not any(system.samples[0].source for system in systems):
         raise UserError("judges need each recipe's title and ingredients: give --recipes")
-    references = [recipe.instructions for recipe in recipes] if recipes else None
-    if args.ref or any(system.has_references for system in systems):
-        references = shared_references(systems, args.ref)
     if len({is_raw(system.texts) for system in systems}) > 1:
         logger.warning("only some of the systems are tokenised, so judges can tell them apart")
 

@@ -11,7 +11,7 @@ from fairseq_coherence.cli.evaluation_input import add_scoring_arguments, add_sy
 from fairseq_coherence.cli.values import whole_number
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.atomic import atomic_file
-from fairseq_coherence.metrics.evaluation import PRESETS, evaluate, references_of
+from fairseq_coherence.metrics.evaluation import PRESETS, evaluate, match_references
 from fairseq_coherence.metrics.statistics import Statistic, mean
 from fairseq_coherence.metrics.systems import System, read_recipes_for, read_systems
 from fairseq_coherence.recipes.lexicon import load_lexicon
@@ -83,7 +83,7 @@ def _add_systems(page: Page, systems: Sequence[System], args: argparse.Namespace
     paired = PRESETS[preset].paired
     if args.teacher and not paired:
         raise UserError(f"--teacher needs a reference for each text, which --preset {preset} does not have")
-    references = references_of(preset, systems, args.ref)
+    systems, references = match_references(preset, systems, args.ref)
     rewards = _rewards(args.teacher, systems, references) if args.teacher else {}
 
     def teacher_reward(system: System) -> Statistic:

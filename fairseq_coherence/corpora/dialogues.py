@@ -14,8 +14,9 @@ from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.text import read_lines
 
 _LINES_TO_DETECT = 50
-_NUMBERED = re.compile(r"\s*(\d{1,9}) (.*)", re.DOTALL)
-_PERSONA = re.compile(r"(?:your|partner['’]s) persona:\s*", re.IGNORECASE)
+_NUMBERED = re.compile(r"\s*(\d{1,9})[^\S\t](.*)", re.DOTALL)
+_PERSONA = re.compile(r"(?:your|partner['’]s)\spersona:\s*", re.IGNORECASE)
+_FIELD = re.compile(r"(?:^|\t)(?:text|labels|eval_labels):([^\t]*)")  # ParlAI's newer format
 _SILENCE = "__silence__"  # ParlAI's stand-in for a turn that nobody took
 # A word keeps its inner apostrophes and hyphens, and a number its separators: i'm, e-mail, 1.5, 10:30.
 _TOKEN = regex.compile(r"<unk>|\w+(?:(?:['\-]|(?<=\d)[.,:](?=\d))\w+)*|\.{2,}|(?=\S)\X")
@@ -59,18 +60,23 @@ def clean(text: str, settings: DialogueSettings) -> str:
 
 
 def _is_parlai(lines: list[str]) -> bool:
-    """Most lines are numbered, and hold a persona or a pair of turns."""
+    """Most lines have named fields, or are numbered and hold a persona or a pair of turns."""
     bodies = [match[2] for line in lines if (match := _NUMBERED.match(line))]
-    return 2 * sum(1 for body in bodies if "\t" in body.strip() or _PERSONA.match(body)) >= len(lines)
+    numbered = sum(1 for body in bodies if "\t" in body.strip() or _PERSONA.match(body))
+    return 2 * (numbered + sum(1 for line in lines if "\t" in line and _FIELD.search(line))) >= len(lines)
 
 
-def _turns(line: str, personas: bool, place: str, skipped: SkipLog) -> list[str]:
-    numbered = _NUMBERED.match(line)
-    if numbered is None:
-        skipped.add("not a numbered line of ParlAI text", place)
-        return []
-    body = numbered[2]
-    if persona := _PERSONA.match(body):
-        return [body[persona.end() :]] if personas else []
-    # After the two turns come a reward and the candidate replies, which belong to other dialogues.
-    return [turn for turn in body.split("\t")[:2] if turn.strip().lower() != _SILENCE]
+def _turns(line: str, personas: bool, place: str, skipped: SkipLog) -> Iterator[str]:
+    if numbered := _NUMBERED.match(line):
+        # After the two turns come a reward and the candidate replies, which belong to other dialogues.
+        turns = numbered[2].split("\t")[:2]
+    elif fields := _FIELD.findall(line):
+        turns = [turn.replace("__PIPE__", "|") for field in fields for turn in re.split(r"\\n|\|", field)]
+    else:
+        skipped.add("not a line of ParlAI text", place)
+        return
+    for turn in map(str.strip, turns):
+        if persona := _PERSONA.match(turn):
+            yield from [turn[persona.end() :]] if personas else []
+        elif turn.lower() != _SILENCE:
+            yield turn

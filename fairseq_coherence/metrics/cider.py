@@ -23,18 +23,16 @@ class CiderD:
         self.sigma = sigma
         self.documents = 0
         vocabulary = ngrams.new_vocabulary()
-        seen: list[list[np.ndarray]] = [[] for _ in range(ORDER)]
+        chunks = []
         remaining = iter(references)
         while texts := list(itertools.islice(remaining, _DOCUMENTS_AT_ONCE)):
             self.documents += len(texts)
             ids, lengths = ngrams.flatten(texts, vocabulary)
-            for parts, (hashes, text) in zip(seen, ngrams.hashed_ngrams(ids, lengths, ORDER), strict=True):
-                sorting, starts = ngrams.group(hashes, text, len(texts))
-                parts.append(hashes[sorting[starts]])
+            chunks.append((ids.astype(np.uint32), lengths))
         if not self.documents:
             raise ValueError("CIDEr-D needs at least one reference for its document frequencies")
         self._vocabulary = dict(vocabulary)
-        self._tables = [_frequency_table(parts) for parts in seen]
+        self._tables = [_frequency_table(chunks, order) for order in range(1, ORDER + 1)]
 
     def score(self, hypothesis: Tokens, reference: Tokens) -> float:
         return float(self.score_batch([hypothesis], [reference])[0])
@@ -56,7 +54,7 @@ class CiderD:
             )
             similarity += clipped / np.where(norms > 0, norms, 1)
         bigrams = np.maximum(lengths - 1, 0)  # pycocoevalcap's measure of length
-        penalty = np.exp(-((bigrams[:pairs] - bigrams[pairs:]) ** 2) / (2 * self.sigma**2))
+        penalty = np.exp(-0.5 * ((bigrams[:pairs] - bigrams[pairs:]) / self.sigma) ** 2)
         return 10 * similarity / ORDER * penalty
 
     def _flatten(self, texts: Sequence[Tokens]) -> tuple[np.ndarray, np.ndarray]:
@@ -68,10 +66,17 @@ class CiderD:
         return np.array(renumbered, dtype=np.uint64)[ids.astype(np.int64)], lengths
 
 
-def _frequency_table(parts: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Sorted hashes and the log of their counts. Empties `parts`, to keep the peak of memory low."""
+def _frequency_table(
+    chunks: Sequence[tuple[np.ndarray, np.ndarray]], order: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Sorted hashes, and the log of the number of documents with each. One order at a time saves memory."""
+    parts = []
+    for ids, lengths in chunks:
+        *_, (hashes, text) = ngrams.hashed_ngrams(ids, lengths, order)
+        sorting, starts = ngrams.group(hashes, text, len(lengths))
+        parts.append(hashes[sorting[starts]])
     hashes = np.concatenate(parts)
-    parts.clear()
+    del parts
     hashes.sort()
     # Most n-grams are in one document, and weigh the same as one that is in none.
     repeated, repeats = np.unique(hashes[1:][hashes[1:] == hashes[:-1]], return_counts=True)

@@ -16,7 +16,7 @@ from fairseq_coherence.metrics.presets.reordering import ReorderingPreset
 from fairseq_coherence.metrics.presets.samples import SamplesPreset
 from fairseq_coherence.metrics.presets.translation import TranslationPreset
 from fairseq_coherence.metrics.statistics import Difference, Statistic, difference, resample
-from fairseq_coherence.metrics.systems import System, shared_references
+from fairseq_coherence.metrics.systems import System, with_references
 from fairseq_coherence.metrics.unknown_words import UNKNOWN
 
 logger = logging.getLogger(__name__)
@@ -51,11 +51,14 @@ class Evaluation:
         return dataclasses.asdict(self)
 
 
-def references_of(preset: str, systems: Sequence[System], path: str | None) -> list[str]:
-    """One for each sample, or for free samples a pool of any size, which may be empty."""
+def match_references(
+    preset: str, systems: Sequence[System], path: str | None
+) -> tuple[list[System], list[str]]:
+    """A reference for each sample, or for free samples a pool of any size, which may be empty."""
     if PRESETS[preset].paired:
-        return shared_references(systems, path)
-    return read_references(path) if path else [sample.reference or "" for sample in systems[0].samples]
+        return with_references(systems, path)
+    pool = read_references(path) if path else [sample.reference or "" for sample in systems[0].samples]
+    return list(systems), pool
 
 
 def evaluate(

@@ -1,13 +1,19 @@
 """Read a system's texts: what fairseq-generate or fairseq-interactive printed, or one text a line."""
 
-import os
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from rapidfuzz import fuzz
+
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.sources import FilePath
 from fairseq_coherence.files.text import read_lines
 
+logger = logging.getLogger(__name__)
+
+MAX_TEXT_CHARACTERS = 100_000  # some metrics take time in the square of the length
 # An editor may have stripped the tab after an empty text.
 _RECORD = re.compile(r"([STHDPA])-(\d{1,12})(?:\t(.*)|\s*)", re.DOTALL)
 _LOG_LINE = re.compile(r"[\d\-]+ [\d:,]+ \| [A-Z]+ \| fairseq|(INFO|DEBUG|WARNING):fairseq")
@@ -38,7 +44,7 @@ class Sample:
     """Best first."""
 
 
-def read_samples(path: str | os.PathLike[str]) -> list[Sample]:
+def read_samples(path: FilePath) -> list[Sample]:
     """Every sample in the order of its id, each with at least one hypothesis.
 
     In a plain file, an empty line is an empty hypothesis.
@@ -46,6 +52,9 @@ def read_samples(path: str | os.PathLike[str]) -> list[Sample]:
     lines = list(read_lines(path))
     if not lines:
         raise UserError(f"{path} is empty")
+    for number, line in enumerate(lines, start=1):
+        if len(line) > MAX_TEXT_CHARACTERS and not line.startswith(("P-", "A-")):
+            raise UserError(f"{path}, line {number}: longer than {MAX_TEXT_CHARACTERS:,} characters")
     if any(_RECORD.fullmatch(line) and ("\t" in line) for line in lines):
         return _parse_fairseq_output(path, lines)
     if any(_LOG_LINE.match(line) for line in lines):
@@ -54,13 +63,13 @@ def read_samples(path: str | os.PathLike[str]) -> list[Sample]:
     return [Sample(id, hypotheses=[Hypothesis(line.strip(), line.strip())]) for id, line in enumerate(lines)]
 
 
-def refuse_json(path: str | os.PathLike[str], first_line: str) -> None:
+def refuse_json(path: FilePath, first_line: str) -> None:
     """test.jsonl lies beside test.ref and has as many lines, so the slip would otherwise go unseen."""
     if re.match(r'\s*\[?\s*\{\s*"[^"]*"\s*:', first_line):
         raise UserError(f"{path} is JSON: expected one text a line, as in a prepared corpus's .ref files")
 
 
-def read_references(path: str | os.PathLike[str]) -> list[str]:
+def read_references(path: FilePath) -> list[str]:
     """One text a line, or the `T-` lines of a fairseq-generate output."""
     samples = read_samples(path)
     if samples[0].hypotheses[0].score is None:
@@ -70,33 +79,48 @@ def read_references(path: str | os.PathLike[str]) -> list[str]:
     return [sample.reference or "" for sample in samples]
 
 
-def references_for(
-    samples: Sequence[Sample], path: str | os.PathLike[str], reference_path: str | os.PathLike[str] | None
-) -> list[str]:
-    """One reference for each sample read from `path`: from `reference_path` if given, or else its own."""
-    if reference_path is None:
-        if any(sample.reference is None for sample in samples):
-            raise UserError(f"{path} has no references (T- lines): give them with --ref")
-        return [sample.reference or "" for sample in samples]
-    references = read_references(reference_path)
-    while len(references) > len(samples) and not references[-1]:  # blank lines at the end of the file
-        references.pop()
-    if len(references) != len(samples):
+def read_pairs(path: FilePath, reference_path: FilePath | None = None) -> tuple[list[str], list[str]]:
+    """The best hypothesis of each sample, and its reference: from `reference_path`, or else its own."""
+    samples = read_samples(path)
+    references = own_references(samples, path) if reference_path is None else read_references(reference_path)
+    samples, references = line_up(samples, references, path, reference_path or path)
+    return [sample.hypotheses[0].text for sample in samples], references
+
+
+def own_references(samples: Sequence[Sample], path: FilePath) -> list[str]:
+    if any(sample.reference is None for sample in samples):
+        raise UserError(f"{path} has no references (T- lines): give them with --ref")
+    return [sample.reference or "" for sample in samples]
+
+
+def line_up(
+    samples: Sequence[Sample], references: Sequence[str], path: FilePath, reference_path: FilePath
+) -> tuple[list[Sample], list[str]]:
+    """Equally many of each. Only blank lines past the end of the other file may be left over."""
+    count = min(len(samples), len(references))
+    surplus = [sample.hypotheses[0] for sample in samples[count:]]
+    if any(references[count:]) or any(extra.text or extra.score is not None for extra in surplus):
         raise UserError(
             f"{path} has {len(samples)} hypotheses, but {reference_path} has {len(references)} references"
         )
-    return references
+    if surplus:
+        logger.warning(f"{path}: {len(surplus):,} blank lines after the last reference's are left out")
+    if _look_unrelated(samples, references):
+        logger.warning(f"{reference_path} is unlike the T- lines of {path}: is it the same test set?")
+    return list(samples[:count]), list(references[:count])
 
 
-def read_pairs(
-    path: str | os.PathLike[str], reference_path: str | os.PathLike[str] | None = None
-) -> tuple[list[str], list[str]]:
-    """The best hypothesis of each sample, and its reference."""
-    samples = read_samples(path)
-    return [sample.hypotheses[0].text for sample in samples], references_for(samples, path, reference_path)
+def _look_unrelated(samples: Sequence[Sample], references: Sequence[str]) -> bool:
+    """valid.ref and test.ref may have the same number of lines. Tokenisation and case may differ."""
+    similarities = [
+        fuzz.ratio(sample.reference, reference, processor=lambda text: "".join(text.lower().split()))
+        for sample, reference in zip(samples[:100], references, strict=False)
+        if sample.reference
+    ]
+    return bool(similarities) and max(similarities) < 80
 
 
-def _parse_fairseq_output(path: str | os.PathLike[str], lines: Sequence[str]) -> list[Sample]:
+def _parse_fairseq_output(path: FilePath, lines: Sequence[str]) -> list[Sample]:
     samples: dict[int, Sample] = {}
     translated = 0
     # `grep ^D-` leaves no H- lines. Then each D- line starts a hypothesis.

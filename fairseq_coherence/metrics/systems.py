@@ -8,8 +8,15 @@ from dataclasses import dataclass
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.text import read_lines
-from fairseq_coherence.metrics import generate_output
-from fairseq_coherence.metrics.generate_output import Hypothesis, Sample
+from fairseq_coherence.metrics.generate_output import (
+    Hypothesis,
+    Sample,
+    line_up,
+    own_references,
+    read_references,
+    read_samples,
+    refuse_json,
+)
 from fairseq_coherence.metrics.unknown_words import UNKNOWN
 from fairseq_coherence.recipes.options import ReadOptions
 from fairseq_coherence.recipes.reading import read_recipes
@@ -50,7 +57,7 @@ def read_systems(paths: Sequence[str], names: Sequence[str] | None = None) -> li
     if names and len(names) != len(paths):
         raise UserError(f"{len(names)} --name for {len(paths)} --hyp: give one for each, or none")
     named = zip(names or paths, paths, strict=True)
-    systems = [System(name, path, generate_output.read_samples(path)) for name, path in named]
+    systems = [System(name, path, read_samples(path)) for name, path in named]
     for system in systems:
         if 10 * sum(bool(_SUBWORD_MARK.search(text)) for text in system.texts) > len(system.samples):
             logger.warning(f"{system.path} is in subwords: decode with --post-process to score words")
@@ -65,23 +72,24 @@ def check_same_inputs(systems: Sequence[System]) -> None:
             raise UserError(f"{system.path} has {ours} hypotheses, but {first.path} has {theirs}")
 
 
-def shared_references(systems: Sequence[System], path: str | None) -> list[str]:
-    """One reference for each sample: from `path`, or else from the T- lines, which must agree."""
-    check_same_inputs(systems)
-    carriers = [system for system in systems if system.has_references]
-    first = (carriers or systems)[0]
-    references = generate_output.references_for(first.samples, first.path, path)
-    if path is None:
-        for system in carriers[1:]:
-            for sample, reference in zip(system.samples, references, strict=True):
-                if not _may_be_same(sample.reference or "", reference):
-                    raise UserError(
-                        f"{system.path} and {first.path} differ at T-{sample.id}: "
-                        "decode the same test set, or give the references with --ref"
-                    )
+def with_references(systems: Sequence[System], path: str | None) -> tuple[list[System], list[str]]:
+    """The systems lined up with one reference each: from `path`, or else from T- lines, which must agree."""
+    first = next((system for system in systems if system.has_references), systems[0])
+    references = read_references(path) if path else own_references(first.samples, first.path)
+    lined_up = []
+    for system in systems:
+        samples, references = line_up(system.samples, references, system.path, path or first.path)
+        lined_up.append(System(system.name, system.path, samples))
+        for sample, reference in zip(samples, references, strict=True):
+            if not path and sample.reference is not None and not _may_be_same(sample.reference, reference):
+                raise UserError(
+                    f"{system.path} and {first.path} differ at T-{sample.id}: "
+                    "decode the same test set, or give the references with --ref"
+                )
+    check_same_inputs(lined_up)
     if not any(references):
         raise UserError(f"{path or first.path}: every reference is empty")
-    return references
+    return lined_up, references
 
 
 def _may_be_same(first: str, second: str) -> bool:
@@ -102,5 +110,5 @@ def read_training_texts(path: str) -> list[str]:
     texts = [text for line in read_lines(path) if (text := line.strip())]
     if not texts:
         raise UserError(f"--train {path} is empty")
-    generate_output.refuse_json(path, texts[0])
+    refuse_json(path, texts[0])
     return texts

@@ -80,24 +80,29 @@ def load_lexicon(path: str | os.PathLike[str] | None = None) -> Lexicon:
     """The built-in lexicon, or a user's: JSON, or a table with the columns `verb` and `states`."""
     name, text = str(path or BUILT_IN), read_text(path or BUILT_IN)
     states_of: dict[str, set[str]] = {}
+    # Above the JSON there may be a title, a comment or a Markdown fence.
+    opening = re.search(r"^[ \t]*([\[{])", text, re.MULTILINE)
     for verb, listed in (
-        _json_entries(name, text) if re.match(r"\s*[\[{]", text) else _table_entries(name, text)
+        _json_entries(name, text, opening.start(1)) if opening else _table_entries(name, text)
     ):
-        states = {state.upper() for cell in listed for state in re.findall(r"[^\s,;|/\[\]'\"]+", cell)}
+        states = {state.upper() for cell in listed for state in re.findall(r"\w[\w-]*", fold(cell))}
         if len(verb.split()) != 1:
             raise UserError(f"{name}: {verb[:40]!r} is not one word, so it can never match")
         if states_of.setdefault(fold(verb), states) != states:
             raise UserError(f"{name}: {verb!r} is listed twice, with different states")
-    if not states_of:
-        raise UserError(f"{name} has no verbs: expected {_SHAPE}")
+    if not any(states_of.values()):
+        raise UserError(f"{name} has no verbs with states: expected {_SHAPE}")
     if unusual := sorted({state for states in states_of.values() for state in states} - set(STATES)):
         logger.warning(f"{name} has states beyond the paper's six: {', '.join(unusual[:5])}")
     return Lexicon(states_of)
 
 
-def _json_entries(name: str, text: str) -> Iterator[tuple[str, Sequence[str]]]:
+def _json_entries(name: str, text: str, start: int) -> Iterator[tuple[str, Sequence[str]]]:
     try:
-        entries = json.loads(text, object_pairs_hook=tuple)  # pairs, so that a repeated verb is seen
+        # Objects as pairs, so that a repeated verb is seen.
+        entries, end = json.JSONDecoder(object_pairs_hook=tuple).raw_decode(text, start)
+        if text[end:].replace("`", "").strip():
+            raise json.JSONDecodeError("more text after the object", text, end)
     except json.JSONDecodeError as error:
         raise UserError(f"{name}, line {error.lineno}: broken JSON: {error.msg}") from None
     except (RecursionError, ValueError):

@@ -3,12 +3,13 @@
 import logging
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.files.tables import read_table
+from fairseq_coherence.files.tables import column_key, read_table
 from fairseq_coherence.report.sheets import QUESTIONS, Key
 
 logger = logging.getLogger(__name__)
@@ -49,7 +50,7 @@ def read_votes(path: str, key: Key) -> list[Vote]:
     table = read_table(path, _is_header, f"the columns item, {', '.join(QUESTIONS)}")
     votes, rows = [], Counter[str]()
     for row in table.rows():
-        code = row.cells["item"].lower()
+        code = column_key(row.cells["item"])
         answers = {question: row.cells[question] for question in QUESTIONS if question in row.cells}
         if code not in key.items:
             if not any(answers.values()):  # a judge's remark under the table
@@ -91,7 +92,9 @@ def _is_header(columns: list[str]) -> bool:
 
 def _sides(answers: dict[str, str], place: str) -> Iterator[tuple[str, str]]:
     for question, typed in answers.items():
-        answer = re.sub(r"^recipe[\s_]*(?=.)|\.0*$", "", typed.lower().strip("'\" "))
+        answer = re.sub(
+            r"^recipe[\s_]*(?=.)|\.0*$", "", unicodedata.normalize("NFKC", typed).lower().strip("'\" ")
+        )
         if answer in _ANSWERS:
             yield question, _ANSWERS[answer]
         elif answer not in _BLANKS:

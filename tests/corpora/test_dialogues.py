@@ -25,6 +25,20 @@ def test_parlai_gives_turns_without_candidates_or_personas(tmp_path):
     assert utterances(tmp_path / "chat", personas=True) == ["i keep bees .", "i row .", *TURNS]
 
 
+def test_the_format_with_named_fields_gives_the_same(tmp_path):
+    lines = [
+        f"text:your persona: i keep bees.\\n__SILENCE__\tlabels:{TURNS[0]}\tlabel_candidates:no .|yes .",
+        f"text:{TURNS[1]}\tlabels:{TURNS[2]}\tepisode_done:True",
+    ]
+    (tmp_path / "chat").write_text("\n".join(lines), encoding="utf-8")
+    assert utterances(tmp_path / "chat") == TURNS
+
+
+def test_no_break_spaces_and_a_code_page_change_nothing(tmp_path):
+    (tmp_path / "chat").write_bytes(PARLAI.replace(" ", "\xa0").replace("\n", "\r\n").encode("cp1252"))
+    assert utterances(tmp_path / "chat") == TURNS
+
+
 def test_plain_sentences_keep_their_numbers(tmp_path):
     (tmp_path / "plain").write_text("1 dog barks.\n\n2 Cats don’t, at 10:30...\n", encoding="utf-8")
     assert utterances(tmp_path / "plain") == ["1 dog barks .", "2 cats don't , at 10:30 ..."]
@@ -73,7 +87,7 @@ def test_given_sets_keep_their_order(tmp_path):
         ("a\nb\n", "", "too little text"),
         ('{"train": []}', "", "looks like JSON"),
         ("a b c\n", "--max-words 2", "over --max-words 2"),
-        (PARLAI + "stray\n", "--strict", "line 5: not a numbered line"),
+        (PARLAI + "stray\n", "--strict", "line 5: not a line of ParlAI"),
     ],
 )
 def test_mistakes_get_one_message_and_no_corpus(tmp_path, text, flags, message):

@@ -69,11 +69,24 @@ def test_an_empty_line_is_an_empty_hypothesis(tmp_path):
         ("D-0\t0\ta\nH-0\t0\ta\n", "line 1: D-0 comes before"),
         (f"{LOG}loading\nTraceback\n", "no H- lines"),
         ("a\nb\n", "give them with --ref"),
+        ("a\n" + "b " * 60_000, "line 2: longer than 100,000"),
     ],
+    ids=lambda value: value[:20],
 )
 def test_broken_output_is_refused(tmp_path, text, message):
     with pytest.raises(UserError, match=message):
         read_pairs(write(tmp_path, text))
+
+
+def test_blank_lines_past_the_references_are_left_out_and_reported(tmp_path, caplog):
+    pairs = read_pairs(write(tmp_path, "a\n\n \n\n"), write(tmp_path, "x\ny\n", "ref"))
+    assert pairs == (["a", ""], ["x", "y"]) and "2 blank lines" in caplog.text
+
+
+@pytest.mark.parametrize(("references", "warned"), [("One.\nTwo Zebras\n", False), ("bake\nstir\n", True)])
+def test_references_of_another_test_set_get_a_warning(tmp_path, caplog, references, warned):
+    read_pairs(write(tmp_path, OUTPUT), write(tmp_path, references, "ref"))
+    assert ("is it the same test set?" in caplog.text) == warned
 
 
 def test_counts_must_agree(tmp_path):

@@ -45,6 +45,7 @@ def test_every_verb_is_found_from_its_participle():
         ('{"sauté": ["TEMPERATURE", "COOKEDNESS"], "add": ["LOCATION"]}', "utf-8"),
         ('{\r\n"Sauté": ["cookedness", "Temperature"],\r\n"ADD": "location"}', "utf-16"),
         ("My verbs\n\nVerb;States\nsauté;temperature, cookedness\n;\nadd;LOCATION\n", "cp1252"),
+        ('# mine\n```json\n{"saute": ["COOKEDNESS.", "TEMPERATURE"], "add": ["ＬOCATION"]}\n```', "utf-8"),
         ("action,state 1,state 2\nsaute,COOKEDNESS,TEMPERATURE\nadd,LOCATION,\n", "utf-8-sig"),
     ],
 )
@@ -61,6 +62,7 @@ def test_a_lexicon_reads_the_same_however_it_was_saved(tmp_path, text, encoding)
     ("text", "message"),
     [
         ('{"a": ["SHAPE"],\n}', "line [12]: broken JSON"),
+        ('{"cut": ["SHAPE"]}\n{"mix": []}', "more text after"),
         ("{}", "has no verbs"),
         ('["bake"]', "expected a JSON object"),
         ("[" * 100_000, "expected a JSON object|broken JSON"),

@@ -59,7 +59,7 @@ def test_the_sheet_is_blind_balanced_shuffled_and_inert(rows):
 def test_the_tally_unblinds_every_judge_however_they_saved(rows):
     save("one.csv", filled(rows))
     save("two.csv", filled(rows, " recipe a", "2", "=")[::-1], "utf-16", "Judge 2\r\n\r\n", delimiter="\t")
-    save("three.csv", [row | {"fluency": "Tie"} for row in rows], "cp1252", delimiter=";")
+    save("three.csv", [row | {"fluency": "Tie."} for row in rows], "cp1252", delimiter=";")
     arguments = "judge --tally one.csv two.csv three.csv --key sheet.key.json"
     result = coherence(f"{arguments} --json")
     (comparison,) = result.json()["comparisons"]
