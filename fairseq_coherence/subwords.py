@@ -62,7 +62,7 @@ class Vocabulary:
         while text:
             for size in range(min(len(text), 32), 0, -1):
                 piece = text[:size] + (mark if size < len(text) else "")
-                if piece in self.index:
+                if self.index.get(piece, -1) > self.unknown:
                     ids.append(self.index[piece])
                     text = text[size:]
                     break

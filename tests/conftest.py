@@ -18,3 +18,11 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("the real corpora are not beside this checkout")
     return folder
+
+
+@pytest.fixture(scope="session")
+def recipe_run(tmp_path_factory):
+    """A small synthetic corpus, with teachers and a generator that are trained when first asked for."""
+    from tests.recipe_run import RecipeRun
+
+    return RecipeRun(tmp_path_factory.mktemp("recipes"))

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from fairseq_coherence.networks.recipe import TITLE, word_embedding
 
 NEVER = -1e4  # a logit of no probability that float16 can hold
-FLOOR = 1e-6
+FLOOR = 1e-3  # under the record, so that its logarithm's slope fits in float16
 
 
 class Agenda(NamedTuple):

@@ -12,7 +12,9 @@ import random
 import re
 from collections.abc import Iterator
 
+from fairseq_coherence.recipes.cleaning import tokenize
 from fairseq_coherence.recipes.recipe import Recipe
+from fairseq_coherence.sentences import split_sentences
 
 PANTRY = {
     "vegetable": "carrots leeks mushrooms peppers parsnips turnips courgettes tomatoes",
@@ -166,9 +168,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Print synthetic recipes as JSON Lines.")
     parser.add_argument("count", type=int)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--sentences", action="store_true", help="print their tokenised sentences instead")
     args = parser.parse_args()
     for recipe in synthetic_recipes(args.count, args.seed):
-        print(json.dumps({**recipe.to_json(), "source": "synthetic"}))
+        if args.sentences:
+            print("\n".join(map(" ".join, split_sentences(tokenize(recipe.instructions)))))
+        else:
+            print(json.dumps({**recipe.to_json(), "source": "synthetic"}))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,67 @@
+import itertools
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fairseq_coherence.recipes.cleaning import tokenize
+from fairseq_coherence.recipes.source import flatten, ingredients_of, parse_typed
+from fairseq_coherence.sentences import split_sentences
+
+
+@pytest.mark.parametrize(
+    ("raw", "clean"),
+    [
+        ("Add 1.5 cups flour and .5 oz. salt.", "add 1.5 cups flour and .5 oz salt ."),
+        ("Bake at 350 deg. F. for 10 min. Serve.", "bake at 350 deg f for 10 min . serve ."),
+        ("Heat to 350 deg. F. Grease a pan.", "heat to 350 deg f . grease a pan ."),
+        ("BAKE AT 350 F. FOR 1 HR. SERVE HOT", "bake at 350 f for 1 hr . serve hot"),
+        ("Melt 2 tbsp. butter and 1 Tbsp. Crisco.", "melt 2 tbsp butter and 1 tbsp crisco ."),
+        ("Reserve 2 tbsp. Add 2 c. Milk.", "reserve 2 tbsp . add 2 c milk ."),
+        ("Heat to 175°C. Grease a 9-in. pan.", "heat to 175 degrees c . grease a 9 - in pan ."),
+        ("Stir it in. Cool approx. 1 hr.", "stir it in . cool approx 1 hr ."),
+        ("1. Mix 1½ cups. 2. Serves 4. Enjoy!!", "mix 1 1/2 cups . serves 4 . enjoy !"),
+        ("(Can be made ahead.) Chill...then eat.Done", "( can be made ahead ) . chill . then eat . done"),
+        ("Don’t over-mix salt &amp; crème\u00a0fraîche", "don't over-mix salt & crème fraîche"),
+        ("Mix the\r\nflour.\r\nBake\nCool.", "mix the flour . bake . cool ."),
+        ("mix the flour\nbake", "mix the flour . bake"),
+        ("See www.example.com/pie. Add <unk> .", "see www.example.com/pie . add <unk> ."),
+        (" \n ", ""),
+    ],
+)
+def test_cleaning(raw, clean):
+    assert " ".join(tokenize(raw)) == clean
+
+
+PIECES = [
+    *["1", "2", ".", ".", "!", "(", ")", '"', "-", "'", "/", "½", "°", "é", "İ", "&", ";", "<unk>", "F", "c", "tbsp", "deg", "min", "Add", "in", "e.g", "www.a.b"],
+    " ",
+    " ",
+    "\n",
+]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join) | st.text(max_size=20))
+def test_cleaning_clean_text_changes_nothing(text):
+    tokens = tokenize(text)
+    assert " ".join(tokens).split() == tokens == tokenize(" ".join(tokens))
+
+
+def test_cleaning_real_recipes_twice_changes_nothing(shared_data):
+    with open(shared_data / "recipes/valid.jsonl", encoding="utf-8") as file:
+        for line in itertools.islice(file, 500):
+            tokens = tokenize(json.loads(line)["instructions"])
+            assert tokenize(" ".join(tokens)) == tokens
+
+
+def test_typed_input_is_cleaned_as_the_corpus_is():
+    source = flatten("Wine Sauerkraut", ["2 tbsp. butter", "", "Dry white wine"])
+    assert " ".join(source) == "wine sauerkraut | 2 tbsp butter ; dry white wine"
+    assert parse_typed("Wine Sauerkraut|2 tbsp. butter;; Dry white wine;") == source
+    assert ingredients_of(" ".join(flatten("a | b", ["salt; fine", "rice"]))) == ["salt , fine", "rice"]
+
+
+def test_sentences():
+    assert split_sentences(["a", ".", "b", "c", "!", "1.5", "?", "d"]) == [["a", "."], ["b", "c", "!"], ["1.5", "?"], ["d"]]
+    assert split_sentences([]) == []
