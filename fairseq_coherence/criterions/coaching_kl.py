@@ -9,8 +9,9 @@ from fairseq.dataclass import FairseqDataclass
 from fairseq.logging import metrics
 from torch import Tensor
 
+from fairseq_coherence.compat.training import separate_workers_randomness
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.models.tree_base import option
+from fairseq_coherence.models.tree_base import TREE_TASKS, option
 from fairseq_coherence.tasks.tree_base import TreeTask
 from fairseq_coherence.tree.imitation import Imitation, linear_decay
 from fairseq_coherence.tree.oracles import find_oracle
@@ -67,9 +68,7 @@ class CoachingKL(FairseqCriterion):
     def __init__(self, cfg: CoachingKLConfig, task: TreeTask) -> None:
         super().__init__(task)
         if not isinstance(task, TreeTask):
-            raise UserError(
-                "--criterion coaching_kl needs --task word_reordering, tree_language_modeling or tree_translation"
-            )
+            raise UserError(f"--criterion coaching_kl needs {TREE_TASKS}")
         if cfg.oracle_module:
             import_user_code(cfg.oracle_module, "--oracle-module")
         self.oracle, self.sample_rollin = find_oracle(cfg.oracle), cfg.rollin_sample
@@ -91,6 +90,8 @@ class CoachingKL(FairseqCriterion):
         self, model: Any, sample: dict[str, Any], reduce: bool = True
     ) -> tuple[Tensor, int, dict[str, Any]]:
         imitation = self.imitation(model.training)
+        if model.training:
+            separate_workers_randomness()
         trajectories = tuple(sample["trajectories"]) if imitation.rho == 1 else None
         sums, slots, actions = model(
             sample["net_input"]["src_tokens"], sample["target"], imitation, trajectories

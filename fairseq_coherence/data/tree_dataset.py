@@ -68,6 +68,7 @@ class TreeDataset(FairseqDataset):
         self.sources, self.targets, self.roll_in, self.seed = sources, targets, roll_in, seed
         self.source_sizes = np.asarray(source_sizes, dtype=np.int64)
         self.target_sizes = np.zeros_like(self.source_sizes) if targets is None else targets.sizes
+        self.sizes = self.source_sizes if targets is None else self.target_sizes
         self.epoch = 1
 
     def __len__(self) -> int:
@@ -86,7 +87,7 @@ class TreeDataset(FairseqDataset):
         batch: dict[str, Any] = {
             "id": torch.tensor(ids),
             "nsentences": len(ids),
-            "ntokens": int((self.source_sizes if self.targets is None else self.target_sizes)[ids].sum()),
+            "ntokens": int(self.sizes[ids].sum()),
             "net_input": {
                 "src_tokens": pad_sequence(sources, batch_first=True, padding_value=PAD),
                 "src_lengths": torch.tensor([len(source) for source in sources]),
@@ -96,7 +97,7 @@ class TreeDataset(FairseqDataset):
         if self.targets is not None:
             batch["target"] = pad_sequence([sample["target"] for sample in samples], True, PAD)
             if self.roll_in is not None:
-                # Seeded by the batch, so that the trees depend neither on the loader's workers nor on a restart.
+                # Seeded by the batch, so that neither the loader's workers nor a restart change the trees.
                 seed = np.random.SeedSequence([self.seed % (1 << 32), self.epoch, ids[0]]).generate_state(1)[
                     0
                 ]

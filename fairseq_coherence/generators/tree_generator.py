@@ -1,10 +1,12 @@
 """The tree sequence generator: what `fairseq-generate` and `fairseq-interactive` call."""
 
 import dataclasses
+import itertools
 import logging
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
@@ -14,7 +16,7 @@ from torch import Tensor
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.networks.tree_network import TreeNetwork
 from fairseq_coherence.tree.beam import BeamSearch, normalised_score
-from fairseq_coherence.tree.constraints import GAP, AllWords, AnyWords, Rules, Template, OutputVocabulary
+from fairseq_coherence.tree.constraints import GAP, AllWords, AnyWords, OutputVocabulary, Rules, Template
 from fairseq_coherence.tree.scoring import Distribution, Hypothesis, Scorer
 from fairseq_coherence.tree.single_path import Greedy, Sampler, single_path
 from fairseq_coherence.tree.structure import EDGE, END, PAD, UNKNOWN
@@ -111,6 +113,11 @@ class TreeGenerator:
         penalties[UNKNOWN] = settings.unkpen
         self.penalties = penalties if penalties.any() else None
 
+    @cached_property
+    def _seeds(self) -> Iterator[int]:
+        """One for each sample, so that samples follow --seed whatever the batches are."""
+        return itertools.count(int(torch.randint(1 << 62, ())))
+
     def word_limit(self, prompt: Prompt) -> int:
         return min(
             int(self.settings.max_len_a * len(prompt.source) + self.settings.max_len_b), self.max_words
@@ -155,7 +162,7 @@ class TreeGenerator:
             count = settings.nbest
             encoded = encoded.select(torch.arange(len(rules), device=source.device).repeat_interleave(count))
             rules = [rule for rule in rules for _ in range(count)]
-            seeds = torch.randint(1 << 62, (len(rules),)).tolist()
+            seeds = [next(self._seeds) for _ in rules]
             samplers = [
                 Sampler(vocabulary, seed, settings.sampling_topk, settings.sampling_topp) for seed in seeds
             ]

@@ -13,6 +13,8 @@ from fairseq_coherence.files.text import read_lines
 from fairseq_coherence.networks.tree_network import TreeNetwork, TreeOptions
 from fairseq_coherence.tree.imitation import Imitation, imitate
 
+TREE_TASKS = "--task word_reordering, tree_language_modeling or tree_translation"
+
 
 def option(default: Any, help: str) -> Any:
     return field(default=default, metadata={"help": help})
@@ -47,9 +49,7 @@ def require_positive(cfg: Any, *names: str) -> None:
 def tree_options(cfg: Any, task: Any, same_width: bool = True) -> TreeOptions:
     """`same_width` tells whether the encoder's embedding could be the decoder's."""
     if not hasattr(task, "source_kind"):
-        raise UserError(
-            "a tree --arch needs --task word_reordering, tree_language_modeling or tree_translation"
-        )
+        raise UserError(f"a tree --arch needs {TREE_TASKS}")
     if not 0 <= cfg.dropout < 1:
         raise UserError("--dropout must be at least 0 and under 1")
     source, target = task.trained_symbols("source"), task.trained_symbols("target")

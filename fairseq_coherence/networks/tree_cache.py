@@ -62,7 +62,7 @@ class TransformerReader:
         return self.network.norm(x), states
 
     def _append(self, requests: Sequence[Request]) -> tuple[list, list, list[int], list[int]]:
-        """For each slot: its pool, entry and column, its inputs, and what it sees. Then each request's state."""
+        """Each slot's (pool, entry, column), inputs and visible entries, and each request's state."""
         places, slots, views, states = [], [], [], []
         level_parallel, started = self.network.options.level_parallel, self.filled.copy()
         for row, state, tree, start, stop in requests:

@@ -96,7 +96,7 @@ class PathEncoding(nn.Module):
         nn.init.normal_(self.projection.weight, std=0.5)
 
     def pairs(self, path: Tensor, depth: Tensor) -> Tensor:
-        """(..., 2 * PATH_STEPS): a (left, right) one-hot pair for each turn, latest first, the k-th times p^k."""
+        """(..., 2 * PATH_STEPS): a one-hot pair for each turn, latest first, the k-th times p^k."""
         k = torch.arange(PATH_STEPS, device=path.device)
         scale = self.decay_logit.float().sigmoid() ** k * (k < depth[..., None])
         right = ((path[..., None] >> k) & 1) * scale
@@ -146,7 +146,7 @@ class TreeNetwork(nn.Module):
         return stop
 
     def embed_slots(self, slots: SlotColumns) -> Tensor:
-        """(..., dim). A level-parallel slot reads its parent, as the previous action may be of its own level."""
+        """(..., dim). A level-parallel slot reads its parent: the action before it may be of its level."""
         level_parallel = self.options.level_parallel
         word = torch.where(slots.path & 1 == 1, slots.left, slots.right) if level_parallel else slots.previous
         if self.slot_context is None:

@@ -77,7 +77,7 @@ class Layer(nn.Module):
     def whole(
         self, x: Tensor, mask: Tensor | None, source: tuple[Tensor, Tensor] | None, drop: float
     ) -> Tensor:
-        """The layer on (batch, steps, dim). No mask means a causal one. `source` is a mask, and keys with values."""
+        """On (batch, steps, dim). No mask means a causal one. `source` is a mask, and keys with values."""
 
         def attend_self(inputs: Tensor) -> Tensor:
             queries, keys, values = (part.transpose(1, 2) for part in inputs.unbind(2))
@@ -113,7 +113,7 @@ class TreeTransformer(TreeNetwork):
         self.norm = nn.LayerNorm(decoder.dim)
 
     def encode(self, source: Tensor) -> Encoded:
-        """The tensors are the source's mask, then each layer's keys and values (batch, 2, heads, length, head dim)."""
+        """The source's mask, then each layer's keys and values (batch, 2, heads, length, head dim)."""
         if self.options.source == "none":
             return Encoded(len(source))
         if self.options.source == "bag":

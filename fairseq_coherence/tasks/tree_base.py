@@ -1,15 +1,16 @@
 """What the three tree tasks share: trajectories in the loader, typed lines and decoding."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
+from fairseq.data import encoders
 from fairseq.dataclass import FairseqDataclass
 from fairseq.models import ARCH_MODEL_REGISTRY
-from omegaconf import II, MISSING
+from omegaconf import II, MISSING, OmegaConf
 from torch import Tensor
 
 from fairseq_coherence.data.tree_dataset import Sentences, TreeDataset, roll_in_batch
@@ -27,10 +28,17 @@ logger = logging.getLogger(__name__)
 @dataclass
 class TreeTaskConfig(FairseqDataclass):
     data: str = option(MISSING, "the corpus folder")
+    # Not None by default: Moses shares the flag, and fairseq crashes on giving it None.
+    source_lang: str = field(default="", metadata={"help": "source language", "argparse_alias": "-s"})
     max_source_positions: int = option(1024, "most tokens in a source, a bag or a template")
     max_target_positions: int = option(1024, "most tokens in a target")
     end_threshold: float = option(0.5, "decoding closes a slot when the end head's probability passes this")
     seed: int = II("common.seed")
+
+
+def moses(args: Any, source: str, target: str) -> Any:
+    """fairseq tells Moses the languages only when -s and -t are given."""
+    return encoders.build_tokenizer(OmegaConf.create({**args, "source_lang": source, "target_lang": target}))
 
 
 class TreeTask(CoherenceTask):
@@ -149,7 +157,7 @@ class TreeTask(CoherenceTask):
         return TreeDataset(src_tokens, src_lengths)
 
     def typed_ids(self, text: str, role: str) -> list[int]:
-        """Ids that print as typed. An unknown word joins the dictionary, and the model reads it as unknown."""
+        """Ids that print as typed. A new word joins the dictionary, and the model reads it as unknown."""
         dictionary = self.dictionaries[role]
         ids = []
         for word in text.split():
@@ -183,9 +191,18 @@ class MonolingualTreeTask(TreeTask):
         found = sorted(folder.glob(f"{split}.*-*.{language}.idx")) if language else []
         return found[0].with_suffix("") if found else folder / split
 
+    def build_tokenizer(self, args: Any) -> Any:
+        if getattr(args, "_name", None) == "moses":
+            language = self.cfg.source_lang or self._language() or "en"
+            return moses(args, language, language)
+        return super().build_tokenizer(args)
+
     def _language(self) -> str | None:
+        """The language in the files' names, if they have one."""
         folder = Path(self.cfg.data)
-        if self.cfg.source_lang or (folder / "dict.txt").exists():
+        if (folder / "dict.txt").exists():
+            return None
+        if self.cfg.source_lang:
             return self.cfg.source_lang
         languages = sorted({path.name.split(".")[-2] for path in folder.glob("*.*-*.*.idx")})
         if len(languages) > 1:

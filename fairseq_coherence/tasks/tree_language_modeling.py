@@ -1,7 +1,7 @@
 """--task tree_language_modeling: free samples, and templates to fill."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Optional
 
 import torch
@@ -23,10 +23,6 @@ MAX_SAMPLES = 10_000_000
 
 @dataclass
 class TreeLanguageModelingConfig(TreeTaskConfig):
-    source_lang: Optional[str] = field(  # noqa: UP045
-        default=None,
-        metadata={"help": "the language, in a corpus that holds several", "argparse_alias": "-s"},
-    )
     num_samples: Optional[int] = option(
         None, "how many to draw; by default, one for each line of --gen-subset"
     )  # noqa: UP045

@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any
 
 from fairseq.tasks import register_task
-from omegaconf import OmegaConf
 
 from fairseq_coherence.data.templates import GAP_MARK, TEMPLATE_ORDER_HELP, tokenise_template
 from fairseq_coherence.data.tree_dataset import Sentences, TreeDataset
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.generators.tree_generator import Prompt
 from fairseq_coherence.models.tree_base import option
+from fairseq_coherence.tasks.tree_base import moses
 from fairseq_coherence.tasks.tree_conditional import ConditionalTreeConfig, ConditionalTreeTask
 from fairseq_coherence.tree.constraints import GAP
 from fairseq_coherence.tree.structure import EDGE
@@ -21,18 +21,13 @@ SEPARATOR = "|||"  # stands for the tab on an `S-` line
 
 @dataclass
 class TreeTranslationConfig(ConditionalTreeConfig):
-    source_lang: Optional[str] = field(
-        default=None, metadata={"help": "source language", "argparse_alias": "-s"}
-    )  # noqa: UP045
-    target_lang: Optional[str] = field(
-        default=None, metadata={"help": "target language", "argparse_alias": "-t"}
-    )  # noqa: UP045
+    target_lang: str = field(default="", metadata={"help": "target language", "argparse_alias": "-t"})
     template_order: str = option("any", TEMPLATE_ORDER_HELP)
 
 
 @register_task("tree_translation", dataclass=TreeTranslationConfig)
 class TreeTranslationTask(ConditionalTreeTask):
-    """A typed template follows its source in `src_tokens`, after an end symbol, in the source's dictionary."""
+    """In `src_tokens`, a typed template follows its source's end symbol, in the source's dictionary."""
 
     name = "tree_translation"
     source_kind = "sequence"
@@ -45,9 +40,7 @@ class TreeTranslationTask(ConditionalTreeTask):
             names = {path.name.split(".")[-3] for path in Path(self.cfg.data).glob("*.*-*.*.idx")}
             pairs = {tuple(name.split("-")) for name in names if name.count("-") == 1}
             pairs |= {pair[::-1] for pair in pairs if any(given)}
-            fitting = [
-                pair for pair in pairs if all(g in (None, p) for g, p in zip(given, pair, strict=True))
-            ]
+            fitting = [pair for pair in pairs if all(g in ("", p) for g, p in zip(given, pair, strict=True))]
             if len(fitting) != 1:
                 raise UserError(
                     f"cannot tell the language pair of {self.cfg.data}: give --source-lang and --target-lang"
@@ -80,14 +73,12 @@ class TreeTranslationTask(ConditionalTreeTask):
         self.datasets[split] = self.tree_dataset(sources, sources.sizes, targets)
 
     def build_tokenizer(self, args: Any) -> Any:
-        """Moses needs the languages, which fairseq passes on only from -s and -t. Templates are in the target's."""
-        if args is None or getattr(args, "_name", None) != "moses":
-            self._target_tokenizer = super().build_tokenizer(args)
-            return self._target_tokenizer
-        source, target = self.languages()
-        args = {**args, "source_lang": source, "target_lang": target}
-        self._target_tokenizer = super().build_tokenizer(OmegaConf.create({**args, "source_lang": target}))
-        return super().build_tokenizer(OmegaConf.create(args))
+        """A template is in the target language, so it needs a tokeniser of its own."""
+        if getattr(args, "_name", None) == "moses":
+            source, target = self.languages()
+            self._target_tokenizer = moses(args, target, target)
+            return moses(args, source, target)
+        return super().build_tokenizer(args)
 
     def build_bpe(self, args: Any) -> Any:
         self._bpe = super().build_bpe(args)

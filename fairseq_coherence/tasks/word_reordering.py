@@ -1,8 +1,8 @@
 """--task word_reordering: from a bag of words to their sentence."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any
 
 import torch
 from fairseq.tasks import register_task
@@ -19,10 +19,6 @@ from fairseq_coherence.tree.structure import EDGE, UNKNOWN
 
 @dataclass
 class WordReorderingConfig(ConditionalTreeConfig):
-    source_lang: Optional[str] = field(  # noqa: UP045
-        default=None,
-        metadata={"help": "the language, in a corpus that holds several", "argparse_alias": "-s"},
-    )
     use_all_words: bool = option(False, "decode only permutations of the input")
 
 
@@ -49,7 +45,7 @@ class WordReorderingTask(MonolingualTreeTask, ConditionalTreeTask):
         return min(word, len(self._symbols["target"])), self.target_dictionary[word]
 
     def _restore_unknown_words(self, sentences: Sentences, path: Path) -> None:
-        """`prepare dialogues` keeps each split's text, so unknown words can come back as they were written."""
+        """`prepare dialogues` keeps each split's text, so unknown words can come back as written."""
         if not corpus.read_manifest(self.cfg.data) or not path.is_file():
             return
         lines, known = list(read_lines(path)), len(self._symbols["target"])

@@ -10,9 +10,11 @@ from collections.abc import Generator
 from operator import attrgetter
 from typing import NamedTuple
 
-from fairseq_coherence.tree.constraints import Rules, OutputVocabulary
+from fairseq_coherence.tree.constraints import OutputVocabulary, Rules
 from fairseq_coherence.tree.scoring import Hypothesis, Search
 from fairseq_coherence.tree.structure import END
+
+MAX_WIDENING = 16  # of the beam, for an n-best list that comes out short
 
 
 class _Candidate(NamedTuple):
@@ -40,11 +42,16 @@ class BeamSearch:
 
     def run(self) -> Search:
         """The best sentences, each once, best first."""
-        beam = [Hypothesis(self.rules.start())]
-        while beam and not self._settled(beam):
-            candidates = yield from self._next_words(beam)
-            beam = [c.parent.take(c.word, c.position, c.log_prob) for c in self._select(candidates)]
-        return self._best()
+        widest = self.width * MAX_WIDENING
+        while True:
+            beam, was_full = [Hypothesis(self.rules.start())], False
+            while beam and not self._settled(beam):
+                candidates = yield from self._next_words(beam)
+                was_full |= len(candidates) >= self.width
+                beam = [c.parent.take(c.word, c.position, c.log_prob) for c in self._select(candidates)]
+            if len(self.finished) >= self.nbest or not was_full or self.width >= widest:
+                return self._best()
+            self.width *= 2  # the beam's trees read as too few sentences
 
     def _next_words(
         self, hypotheses: list[Hypothesis]
@@ -64,7 +71,7 @@ class BeamSearch:
         return candidates
 
     def _expand(self, hypothesis: Hypothesis, candidates: list[_Candidate]) -> Hypothesis | None:
-        """Add the words of the next slot to `candidates`. Returns the tree with that slot closed, if unfinished."""
+        """Add the next slot's words to `candidates`. Returns the tree with the slot closed, if it goes on."""
         tree, scores = hypothesis.tree, hypothesis.ahead[0]
         options, owed = self.rules.options(tree), self.rules.owed(tree)
         varies = self.rules.free and self.rules.required
@@ -116,7 +123,7 @@ class BeamSearch:
         return [candidate for _, candidate in heapq.nsmallest(self.width, ranked, key=lambda pair: pair[0])]
 
     def _settled(self, beam: list[Hypothesis]) -> bool:
-        """Whether a beam's worth of trees is finished, and no hypothesis would be listed if it ended for free."""
+        """Whether a beam's worth of trees is done, and no other would be listed even if it ended free."""
         if self.trees_finished < self.width or len(self.finished) < self.nbest:
             return False
         return max(map(self._normalised, beam)) < self._normalised(self._best()[-1])

@@ -168,7 +168,7 @@ class Template:
         return [gap for gap in range(after + after % 2, before + 1, 2) if gap in self.gaps]
 
     def _debt(self, after: int, before: int, left_glued: bool, right_glued: bool) -> int:
-        """A slot's fixed words, and one piece more if a free neighbour would stick to a fixed word or the edge."""
+        """A slot's fixed words, and one piece more if a free neighbour would stick to a fixed word."""
         if after == before:
             return 0
         end, glued = (before, right_glued) if self.vocabulary.to_left else (after, left_glued)

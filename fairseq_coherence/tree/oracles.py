@@ -44,9 +44,11 @@ class Oracle:
             raise UserError(f"--oracle {self.name} must return a tensor shaped like `choices.valid`")
         weights = torch.where(choices.valid, weights.detach().float(), 0.0)
         totals = weights.sum(1, keepdim=True)
-        # Ours cannot fail, except when half precision overflows, which the trainer must be left to see.
-        if self.weigh.__module__ != __name__ and ((weights < 0).any() | (totals == 0).any()):
-            raise UserError(f"--oracle {self.name} must give weights of 0 or more, some above 0 in each slot")
+        if self.weigh.__module__ != __name__:
+            sound = (weights >= 0).all() & (totals > 0).all() & totals.isfinite().all()
+            # An overflow in half precision is no fault of the oracle's, and the trainer must see it.
+            if not sound and (choices.log_probs is None or choices.log_probs.isfinite().all()):
+                raise UserError(f"--oracle {self.name} must give weights of 0 or more, not all 0 in any slot")
         return weights / totals
 
 
@@ -71,7 +73,7 @@ def register_oracle(name: str, uses_policy: bool = False) -> Callable[[Weigh], W
 def find_oracle(name: str) -> Oracle:
     if name not in _ORACLES:
         raise UserError(
-            f"--oracle {name} is unknown: choose from {', '.join(_ORACLES)}, or load yours with --oracle-module"
+            f"--oracle {name} is unknown: use one of {', '.join(_ORACLES)}, or an --oracle-module"
         )
     return _ORACLES[name]
 

@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fairseq_coherence.networks.tree_network import Encoded, TreeNetwork
+from fairseq_coherence.networks.tree_network import TreeNetwork
 from fairseq_coherence.policy.protocol import Rollouts
-from fairseq_coherence.tree.constraints import AllWords, AnyWords, Rules, OutputVocabulary
+from fairseq_coherence.tree.constraints import AllWords, AnyWords, OutputVocabulary, Rules
 from fairseq_coherence.tree.rollin import sentences_of
 from fairseq_coherence.tree.scoring import Distribution, Scorer
 from fairseq_coherence.tree.single_path import Greedy, Sampler, single_path
@@ -32,6 +32,7 @@ class TreePolicy:
         self.network, self.source, self.likelihood_loss = network, source, likelihood_loss
         self.end_threshold, self.use_all_words = end_threshold, use_all_words
 
+    @torch.no_grad()
     def roll_out(self, inputs: Tensor, sampled: int, temperature: float, max_tokens: int) -> Rollouts:
         vocabulary = OutputVocabulary(self.network.options.vocabulary)
         encoded = self.network.encode(self.source)
@@ -62,7 +63,7 @@ class TreePolicy:
         )
         trees = [GrowingTree.from_actions(actions[:length]) for actions, length in pairs]
         slots, actions = (tensor.to(self.source.device) for tensor in stack_trees(trees))
-        encoded: Encoded = self.network.encode(self.source).select(rollouts.inputs)
+        encoded = self.network.encode(self.source).select(rollouts.inputs)
         real = actions != PAD
         log_probs = self._real_log_probs(
             self.network(encoded, slots)[real], actions, rollouts.inputs, temperature

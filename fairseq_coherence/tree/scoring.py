@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fairseq_coherence.networks.tree_network import Encoded, Request, TreeNetwork
-from fairseq_coherence.tree.constraints import Rules, OutputVocabulary
+from fairseq_coherence.tree.constraints import OutputVocabulary, Rules
 from fairseq_coherence.tree.structure import END, UNKNOWN, GrowingTree
 
 
@@ -23,7 +23,7 @@ class Scores(NamedTuple):
 
     close: float
     go_on: float  # of taking any word; 0 without an end head
-    # Of each word, given `go_on`: a shortlist {word: value}, a row over the vocabulary, or None if not wanted.
+    # Of each word, given `go_on`: a shortlist {word: value}, a whole row, or None if not wanted.
     words: Any
 
     def word(self, word: int) -> float:

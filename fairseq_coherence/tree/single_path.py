@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from fairseq_coherence.tree.constraints import Options, Rules, OutputVocabulary
+from fairseq_coherence.tree.constraints import Options, OutputVocabulary, Rules
 from fairseq_coherence.tree.scoring import Hypothesis, Scores, Search
 from fairseq_coherence.tree.structure import END, UNKNOWN
 
@@ -37,8 +37,8 @@ class Greedy:
         row = scores.words
         if not options.gaps:  # a few words: no need to look at the whole row
             actions = [END] * with_end + list(options.owed)
-            values = [scores.close if a == END else row[a if a < len(row) else UNKNOWN] for a in actions]
-            return actions[self.pick(np.array(values))]
+            few = [scores.close if a == END else row[a if a < len(row) else UNKNOWN] for a in actions]
+            return actions[self.pick(np.array(few))]
         typed = [word for word in options.owed if word >= len(row)]
         values = np.concatenate([row, row[[UNKNOWN] * len(typed)]])
         if self.vocabulary.glued is not None and not options.glued_gaps:

@@ -1,0 +1,88 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tests.commands import coherence, fairseq, train
+from tests.trees_in_fairseq import toy
+
+QUIETLY = "--max-update 100 --disable-validation --save-interval 99"
+
+
+@dataclass
+class Run:
+    data: Path
+    task: str
+    folder: Path
+    log: list
+
+    @property
+    def checkpoint(self):
+        return self.folder / "checkpoint_last.pt"
+
+    @property
+    def flags(self):
+        return f"{self.data} --task {self.task} --path {self.checkpoint}"
+
+
+@pytest.fixture(scope="session")
+def sentences(tmp_path_factory):
+    """A corpus of `prepare dialogues`. The last test sentence has two unknown words."""
+    folder = tmp_path_factory.mktemp("sentences")
+    splits = {**toy.SPLITS, "test": [*toy.SPLITS["test"], "the zebra sees okapis ."]}
+    files = {split: toy.write_lines(folder / f"{split}.txt", lines) for split, lines in splits.items()}
+    held_out = f"--valid {files['valid']} --test {files['test']}"
+    coherence(f"prepare dialogues {files['train']} {held_out} --destdir {folder}/bin --json").json()
+    return folder / "bin"
+
+
+@pytest.fixture(scope="session")
+def pairs(tmp_path_factory):
+    """A corpus of fairseq-preprocess. The split `test1` has empty lines and fairseq's own symbols."""
+    folder = tmp_path_factory.mktemp("pairs")
+    for split, lines in {**toy.SPLITS, "odd": ["", "cat", "<pad> </s> <s> dog", "zebra okapi"]}.items():
+        toy.write_lines(folder / f"{split}.en", lines)
+        toy.write_lines(folder / f"{split}.de", map(toy.foreign, lines))
+    splits = f"--trainpref {folder}/train --validpref {folder}/valid --testpref {folder}/test,{folder}/odd"
+    fairseq("preprocess", f"-s de -t en {splits} --destdir {folder}/bin")
+    return folder / "bin"
+
+
+def trained(factory, data, task, flags):
+    folder = factory.mktemp(task)
+    return Run(
+        data,
+        task,
+        folder,
+        train(f"{data} --task {task} {toy.LEARNING} --dropout 0 {flags} --save-dir {folder}"),
+    )
+
+
+@pytest.fixture(scope="session")
+def reordering(tmp_path_factory, sentences):
+    schedules = "--anneal-start 20 --anneal-end 60 --rollin-start-epoch 5 --rollin-end-epoch 15"
+    bleu = "--eval-bleu --best-checkpoint-metric bleu --maximize-best-checkpoint-metric"
+    rarely = "--validate-interval 15 --save-interval 15"
+    return trained(
+        tmp_path_factory,
+        sentences,
+        "word_reordering",
+        f"{toy.LSTM} {schedules} {bleu} {rarely} --max-epoch 30",
+    )
+
+
+@pytest.fixture(scope="session")
+def language_model(tmp_path_factory, sentences):
+    flags = f"{toy.transformer()} --slot-context on --oracle uniform {QUIETLY}"
+    return trained(tmp_path_factory, sentences, "tree_language_modeling", flags)
+
+
+@pytest.fixture(scope="session")
+def translation(tmp_path_factory, pairs):
+    flags = "--level-parallel on --slot-context on --anneal-end 60 --rollin-end 60"
+    return trained(
+        tmp_path_factory,
+        pairs,
+        "tree_translation",
+        f"{toy.transformer()} {flags} {QUIETLY}",
+    )
