@@ -1,4 +1,4 @@
-"""NLTK's METEOR: exact, stem and WordNet matches. It is not Meteor 1.5, whose values are much lower."""
+"""NLTK's METEOR: exact, stem and WordNet matches. It is not Meteor 1.5."""
 
 import functools
 import io
