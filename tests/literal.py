@@ -1,4 +1,4 @@
-"""The equations of Bosselut et al. 2018, one sentence and one token at a time. Texts are lists of sentences."""
+"""The equations of Bosselut et al. 2018, one sentence at a time. Texts are lists of sentences."""
 
 import torch
 

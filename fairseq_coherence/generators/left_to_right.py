@@ -9,10 +9,11 @@ import torch
 from fairseq.data import Dictionary
 from fairseq.models import FairseqIncrementalDecoder
 from fairseq.models.lstm import LSTMDecoder
-from fairseq.models.transformer import TransformerDecoderBase
+from fairseq.models.transformer import TransformerDecoder, TransformerDecoderBase
 from torch import Tensor
 from torch.nn import functional as F
 
+from fairseq_coherence.networks.projection import chosen_log_probs
 from fairseq_coherence.policy.protocol import Rollouts
 from fairseq_coherence.policy.rollout import decode, draw, tempered_log_probs
 
@@ -21,7 +22,9 @@ class _Stepper:
     def __init__(self, model: Any, encoder_out: Any) -> None:
         self.model = model
         self.encoder_out = encoder_out
-        self.cache = {"incremental_state": {}} if isinstance(model.decoder, FairseqIncrementalDecoder) else {}
+        self.cache: dict[str, Any] = (
+            {"incremental_state": {}} if isinstance(model.decoder, FairseqIncrementalDecoder) else {}
+        )
 
     def logits(self, prefixes: Tensor) -> Tensor:
         output = self.model.decoder(prefixes, encoder_out=self.encoder_out, **self.cache)
@@ -50,19 +53,23 @@ class LeftToRightPolicy:
         self.tokens = sample["ntokens"]
         self.pad, self.end = dictionary.pad(), dictionary.eos()
         self.banned = self.target.new_tensor([dictionary.pad(), dictionary.bos()])
+        self.projection = _projection(model.decoder)
         self._encoder_out: Any = None
 
     def likelihood_loss(self, prev_output_tokens: Tensor | None = None) -> tuple[Tensor, int]:
-        """Eq. 10."""
-        inputs = (
-            self.inputs
-            if prev_output_tokens is None
-            else {**self.inputs, "prev_output_tokens": prev_output_tokens}
-        )
+        """Eq. 10, with the gold inputs unless others are given."""
+        inputs = dict(self.inputs)
+        if prev_output_tokens is not None:
+            inputs["prev_output_tokens"] = prev_output_tokens
+        real = self.target != self.pad
+        # A search for unused parameters would count an output layer that is applied outside the model.
+        searched = getattr(self.model, "find_unused_parameters", False)
+        if self.projection and not searched and not isinstance(self.model.decoder, LSTMDecoder):
+            features = self.model(**inputs, features_only=True)[0][real]
+            return -chosen_log_probs(features, *self.projection, self.target[real]).sum(), self.tokens
         logits = _logits(self.model, self.model(**inputs)[0]).flatten(0, 1).float()
-        return F.cross_entropy(
-            logits, self.target.flatten(), ignore_index=self.pad, reduction="sum"
-        ), self.tokens
+        loss = F.cross_entropy(logits, self.target.flatten(), ignore_index=self.pad, reduction="sum")
+        return loss, self.tokens
 
     def _encoded(self, rows: Tensor) -> Any:
         """The source is encoded once, for rolling out and for scoring."""
@@ -86,15 +93,14 @@ class LeftToRightPolicy:
         real = torch.arange(actions.size(1), device=actions.device) < rollouts.lengths.unsqueeze(1)
         previous = F.pad(actions[:, :-1], (1, 0), value=self.end).masked_fill(~real, self.pad)
         encoder_out = self._encoded(rollouts.inputs)
-        if _projects_separately(decoder):  # then padding never reaches the vocabulary
-            output = decoder.output_layer(
-                decoder.extract_features(previous, encoder_out=encoder_out)[0][real]
-            )
+        if self.projection:  # then padding never reaches the vocabulary
+            features = decoder.extract_features(previous, encoder_out=encoder_out)[0][real]
+            weight, bias = self.projection
+            bias = (bias / temperature).index_fill(0, self.banned, -torch.inf)
+            picked = chosen_log_probs(features / temperature, weight, bias, actions[real])
         else:
-            output = decoder(previous, encoder_out=encoder_out)[0][real]
-        picked = tempered_log_probs(
-            _logits(self.model, output[None])[0], actions[real], temperature, self.banned
-        )
+            logits = _logits(self.model, decoder(previous, encoder_out=encoder_out)[0])[real]
+            picked = tempered_log_probs(logits, actions[real], temperature, self.banned)
         return picked.new_zeros(actions.shape).masked_scatter(real, picked)
 
     @torch.no_grad()
@@ -112,7 +118,14 @@ class LeftToRightPolicy:
         return previous
 
 
-def _projects_separately(decoder: Any) -> bool:
-    """Whether `forward` is known to be `output_layer` after `extract_features`, and nothing more."""
-    known = type(decoder).forward in (LSTMDecoder.forward, TransformerDecoderBase.forward)
-    return known or getattr(decoder, "projects_separately", False)
+def _projection(decoder: Any) -> tuple[Tensor, Tensor] | None:
+    """The weight and bias that turn `extract_features` into logits, where that is all `forward` does."""
+    kind, layer = type(decoder), getattr(decoder, "plain_projection", None)
+    if kind is LSTMDecoder and decoder.adaptive_softmax is None:
+        layer = decoder.embed_tokens if decoder.share_input_output_embed else decoder.fc_out
+    elif kind in (TransformerDecoder, TransformerDecoderBase) and decoder.adaptive_softmax is None:
+        layer = decoder.output_projection
+    if layer is None:
+        return None
+    bias = getattr(layer, "bias", None)
+    return layer.weight, layer.weight.new_zeros(len(layer.weight)) if bias is None else bias

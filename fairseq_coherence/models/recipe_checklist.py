@@ -43,7 +43,7 @@ class Encoder(recipe_gru.Encoder):
 
 
 class Decoder(recipe_gru.Decoder):
-    projects_separately = False
+    plain_projection = None  # copies are mixed in after it
 
     def __init__(self, cfg: RecipeGRUConfig, dictionary: Dictionary, context_size: int) -> None:
         super().__init__(cfg, dictionary, context_size)

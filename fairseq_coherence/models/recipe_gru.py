@@ -11,7 +11,7 @@ from fairseq.models import (
     FairseqIncrementalDecoder,
     register_model,
 )
-from torch import Tensor
+from torch import Tensor, nn
 
 from fairseq_coherence.errors import UserError, require_range
 from fairseq_coherence.networks.recipe import RecipeDecoder, RecipeEncoder, number_phrases
@@ -62,8 +62,6 @@ class Encoder(FairseqEncoder):
 
 
 class Decoder(FairseqIncrementalDecoder):
-    projects_separately = True  # `forward` is `output_layer` after `extract_features`
-
     def __init__(self, cfg: RecipeGRUConfig, dictionary: Dictionary, context_size: int) -> None:
         super().__init__(dictionary)
         self.network = RecipeDecoder(
@@ -78,7 +76,7 @@ class Decoder(FairseqIncrementalDecoder):
         **kwargs: Any,
     ) -> tuple[Tensor, None]:
         features, _ = self.extract_features(prev_output_tokens, encoder_out, incremental_state)
-        return self.output_layer(features), None
+        return features if kwargs.get("features_only") else self.output_layer(features), None
 
     def extract_features(
         self,
@@ -100,6 +98,11 @@ class Decoder(FairseqIncrementalDecoder):
         state = cache["state"] if "state" in cache else self.network.first_state(context)
         cache["state"] = self.network.step(inputs[:, 0], context, state)
         return self.network.dropout(cache["state"]).unsqueeze(1)
+
+    @property
+    def plain_projection(self) -> nn.Linear | None:
+        """The layer from features to logits, for criterions that apply it themselves."""
+        return self.network.to_words
 
     def output_layer(self, features: Tensor, **kwargs: Any) -> Tensor:
         return self.network.to_words(features)

@@ -83,7 +83,7 @@ class Teacher:
     @torch.no_grad()
     def rewards(
         self, hypotheses: Sequence[Sentences], references: Sequence[Sentences], reference_of: Sequence[int]
-    ) -> list[float] | list[list[float]]:
+    ) -> Sequence[float | list[float]]:
         """One number for each hypothesis (absolute), or one for each of its sentences (relative)."""
         device = self.encoder.embedding.weight.device
         # An empty text reads as one sentence with no words, and its reward is thrown away.

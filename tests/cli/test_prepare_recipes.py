@@ -13,7 +13,7 @@ RECIPES = list(synthetic_recipes(60))
 
 
 def test_the_three_views_of_each_split_line_up_and_no_recipe_is_lost(tmp_path):
-    odd = Recipe("Tab\tand\u2028line | x", ("a;b", ""), "Use </s> and <pad>.\nThen\tstop")
+    odd = Recipe("Tab\tand\u2028line | x", ("a;b", ""), "Use </s> and <pad>.\nThen stop")
     write_recipes(tmp_path / "in.jsonl", [*RECIPES, odd])
     counts = coherence(f"prepare recipes {tmp_path}/in.jsonl --destdir {tmp_path}/bin --json").json()
     assert (counts["train"], counts["valid"], counts["test"], counts["skipped"]) == (55, 3, 3, {})

@@ -78,7 +78,8 @@ def test_validation_reports_what_generate_and_score_give(recipe_run, tmp_path):
     teachers = f"--teacher {recipe_run.teacher} --teacher {recipe_run.absolute_teacher}"
     reward = "relative_order+bleu4+0.5*absolute_order+bleu1+rouge_l+cider+chrf+ingredient_coverage"
     dump = tmp_path / "samples.jsonl"
-    flags = f"{teachers} --reward {reward} --credit to_go --samples 2 --dump-samples {dump} --max-rollout-tokens 100"
+    flags = f"{teachers} --reward {reward} --credit to_go --samples 2 --dump-samples {dump}"
+    flags += " --max-rollout-tokens 100"
     logs = recipe_run.finetune(tmp_path, f"{flags} --best-checkpoint-metric joint_reward")
     valid, training = last(logs, "valid"), last(logs, "train")
     decoding = f"--path {tmp_path}/checkpoint_best.pt --gen-subset valid --beam 1 --max-len-b 100"
@@ -159,7 +160,8 @@ def test_the_collapse_warning_comes_once(caplog):
     "arch",
     [
         "lstm --encoder-hidden-size 16 --decoder-hidden-size 16 --decoder-out-embed-dim 16",
-        "transformer --encoder-layers 1 --decoder-layers 1 --encoder-ffn-embed-dim 16 --decoder-ffn-embed-dim 16",
+        "transformer --encoder-layers 1 --decoder-layers 1 "
+        "--encoder-ffn-embed-dim 16 --decoder-ffn-embed-dim 16",
     ],
 )
 def test_fairseqs_own_translation_models_are_rewarded_on_whole_words(recipe_run, tmp_path, arch):
@@ -174,12 +176,14 @@ def test_fairseqs_own_translation_models_are_rewarded_on_whole_words(recipe_run,
     fairseq(
         "preprocess", f"-s a -t b --trainpref {tmp_path}/text --validpref {tmp_path}/text --destdir {data}"
     )
-    flags = f"{data} --task translation --arch {arch} --encoder-embed-dim 16 --decoder-embed-dim 16 --batch-size 4"
+    flags = f"{data} --task translation --arch {arch} --batch-size 4"
+    flags += " --encoder-embed-dim 16 --decoder-embed-dim 16"
     train(f"{flags} {AT_THE_END} --lr 1e-2 --max-update 2 --save-dir {tmp_path}/mle")
     logs = train(
         f"{flags} {AT_THE_END} --lr 1e-3 --max-update 2 --save-dir {tmp_path}/scst --criterion scst_teacher "
-        f"--finetune-from-model {tmp_path}/mle/checkpoint_best.pt --teacher {recipe_run.teacher} --kl-weight 0.1 "
-        f"--reward relative_order+chrf+cider --max-rollout-tokens 20 --dump-samples {tmp_path}/samples.jsonl"
+        f"--finetune-from-model {tmp_path}/mle/checkpoint_best.pt --teacher {recipe_run.teacher} "
+        "--kl-weight 0.1 --reward relative_order+chrf+cider --max-rollout-tokens 20 "
+        f"--dump-samples {tmp_path}/samples.jsonl"
     )
     assert "train_kl" in last(logs, "train")
     for record in map(json.loads, (tmp_path / "samples.jsonl").read_text().splitlines()):

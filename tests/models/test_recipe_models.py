@@ -47,6 +47,9 @@ def test_a_batch_equals_its_rows_and_cached_decoding_the_full_pass(built):
     inputs = batch["net_input"]
     with without_dropout(model), torch.no_grad():
         full = model(**inputs)[0].log_softmax(2)
+        likelihood, tokens = LeftToRightPolicy(model, batch, task.target_dictionary).likelihood_loss()
+        picked = full.gather(2, batch["target"].unsqueeze(2)).squeeze(2)[batch["target"] != 1]
+        torch.testing.assert_close(likelihood / tokens, -picked.mean())
         encoded, cache = model.encoder.forward_torchscript(inputs), {}
         for time in range(4):
             logits = model.decoder(

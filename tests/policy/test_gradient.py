@@ -17,7 +17,7 @@ from fairseq_coherence.subwords import Vocabulary
 
 SYMBOLS = ["<unk>", "</s>", "a", "."]
 END, BANNED, STEPS, TEMPERATURE = 1, torch.tensor([0]), 3, 0.5
-GOLD = ["a", ".", "a", ".", "a", "."]
+GOLD = "a . a . a .".split()
 
 
 class TablePolicy:

@@ -35,7 +35,7 @@ def test_cleaning(raw, clean):
 
 
 PIECES = [
-    *["1", "2", ".", ".", "!", "(", ")", '"', "-", "'", "/", "½", "°", "é", "İ", "&", ";", "<unk>", "F", "c", "tbsp", "deg", "min", "Add", "in", "e.g", "www.a.b"],
+    *"1 2 . . ! ( ) \" - ' / ½ ° é İ & ; <unk> F c tbsp deg min Add in e.g www.a.b".split(),
     " ",
     " ",
     "\n",
@@ -63,5 +63,5 @@ def test_typed_input_is_cleaned_as_the_corpus_is():
 
 
 def test_sentences():
-    assert split_sentences(["a", ".", "b", "c", "!", "1.5", "?", "d"]) == [["a", "."], ["b", "c", "!"], ["1.5", "?"], ["d"]]
+    assert split_sentences("a . b c ! 1.5 ? d".split()) == [["a", "."], ["b", "c", "!"], ["1.5", "?"], ["d"]]
     assert split_sentences([]) == []

@@ -29,7 +29,7 @@ def terms(monkeypatch):
 
 def advantage(credit, texts, formula="steps", baseline=minus_greedy, positions=None, lengths=None):
     words = [text.split() for text in texts]
-    batch = Texts([[]], [["x", ".", "x", ".", "x", ".", "x", "."]], words, [0] * len(words), ".")
+    batch = Texts([[]], ["x . x . x . x .".split()], words, [0] * len(words), ".")
     rewards = Formula(formula, Resources({}, list, 6, False))(batch)
     positions = positions or [list(range(len(text))) for text in words]
     lengths = lengths or [len(row) + 1 for row in positions]

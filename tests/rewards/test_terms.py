@@ -12,7 +12,7 @@ from fairseq_coherence.rewards.formula import Formula, parse_formula
 from fairseq_coherence.rewards.terms import Resources
 from fairseq_coherence.rewards.texts import Texts
 
-GOLD = ["melt", "the", "butter", ".", "add", "rice", "."]
+GOLD = "melt the butter . add rice .".split()
 TRAINING = [GOLD, ["boil", "the", "rice", "."], ["serve", "."]]
 
 
@@ -23,7 +23,7 @@ def forget_registrations():
 
 
 def rewards(formula, *hypotheses, gold=GOLD):
-    source = ["pilaf", "|", "1", "tbsp", "butter", ";", "2", "cups", "rice"]
+    source = "pilaf | 1 tbsp butter ; 2 cups rice".split()
     texts = Texts([source], [gold], [text.split() for text in hypotheses], [0] * len(hypotheses), ".")
     return Formula(formula, Resources({}, lambda: TRAINING, 6, True))(texts).totals
 

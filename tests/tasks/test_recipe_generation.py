@@ -63,9 +63,8 @@ def test_a_small_corpus_is_learned_by_heart(tmp_path, arch):
     write_recipes(tmp_path / "train", recipes)
     write_recipes(tmp_path / "valid", [Recipe("Toast", ("bread",), "Toast the bread.")])
     write_recipes(tmp_path / "test", [Recipe("Jam", ("jam",), "Serve.")])
-    coherence(
-        f"prepare recipes {tmp_path}/train --valid {tmp_path}/valid --test {tmp_path}/test --destdir {tmp_path}/bin"
-    )
+    held_out = f"--valid {tmp_path}/valid --test {tmp_path}/test"
+    coherence(f"prepare recipes {tmp_path}/train {held_out} --destdir {tmp_path}/bin")
     flags = (
         f"--task recipe_generation --arch {arch} {SIZES} --dropout 0 --batch-size 3 --lr 2e-2 {AT_THE_END}"
     )
@@ -131,9 +130,7 @@ def test_checkpoints_that_do_not_fit(recipe_run, tmp_path):
     with pytest.raises(UserError, match="other dictionaries"):
         generate(f"{tmp_path}/other --task recipe_generation --path {recipe_run.writer}")
     with pytest.raises(UserError, match="other dictionaries"):
-        train(
-            f"{tmp_path}/other {GENERATOR} --finetune-from-model {recipe_run.writer} --save-dir {tmp_path}/new"
-        )
+        train(f"{tmp_path}/other {GENERATOR} --finetune-from-model {recipe_run.writer} --save-dir {tmp_path}")
     with pytest.raises(UserError, match="--task sentence_order, not --task recipe_generation"):
         generate(decoding(recipe_run, path=recipe_run.teacher))
     with pytest.raises(UserError, match="--task recipe_generation: pass the same"):
