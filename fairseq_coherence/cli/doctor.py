@@ -43,7 +43,7 @@ try:
 except FileNotFoundError:
     print("fact: found no", file=sys.stderr)
     sys.path.append(sys.argv[1])
-from fairseq_coherence import self_check
+from fairseq_coherence.cli import self_check
 self_check.run()
 """
 

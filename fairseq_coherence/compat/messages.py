@@ -76,6 +76,6 @@ if started_by_fairseq():
     sys.excepthook = _report
     # hydra catches a job's error and prints the traceback itself. Version 1.0 keeps no failed job.
     if isinstance(_job_result, property):
-        JobReturn.return_value = property(_result_or_exit, _job_result.fset)  # type: ignore[method-assign]
+        JobReturn.return_value = property(_result_or_exit, _job_result.fset)  # type: ignore[assignment, method-assign]
     else:
         os.environ["HYDRA_FULL_ERROR"] = "1"

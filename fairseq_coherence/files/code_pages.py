@@ -49,7 +49,9 @@ def _fit(before: str, sign: str, after: str) -> float:
         return -2 if inside_word or before.isspace() else 2
     if sign in "–—\xa0":
         return 1 if inside_word else 2
-    if sign in "•·©€£¢«»µ×§±²":
+    if sign == "¢":
+        return 1 if before.isdigit() else -1
+    if sign in "•·©€£«»µ×§±²":
         return -2 if inside_word else 1
     if "─" <= sign <= "▓":  # DOS draws rules and boxes with these
         return 1 if sign in (before, after) else -2

@@ -8,6 +8,8 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import IO
 
+import regex
+
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.code_pages import MixedDecoder
 from fairseq_coherence.files.sources import UnreadableFile
@@ -31,6 +33,7 @@ _BINARY_KINDS = {
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _DECLARATION = re.compile(rb"<(?:\?xml|meta)\b[^>]{0,200}?(?:encoding|charset)=[\"']?([\w-]+)", re.IGNORECASE)
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+_PILE_OF_ACCENTS = regex.compile(r"(\p{M}{30})\p{M}+")
 _CRLF = re.compile(r"\r\r?\n")
 
 logger = logging.getLogger(__name__)
@@ -52,7 +55,14 @@ def decode_stream(stream: IO[bytes], name: str, encoding: str | None = None) -> 
         text = _COLOUR_CODE.sub("", _CRLF.sub("\n", text))
         if "\r" in text:
             text = "\n".join(_settle_returns(line, old_mac) for line in text.split("\n"))
-        yield unicodedata.normalize("NFC", text)
+        yield composed(text)
+
+
+def composed(text: str) -> str:
+    """Unicode's composed form. Its cost grows with the square of a pile of accents, so that is cut short."""
+    if text.isascii() or unicodedata.is_normalized("NFC", text):
+        return text
+    return unicodedata.normalize("NFC", _PILE_OF_ACCENTS.sub(r"\1", text))
 
 
 def _ends_lines_with_returns(start: str) -> bool:

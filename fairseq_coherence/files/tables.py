@@ -24,7 +24,7 @@ HeaderTest = Callable[[list[str]], bool]
 
 def column_key(name: str) -> str:
     """`Recipe Name ` and `recipe_name` are the same column."""
-    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_")
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name.strip()[:200]).casefold()).strip("_")
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ class Table:
         if not filled or (len(cells) == 1 and cells[0].startswith("```")):
             return False
         # Files that were joined repeat their header.
-        named = (column_key(cell[:100]) == column for cell, column in zip(cells, self.columns, strict=False))
+        named = (column_key(cell) == column for cell, column in zip(cells, self.columns, strict=False))
         return len(cells) != len(self.columns) or not all(named)
 
     def _by_column(self, cells: list[str]) -> dict[str, str]:

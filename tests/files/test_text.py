@@ -73,6 +73,16 @@ def test_padding_is_dropped_and_accents_are_composed(lines_of):
     assert lines_of("\ufeff\x1b[1mone line\x1b[0m\0\n\ufeffcafe\u0301\n\x1a".encode()) == ["one line", "café"]
 
 
+def test_a_pile_of_accents_is_cut_short(lines_of):
+    assert len(lines_of(("x" + "\u0301\u0316" * 1000).encode())[0]) < 40
+
+
+def test_each_line_of_a_mixed_archive_gets_its_own_code_page(lines_of):
+    dos, windows = ["bake at 350°F"] * 9, ["add ½ cup", "Gruyère", "at 325°"]
+    content = "\n".join(dos).encode("cp437") + b"\n" + "\n".join(windows).encode("cp1252")
+    assert lines_of(content) == dos + windows
+
+
 def test_an_empty_file_has_no_lines(lines_of):
     assert lines_of(b"") == []
 

@@ -1,11 +1,11 @@
 """What every reader shares: the checks on a recipe, and how a bad record is set aside."""
 
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from fairseq_coherence.files.decoding import composed
 from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.recipes.options import ReadOptions
 from fairseq_coherence.recipes.recipe import Recipe
@@ -76,7 +76,7 @@ def _tidy(text: str, line_end: str) -> str:
         text = line_end.join(filter(None, map(str.strip, _LINE_END.split(text))))
     if "b-" in text or "B-" in text:
         text = _PTB_BRACKET.sub(lambda match: _BRACKETS.get(match[1].lower(), match[0]), text)
-    return unicodedata.normalize("NFC", text).strip()
+    return composed(text).strip()
 
 
 def paragraphs(lines: Iterable[str]) -> list[str]:

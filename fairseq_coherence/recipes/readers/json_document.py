@@ -26,6 +26,7 @@ MAX_SPARE_COMMAS = 20
 _DECODER = json.JSONDecoder(strict=False, parse_int=lambda digits: int(digits[:100]))
 _SPARE_COMMA = re.compile(r",\s*[\]}]")
 _OPENING = re.compile(r"\{")
+_OPENING_WITH_KEY = re.compile(r"""\{(?=\s{0,999}["'])""")
 _STRAY = re.compile(r"[^\s,;\[\]]")
 _KEY = re.compile(r'"([^"]{1,40})"\s*:')
 _NESTING = re.compile(r'"(?:[^"\\]|\\.)*"|[\[\]{}]')
@@ -92,7 +93,7 @@ class _Scan:
 
     def _find_object(self) -> bool:
         line = self.cursor.line
-        passed, brace = self.cursor.seek(_OPENING, keep=4096)
+        passed, brace = self.cursor.seek(_OPENING_WITH_KEY if self.in_remains else _OPENING, keep=4096)
         if self.suspect and (not brace or self.cursor.offset >= self.suspect.reach):
             self._convict()
         if not (self.wrapped or self.in_remains) and (stray := _STRAY.search(ASIDE.sub("", passed))):

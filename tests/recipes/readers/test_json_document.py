@@ -45,6 +45,7 @@ def test_a_wrapper_may_be_larger_than_any_record(tmp_path):
         ('"title": "a", "instructions": "b"}', "broken JSON"),
         ("{'title': 'a'}", "broken JSON"),
         ("null", "broken JSON"),
+        ("{" * 100_000, "broken JSON"),
         ('{"title": "a", "instructions": null}', "no instructions"),
         ('{"title": "a"}', "no key for the instructions"),
         ('{"title": "a", "instructions": ' + "[" * 100 + '"b"' + "]" * 100 + "}", "nested deeper"),
