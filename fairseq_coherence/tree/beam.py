@@ -7,8 +7,6 @@ action by action, a cheap `<end>` would beat any word, and the beam would fill w
 import heapq
 import math
 from collections.abc import Generator
-from operator import attrgetter
-from typing import NamedTuple
 
 from fairseq_coherence.tree.constraints import OutputVocabulary, Rules
 from fairseq_coherence.tree.scoring import Hypothesis, Search
@@ -16,19 +14,47 @@ from fairseq_coherence.tree.structure import END
 
 MAX_WIDENING = 16  # of the beam, for an n-best list that comes out short
 
-
-class _Candidate(NamedTuple):
-    score: float
-    owed: int
-    parent: Hypothesis
-    word: int
-    position: int
-    log_prob: float
+# The score, a tie-breaker, the parent, then the arguments of its `take`.
+_Candidate = tuple[float, int, Hypothesis, int, int, float]
 
 
 def normalised_score(hypothesis: Hypothesis, length_penalty: float) -> float:
     """As in fairseq, the length counts the words and one end."""
     return hypothesis.score / (hypothesis.tree.word_count + 1) ** length_penalty
+
+
+class _Banks:
+    """The best candidates for the next beam, kept apart by how many words they owe (Post and Vilar 2018).
+
+    Otherwise the hypotheses that put off a template's words would push out those that paid for them.
+    """
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self.heaps: dict[int, list[_Candidate]] = {}
+        self.offered = 0
+
+    def offer(self, owed: int, parent: Hypothesis, word: int, position: int, log_prob: float) -> None:
+        self.offered += 1
+        heap = self.heaps.setdefault(owed, [])
+        push = heapq.heappush if len(heap) < self.width else heapq.heappushpop
+        push(heap, (parent.score + log_prob, -self.offered, parent, word, position, log_prob))
+
+    def bar(self, owed: int) -> float:
+        """A candidate that owes this much or more cannot be selected with a lower score."""
+        bar = -math.inf
+        for debt, heap in self.heaps.items():
+            if debt <= owed and len(heap) == self.width:
+                bar = max(bar, heap[0][0])
+        return bar
+
+    def select(self) -> list[Hypothesis]:
+        """The banks take turns, the least owing first. They skip what a bank that owes less has beaten."""
+        ranked = []
+        for owed, heap in self.heaps.items():
+            bar = self.bar(owed)
+            ranked += [(turn, owed, c) for turn, c in enumerate(sorted(heap, reverse=True)) if not c[0] < bar]
+        return [c[2].take(*c[3:]) for _, _, c in sorted(ranked)[: self.width]]
 
 
 class BeamSearch:
@@ -38,93 +64,64 @@ class BeamSearch:
         self.rules, self.vocabulary = rules, vocabulary
         self.width, self.nbest, self.length_penalty = width, nbest, length_penalty
         self.finished: dict[tuple[int, ...], Hypothesis] = {}  # the best tree of each sentence
-        self.trees_finished = 0
+        self.debts_vary = rules.free and bool(rules.required)
 
     def run(self) -> Search:
-        """The best sentences, each once, best first."""
+        """The best sentences, each once, best first. A beam that never fills is an exhaustive search."""
         widest = self.width * MAX_WIDENING
         while True:
             beam, was_full = [Hypothesis(self.rules.start())], False
-            while beam and not self._settled(beam):
-                candidates = yield from self._next_words(beam)
-                was_full |= len(candidates) >= self.width
-                beam = [c.parent.take(c.word, c.position, c.log_prob) for c in self._select(candidates)]
+            while beam and not (was_full and self._settled(beam)):
+                beam = yield from self._next_beam(beam)
+                was_full |= len(beam) == self.width
             if len(self.finished) >= self.nbest or not was_full or self.width >= widest:
                 return self._best()
             self.width *= 2  # the beam's trees read as too few sentences
 
-    def _next_words(
-        self, hypotheses: list[Hypothesis]
-    ) -> Generator[list[Hypothesis], None, list[_Candidate]]:
-        """Every promising way to close some slots and then place one word."""
-        candidates: list[_Candidate] = []
+    def _next_beam(self, hypotheses: list[Hypothesis]) -> Generator[list[Hypothesis], None, list[Hypothesis]]:
+        """Try every promising way to close some slots and then place one word."""
+        banks = _Banks(self.width)
         while hypotheses:
-            if not any(hypothesis.ahead for hypothesis in hypotheses):
+            scored = [hypothesis for hypothesis in hypotheses if hypothesis.ahead]
+            if not scored:
                 yield hypotheses
-            following = []
-            for hypothesis in hypotheses:
-                if not hypothesis.ahead:
-                    following.append(hypothesis)
-                elif closed := self._expand(hypothesis, candidates):
-                    following.append(closed)
-            hypotheses = self._promising(following, candidates)
-        return candidates
+                continue
+            following = [hypothesis for hypothesis in hypotheses if not hypothesis.ahead]
+            closable = [hypothesis for hypothesis in scored if self._offer_words(hypothesis, banks)]
+            for hypothesis in closable:
+                if hypothesis.tree.open_count == 1:
+                    self._finish(hypothesis.take(END, 0, hypothesis.ahead[0].close))
+                elif not hypothesis.score + hypothesis.ahead[0].close < self._bar(hypothesis, banks):
+                    following.append(hypothesis.take(END, 0, hypothesis.ahead[0].close))
+            for hypothesis in following:
+                hypothesis.floors = (self._bar(hypothesis, banks) - hypothesis.score,)
+            hypotheses = following
+        return banks.select()
 
-    def _expand(self, hypothesis: Hypothesis, candidates: list[_Candidate]) -> Hypothesis | None:
-        """Add the next slot's words to `candidates`. Returns the tree with the slot closed, if it goes on."""
+    def _bar(self, hypothesis: Hypothesis, banks: _Banks) -> float:
+        """Scores only fall, so under this one a hypothesis has no child in the next beam."""
+        return banks.bar(max(self.rules.owed(hypothesis.tree) - 1, 0) if self.debts_vary else 0)
+
+    def _offer_words(self, hypothesis: Hypothesis, banks: _Banks) -> bool:
+        """Offer the next slot's words. Returns whether the slot may close instead."""
         tree, scores = hypothesis.tree, hypothesis.ahead[0]
-        options, owed = self.rules.options(tree), self.rules.owed(tree)
-        varies = self.rules.free and self.rules.required
-        for word, log_prob in (scores.words or {}).items():
-            log_prob += scores.go_on
-            for position in self.vocabulary.positions(word, options):
-                left = self.rules.owed(tree.place(word, position)) if varies else max(owed - 1, 0)
-                candidates.append(
-                    _Candidate(hypothesis.score + log_prob, left, hypothesis, word, position, log_prob)
-                )
-        if not options.close:
-            return None
-        closed = hypothesis.take(END, 0, scores.close)
-        if closed.tree.open_count:
-            return closed
-        self.trees_finished += 1
-        sentence = tuple(closed.tree.read())
-        if sentence not in self.finished or closed.score > self.finished[sentence].score:
-            self.finished[sentence] = closed
-        return None
+        options = self.rules.options(tree)
+        if scores.words:
+            floor = self._bar(hypothesis, banks) - hypothesis.score - scores.go_on
+            for word, log_prob in scores.words.items():
+                for position in () if log_prob < floor else self.vocabulary.positions(word, options):
+                    owed = self.rules.owed(tree.place(word, position)) if self.debts_vary else 0
+                    banks.offer(owed, hypothesis, word, position, scores.go_on + log_prob)
+        return options.close
 
-    def _promising(self, hypotheses: list[Hypothesis], candidates: list[_Candidate]) -> list[Hypothesis]:
-        """Scores only fall, so drop what a full beam of candidates that owe no more has beaten already."""
-        promising = []
-        bars: dict[int, float] = {}
-        for hypothesis in hypotheses:
-            owed = max(self.rules.owed(hypothesis.tree) - 1, 0)
-            if owed not in bars:
-                scores = sorted([c.score for c in candidates if c.owed <= owed])
-                bars[owed] = scores[-self.width] if len(scores) >= self.width else -math.inf
-            if not hypothesis.score < bars[owed]:
-                hypothesis.floors = (bars[owed] - hypothesis.score,)
-                promising.append(hypothesis)
-        return promising
-
-    def _select(self, candidates: list[_Candidate]) -> list[_Candidate]:
-        """Take turns among the numbers of words owed, fewest first (Post and Vilar 2018).
-
-        Otherwise the hypotheses that put off a template's words would push out those that paid for them.
-        """
-        candidates.sort(key=attrgetter("score"), reverse=True)
-        if not (self.rules.free and self.rules.required):
-            return candidates[: self.width]
-        turns: dict[int, int] = {}
-        ranked = []
-        for candidate in candidates:
-            turns[candidate.owed] = turns.get(candidate.owed, 0) + 1
-            ranked.append(((turns[candidate.owed], candidate.owed), candidate))
-        return [candidate for _, candidate in heapq.nsmallest(self.width, ranked, key=lambda pair: pair[0])]
+    def _finish(self, hypothesis: Hypothesis) -> None:
+        sentence = tuple(hypothesis.tree.read())
+        if sentence not in self.finished or hypothesis.score > self.finished[sentence].score:
+            self.finished[sentence] = hypothesis
 
     def _settled(self, beam: list[Hypothesis]) -> bool:
-        """Whether a beam's worth of trees is done, and no other would be listed even if it ended free."""
-        if self.trees_finished < self.width or len(self.finished) < self.nbest:
+        """Whether no hypothesis would be listed, even if it could end for free."""
+        if len(self.finished) < self.nbest:
             return False
         return max(map(self._normalised, beam)) < self._normalised(self._best()[-1])
 

@@ -111,8 +111,8 @@ def test_pruning_changes_no_step_of_the_beam(variant, rules):
         kept = []
 
         class Watched(BeamSearch):
-            def _promising(self, hypotheses, candidates):
-                return super()._promising(hypotheses, candidates) if prune else hypotheses
+            def _bar(self, hypothesis, banks):
+                return super()._bar(hypothesis, banks) if prune else -math.inf
 
             def _settled(self, beam):
                 kept.append([hypothesis.tree for hypothesis in beam])
@@ -121,7 +121,7 @@ def test_pruning_changes_no_step_of_the_beam(variant, rules):
         decode(network(variant), SOURCES[:1], [rules], lambda r, words: Watched(r, words, 3, 1, 1.0).run(), 3)
         return kept
 
-    assert beams(prune=True) == beams(prune=False)
+    assert beams(prune=True) == beams(prune=False) != []
 
 
 @pytest.mark.parametrize("variant", ["lstm", "transformer-head", "level-parallel"])
