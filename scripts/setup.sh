@@ -40,7 +40,9 @@ _coherence_create() {
 
 _coherence_install() (
     cd "$2" || return
-    pip=("$1/bin/python" -m pip install --quiet --no-compile --constraint constraints.txt)
+    pip=("$1/bin/python" -m pip install --quiet --constraint constraints.txt)
+    # Python compiles the few modules that it imports, unless it may not keep the result.
+    [ -n "${PYTHONDONTWRITEBYTECODE:-}" ] || pip+=(--no-compile)
     echo "Installing into $1. The first time takes a few minutes." >&2
     # Later versions of pip reject the metadata of a package that the makers' fairseq needs.
     if "$1/bin/python" -c 'import sys; sys.exit(sys.version_info >= (3, 11))'; then

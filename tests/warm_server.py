@@ -16,7 +16,7 @@ import sys
 import torch._dynamo  # noqa: F401  (every optimiser imports it)
 from fairseq import options
 
-TINY_SIZES = {"-dim": "16", "hidden-size": "16", "-layers": "1", "attention-heads": "2"}
+TINY_SIZES = {"-dim": "16", "hidden-size": "16", "coder-layers": "1", "attention-heads": "2"}
 SHORT_OUTPUT = ["--max-len-a", "0", "--max-len-b", "12"]
 TINY_FLAGS = {
     "fairseq-train": ["--max-update", "2", "--cpu", "--num-workers", "0", "--no-epoch-checkpoints"],
