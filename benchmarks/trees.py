@@ -1,4 +1,4 @@
-"""The tree transformer beside fairseq's: updates at the paper's size, and decoding with small trained models."""
+"""The tree transformer beside fairseq's: updates at the paper's size, and decoding with trained models."""
 
 import argparse
 import os

@@ -1,3 +1,4 @@
+# @package _global_
 # fairseq-hydra-train --config-dir examples/reordering --config-name paper task.data=/absolute/path/to/bin
 common:
   user_dir: fairseq_coherence

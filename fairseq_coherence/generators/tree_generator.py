@@ -23,6 +23,7 @@ from fairseq_coherence.tree.structure import EDGE, END, PAD, UNKNOWN
 
 logger = logging.getLogger(__name__)
 
+_MOST_HYPOTHESES = 1024  # at a time: --max-tokens does not count the beam, so it would not bound the cache
 # Flags that change nothing that a generator does.
 _HARMLESS = {"_name", "no_beamable_mm", "no_early_stop", "no_seed_provided", "sacrebleu", "print_step"}
 
@@ -140,9 +141,12 @@ class TreeGenerator:
         if "id" in sample:
             for number, prompt in zip(sample["id"].tolist(), prompts, strict=True):
                 self.warn_if_over_limit(prompt, f"line {number + 1} (sample {number})")
-        width = max(len(prompt.source) for prompt in prompts)
-        source = tokens.new_tensor([[*p.source, EDGE, *[PAD] * (width - len(p.source))] for p in prompts])
-        found = self._search(models[0].network, source, [self._rules(prompt) for prompt in prompts])
+        found, size = [], max(_MOST_HYPOTHESES // self.settings.beam, 1)
+        for start in range(0, len(prompts), size):
+            some = prompts[start : start + size]
+            width = max(len(prompt.source) for prompt in some)
+            source = tokens.new_tensor([[*p.source, EDGE, *[PAD] * (width - len(p.source))] for p in some])
+            found += self._search(models[0].network, source, [self._rules(prompt) for prompt in some])
         return [[self._describe(hypothesis) for hypothesis in hypotheses] for hypotheses in found]
 
     def _rules(self, prompt: Prompt) -> Rules:

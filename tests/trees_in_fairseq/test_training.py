@@ -239,3 +239,10 @@ def test_version_1_checkpoints_still_decode(arch, line, expected):
     assert (
         load(Path(__file__).parents[1] / "fixtures" / "v1" / f"{arch}.pt").generate(line, beam=3) == expected
     )
+
+
+def test_fairseqs_own_transformer_resumes_after_eval_bleu(pairs, tmp_path):
+    flags = f"{pairs} {toy.transformer(8)} --arch transformer --batch-size 64 --save-dir {tmp_path}"
+    flags += """ --eval-bleu --eval-bleu-args '{"beam": 1, "max_len_b": 5}'"""
+    train(f"{flags} --max-update 1")
+    assert "valid_bleu" in train(f"{flags} --max-update 2")[0]

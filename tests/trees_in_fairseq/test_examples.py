@@ -1,0 +1,42 @@
+"""The examples' scripts and hydra files run, with tiny models."""
+
+import pytest
+import torch
+
+from tests.trees_in_fairseq import toy
+from tests.warm_shell import ROOT, shell
+
+
+@pytest.mark.parametrize(
+    ("example", "files", "printed"),
+    [
+        ("reordering", "train.en", "exact_match"),
+        ("infilling", "train.en", "beach ."),
+        ("translation", "train.de train.en", "level_parallel: "),
+    ],
+)
+def test_run_script(tmp_path, example, files, printed):
+    toy.write_lines(tmp_path / "train.en", toy.SENTENCES[:60])
+    toy.write_lines(tmp_path / "train.de", [sentence[::-1] for sentence in toy.SENTENCES[:60]])
+    result = shell(f"{ROOT}/examples/{example}/run.sh out {files}", tmp_path, shrink=True)
+    assert result.returncode == 0, result.stderr
+    assert printed in result.stdout
+
+
+@pytest.mark.parametrize("example", ["reordering", "infilling", "translation"])
+def test_hydra_file(tmp_path, sentences, pairs, example):
+    sizes = ["decoder_hidden_size=8"]
+    if example == "translation":
+        sizes = [
+            f"{side}_{size}" for side in ("encoder", "decoder") for size in ("layers=1", "ffn_embed_dim=8")
+        ]
+    overrides = " ".join(f"++model.{size}" for size in [*sizes, "decoder_embed_dim=8"])
+    data = pairs if example == "translation" else sentences
+    result = shell(
+        f"fairseq-hydra-train --config-dir {ROOT}/examples/{example} --config-name paper task.data={data} "
+        f"{overrides} ++task.max_target_positions=12 optimization.max_epoch=1 checkpoint.save_dir={tmp_path}/saved",
+        tmp_path,
+    )
+    assert result.returncode == 0, result.stderr
+    saved = torch.load(tmp_path / "saved" / "checkpoint_best.pt")["model"]
+    assert ("network.end_head.bias" in saved) == (example == "translation")
