@@ -13,9 +13,9 @@ from fairseq_coherence.cli.main import COMMANDS, build_parser
 HEAD = """\
 # Flags
 
-Made by `python scripts/flag_reference.py > docs/flags.md`. Everything else is fairseq's own. Under hydra, a task's
-`--min-window` is `task.min_window`, and so on for `model` and `criterion`. A task's decoding flags come from the
-command line, never from the checkpoint.
+Made by `python scripts/flag_reference.py > docs/flags.md`. Everything else is fairseq's own.
+Under hydra, a task's `--min-window` is `task.min_window`, and so on for `model` and `criterion`.
+A task's decoding flags come from the command line, never from the checkpoint.
 """
 
 

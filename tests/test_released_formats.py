@@ -13,9 +13,9 @@ V1 = Path(__file__).parent / "fixtures" / "v1"
 
 def test_a_version_1_teacher_gives_the_same_reward():
     gold = (
-        "Wash and chop the peppers. Warm the oil over medium heat. Fry the peppers until soft. Pour in the stock "
-        "and bring to a boil. Stir in the kale, cover and simmer. Blend until smooth. Add salt to taste. "
-        "Ladle into bowls."
+        "Wash and chop the peppers. Warm the oil over medium heat. Fry the peppers until soft. "
+        "Pour in the stock and bring to a boil. Stir in the kale, cover and simmer. Blend until smooth. "
+        "Add salt to taste. Ladle into bowls."
     )
     reward = load(V1 / "order_teacher.pt").score(["Heat the oil. Add salt to taste. Serve hot."], [gold])
     assert reward == pytest.approx([-0.0700737], abs=1e-5)

@@ -6,6 +6,7 @@ import os
 import pickle
 from typing import Any
 
+import numpy as np
 import torch
 from fairseq import checkpoint_utils
 from fairseq.trainer import Trainer
@@ -14,6 +15,17 @@ from fairseq_coherence.errors import UserError
 
 # torch 2.6 and later refuse the Namespace that fairseq stores. The guard itself stays on.
 torch.serialization.add_safe_globals([argparse.Namespace])
+
+# fairseq's own --eval-bleu leaves arrays of numbers in the meters. NumPy 2 renamed the module that builds them.
+_builders: list[Any] = [np.zeros(0).__reduce__()[0], np.float64(0).__reduce__()[0]]
+torch.serialization.add_safe_globals(
+    [np.ndarray, np.dtype, *(type(np.dtype(kind)) for kind in ("i4", "i8", "f4", "f8"))]
+    + [
+        (build, f"numpy.{core}.multiarray.{build.__name__}")
+        for build in _builders
+        for core in ("core", "_core")
+    ]
+)
 
 
 def inspect_checkpoint(path: str | os.PathLike[str]) -> dict[str, Any]:

@@ -28,11 +28,11 @@ from fairseq_coherence.policy.rollout import without_dropout
 from fairseq_coherence.policy.self_critical import Episode, SelfCritical
 from fairseq_coherence.rewards.credit import CREDITS
 from fairseq_coherence.rewards.formula import Formula
-from fairseq_coherence.rewards.registry import import_reward_module
 from fairseq_coherence.rewards.terms import Resources
 from fairseq_coherence.sentences import DELIMITERS
 from fairseq_coherence.tasks.restoring import load_teacher
 from fairseq_coherence.teachers.teacher import Teacher
+from fairseq_coherence.user_code import import_user_code
 
 logger = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ class SelfCriticalCriterion(FairseqCriterion):
         super().__init__(task)
         self.cfg = cfg
         if cfg.reward_module:
-            import_reward_module(cfg.reward_module)
+            import_user_code(cfg.reward_module, "--reward-module")
         self.teachers = _load_teachers(cfg.teacher)
         self.texts = TaskTexts(task, cfg.max_rollout_tokens)
         is_recipes = getattr(task, "name", None) == "recipe_generation"

@@ -12,7 +12,7 @@ from torch import Tensor
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.networks.teacher import Documents
 from fairseq_coherence.teachers.cheats import reordered
-from fairseq_coherence.teachers.objectives import OBJECTIVES
+from fairseq_coherence.teachers.objectives import OBJECTIVES, follows_common_direction
 from fairseq_coherence.teachers.teacher import text_reward
 from fairseq_coherence.teachers.windows import Windows
 
@@ -47,6 +47,8 @@ class SentenceOrderCriterion(FairseqCriterion):
         }
         if not model.training:
             log |= self._against_shuffles(model, sample)
+            log["judged"] = size if len(texts) > 1 else 0
+            log["consistent"] = int(follows_common_direction(model, documents, windows).sum())
         return loss, size, log
 
     def _against_shuffles(self, model: Any, sample: dict[str, Any]) -> dict[str, float]:
@@ -70,6 +72,8 @@ class SentenceOrderCriterion(FairseqCriterion):
 
         size, compared = total("sample_size"), total("compared")
         metrics.log_scalar("loss", total("loss") / (size or 1), size, round=4)
+        if judged := total("judged"):
+            metrics.log_scalar("consistency", 100 * total("consistent") / judged, judged, round=2)
         if compared:
             metrics.log_scalar("accuracy", 100 * total("won") / compared, compared, round=2)
             metrics.log_scalar("margin", total("margin") / compared, compared, round=4)

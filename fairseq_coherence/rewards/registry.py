@@ -1,11 +1,7 @@
 """Rewards that users write."""
 
-import importlib
-import importlib.util
 import re
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 from fairseq_coherence.errors import UserError
@@ -45,27 +41,3 @@ def register_reward(name: str) -> Callable[[UserReward], UserReward]:
         return function
 
     return register
-
-
-def import_reward_module(module: str) -> None:
-    """Run a Python file, or import a module, so that it registers its rewards."""
-    path = Path(module)
-    if path.is_file() or path.suffix == ".py":
-        spec = importlib.util.spec_from_file_location(f"_coherence_rewards_{path.stem}", path)
-        if not path.is_file() or spec is None or spec.loader is None:
-            raise UserError(f"--reward-module {module}: no such Python file")
-        sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(sys.modules[spec.name])
-        except SyntaxError as error:
-            raise UserError(f"--reward-module {error.filename}, line {error.lineno}: {error.msg}") from None
-        return
-    sys.path.append(str(Path.cwd()))  # a console script does not look in the working folder
-    try:
-        importlib.import_module(module)
-    except (ModuleNotFoundError, TypeError) as error:
-        raise UserError(
-            f"--reward-module {module} is neither a file nor a module that imports: {error}"
-        ) from None
-    finally:
-        sys.path.pop()

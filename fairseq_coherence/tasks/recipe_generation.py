@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fairseq.dataclass import FairseqDataclass
+from fairseq.dataclass import ChoiceEnum, FairseqDataclass
 from fairseq.models import FairseqEncoderDecoderModel
 from fairseq.tasks import register_task
 from torch import Tensor
@@ -18,10 +18,18 @@ from fairseq_coherence.errors import UserError
 from fairseq_coherence.recipes.source import parse_typed
 from fairseq_coherence.tasks.base import CoherenceTask
 
+Batching: Any = ChoiceEnum(["auto", "length", "random"])
+
 
 @dataclass
 class RecipeGenerationConfig(FairseqDataclass):
     data: str = field(default="", metadata={"help": "a corpus made by `fairseq-coherence prepare recipes`"})
+    batching: Batching = field(
+        default="auto",
+        metadata={
+            "help": "how training batches are grouped; auto is by length, or at random for scst_teacher"
+        },
+    )
 
 
 @register_task("recipe_generation", dataclass=RecipeGenerationConfig)
@@ -32,6 +40,7 @@ class RecipeGenerationTask(CoherenceTask):
     def __init__(self, cfg: RecipeGenerationConfig, **kwargs: Any) -> None:
         super().__init__(cfg)
         self.updates = 0
+        self.mix_lengths = str(cfg.batching) == "random"
 
     def dictionary_paths(self) -> dict[str, Path]:
         if corpus.read_manifest(self.cfg.data).get("kind") != "recipes":
@@ -51,6 +60,7 @@ class RecipeGenerationTask(CoherenceTask):
             shuffle=split == "train",
         )
         if split == "train":
+            self.datasets[split].mix_lengths = self.mix_lengths
             self.state.merge_state_dict({"longest_text": int(target.sizes.max())})
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
@@ -58,6 +68,12 @@ class RecipeGenerationTask(CoherenceTask):
         if not isinstance(model, FairseqEncoderDecoderModel):
             raise UserError(f"--arch {cfg._name} does not fit --task recipe_generation: try recipe_gru")
         return model
+
+    def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:
+        # Rollouts are as long as they like, so grouping saves little. And a batch of short references
+        # alone would push every text to be shorter, and the next batch longer.
+        self.mix_lengths |= str(self.cfg.batching) == "auto" and getattr(cfg, "_name", None) == "scst_teacher"
+        return super().build_criterion(cfg, *args, **kwargs)
 
     def train_step(
         self, sample: Any, model: Any, criterion: Any, optimizer: Any, update_num: int, **kwargs: Any

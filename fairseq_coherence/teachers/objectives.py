@@ -43,4 +43,16 @@ def contrastive_loss(
     return -F.log_softmax(torch.cat([own, others], dim=1) / TEMPERATURE, dim=1)[:, 0]
 
 
+def follows_common_direction(encoder: Encoder, documents: Documents, windows: Windows) -> Tensor:
+    """(windows,): whether the teacher tells a window from its reverse as it does the other texts' windows.
+
+    This needs no reference, so unlike the reward it shows whether one sense of order holds across texts.
+    """
+    states = encoder(documents, torch.cat([windows.forward(), windows.reverse()]))
+    forward, reverse = F.normalize(windows.last(states), dim=2)
+    text = torch.repeat_interleave(documents.counts)[windows.starts]
+    agreement = (forward - reverse) @ (forward - reverse).t()
+    return agreement.masked_fill(text.unsqueeze(1) == text, 0).sum(1) > 0
+
+
 OBJECTIVES = {"reversal": reversal_loss, "contrastive": contrastive_loss}

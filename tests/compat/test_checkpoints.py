@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from fairseq import checkpoint_utils
@@ -27,6 +28,19 @@ def test_a_checkpoint_cannot_run_code(recipe_run, tmp_path):
         with pytest.raises(UserError, match="could run code"):
             opener(tmp_path / "bad.pt")
     assert not (tmp_path / "ran").exists()
+
+
+def test_arrays_of_numbers_load_and_arrays_of_objects_do_not(recipe_run, tmp_path):
+    state = torch.load(recipe_run.writer, weights_only=True)
+    torch.save({**state, "meters": [np.arange(3), np.float64(2)]}, tmp_path / "numbers.pt")
+    assert checkpoint_utils.load_checkpoint_to_cpu(str(tmp_path / "numbers.pt"))["meters"][0].tolist() == [
+        0,
+        1,
+        2,
+    ]
+    torch.save({**state, "meters": np.array([None])}, tmp_path / "objects.pt")
+    with pytest.raises(UserError, match="could run code"):
+        load(tmp_path / "objects.pt")
 
 
 def test_files_that_are_no_checkpoints(recipe_run, tmp_path):

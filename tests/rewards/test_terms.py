@@ -11,6 +11,7 @@ from fairseq_coherence.rewards import registry
 from fairseq_coherence.rewards.formula import Formula, parse_formula
 from fairseq_coherence.rewards.terms import Resources
 from fairseq_coherence.rewards.texts import Texts
+from fairseq_coherence.user_code import import_user_code
 
 GOLD = "melt the butter . add rice .".split()
 TRAINING = [GOLD, ["boil", "the", "rice", "."], ["serve", "."]]
@@ -103,9 +104,9 @@ def test_reward_modules_load_from_a_file_or_the_working_folder(tmp_path, monkeyp
         )
         (tmp_path / f"{name}.py").write_text(code)
     (tmp_path / "broken.py").write_text("\ndef (")
-    registry.import_reward_module("by_file.py")
-    registry.import_reward_module("by_name")
+    import_user_code("by_file.py", "--reward-module")
+    import_user_code("by_name", "--reward-module")
     assert rewards("by_file+by_name", "a") == [6]
     for module in ("absent.py", "absent", "broken.py"):
         with pytest.raises(UserError, match=f"--reward-module .*{module}"):
-            registry.import_reward_module(module)
+            import_user_code(module, "--reward-module")

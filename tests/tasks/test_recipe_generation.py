@@ -101,6 +101,15 @@ def test_batches_group_by_length_and_lose_nothing(recipe_run):
     assert dataset.tgt_sizes[order].tolist() == sorted(dataset.tgt_sizes)
 
 
+@pytest.mark.parametrize(("flags", "grouped"), [("", False), ("--batching length", True)])
+def test_self_critical_batches_mix_lengths_by_default(recipe_run, tmp_path, flags, grouped):
+    recipe_run.finetune(tmp_path, f"--reward bleu1 --dump-samples {tmp_path}/dump {flags}", updates=1)
+    lengths = [
+        len(json.loads(line)["reference"].split()) for line in (tmp_path / "dump").read_text().splitlines()
+    ]
+    assert (max(lengths) - min(lengths) < 8) == grouped
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

@@ -15,6 +15,7 @@ from tests import literal
 WORDS = ["<s>", "<pad>", "</s>", "<unk>", ".", "!", *"abcdefgh"]
 torch.manual_seed(0)
 ENCODER = OrderEncoder(len(WORDS), 6, 5, dropout=0.3).eval().requires_grad_(False)
+ENCODER.embedding.weight.normal_(std=0.5)
 texts = st.lists(st.lists(st.integers(3, len(WORDS) - 1), min_size=1, max_size=4), max_size=9)
 
 
@@ -80,6 +81,13 @@ def test_a_shuffle_keeps_the_windows_sentences_in_another_order():
         windows.shuffled(None).tolist(), windows.starts, windows.lengths, strict=True
     ):
         assert sorted(order[:length]) == list(range(start, start + length)) != order[:length]
+
+
+def test_a_text_that_runs_against_the_others_is_inconsistent():
+    (text,) = random_texts(3)
+    documents = Documents.of([text, text, text[::-1], text])
+    consistent = objectives.follows_common_direction(ENCODER, documents, Windows.whole(documents))
+    assert consistent.tolist() == [True, True, False, True]
 
 
 def test_contrastive_loss_is_infonce_in_which_a_repeated_window_is_no_negative(monkeypatch):
