@@ -31,7 +31,8 @@ def main() -> None:
         matches = [re.fullmatch(pattern, text + " ") for pattern, text in zip(patterns, texts, strict=True)]
         gaps = [len(gap.split()) for match in matches if match for gap in match.groups()]
         print(
-            f"{order}: {sum(map(bool, matches))} of {len(texts)} fit; words in a gap: {min(gaps)} to {max(gaps)}, "
+            f"{order}: {sum(map(bool, matches))} of {len(texts)} fit; "
+            f"words in a gap: {min(gaps)} to {max(gaps)}, "
             f"mean {statistics.mean(gaps):.1f}, standard deviation {statistics.pstdev(gaps):.1f}"
         )
         for template, text in list(zip(templates, texts, strict=True))[:4]:

@@ -1,60 +1,27 @@
 """Beam search over trees.
 
-Hypotheses compete when they hold the same number of words, however many slots they have closed. Compared
-action by action, a cheap `<end>` would beat any word, and the beam would fill with stumps.
+Hypotheses advance one action at a time, and are ranked all along by the length-normalised score that
+ranks the finished ones. By their raw scores, a cheap `<end>` would beat any word, and outputs would be short.
 """
 
-import heapq
 import math
-from collections.abc import Generator
+from operator import itemgetter
 
-from fairseq_coherence.tree.constraints import OutputVocabulary, Rules
+from fairseq_coherence.tree.constraints import Options, OutputVocabulary, Rules
 from fairseq_coherence.tree.scoring import Hypothesis, Search
 from fairseq_coherence.tree.structure import END
 
 MAX_WIDENING = 16  # of the beam, for an n-best list that comes out short
+# Once the beam is full, a slot that is this unlikely to go on is only closed, which spares its projection.
+UNLIKELY_WORD = math.log(0.05)
 
-# The score, a tie-breaker, the parent, then the arguments of its `take`.
-_Candidate = tuple[float, int, Hypothesis, int, int, float]
+# The normalised score, the parent, then the arguments of its `take`.
+_Candidate = tuple[float, Hypothesis, int, int, float]
 
 
 def normalised_score(hypothesis: Hypothesis, length_penalty: float) -> float:
     """As in fairseq, the length counts the words and one end."""
     return hypothesis.score / (hypothesis.tree.word_count + 1) ** length_penalty
-
-
-class _Banks:
-    """The best candidates for the next beam, kept apart by how many words they owe (Post and Vilar 2018).
-
-    Otherwise the hypotheses that put off a template's words would push out those that paid for them.
-    """
-
-    def __init__(self, width: int) -> None:
-        self.width = width
-        self.heaps: dict[int, list[_Candidate]] = {}
-        self.offered = 0
-
-    def offer(self, owed: int, parent: Hypothesis, word: int, position: int, log_prob: float) -> None:
-        self.offered += 1
-        heap = self.heaps.setdefault(owed, [])
-        push = heapq.heappush if len(heap) < self.width else heapq.heappushpop
-        push(heap, (parent.score + log_prob, -self.offered, parent, word, position, log_prob))
-
-    def bar(self, owed: int) -> float:
-        """A candidate that owes this much or more cannot be selected with a lower score."""
-        bar = -math.inf
-        for debt, heap in self.heaps.items():
-            if debt <= owed and len(heap) == self.width:
-                bar = max(bar, heap[0][0])
-        return bar
-
-    def select(self) -> list[Hypothesis]:
-        """The banks take turns, the least owing first. They skip what a bank that owes less has beaten."""
-        ranked = []
-        for owed, heap in self.heaps.items():
-            bar = self.bar(owed)
-            ranked += [(turn, owed, c) for turn, c in enumerate(sorted(heap, reverse=True)) if not c[0] < bar]
-        return [c[2].take(*c[3:]) for _, _, c in sorted(ranked)[: self.width]]
 
 
 class BeamSearch:
@@ -64,66 +31,82 @@ class BeamSearch:
         self.rules, self.vocabulary = rules, vocabulary
         self.width, self.nbest, self.length_penalty = width, nbest, length_penalty
         self.finished: dict[tuple[int, ...], Hypothesis] = {}  # the best tree of each sentence
-        self.debts_vary = rules.free and bool(rules.required)
 
     def run(self) -> Search:
         """The best sentences, each once, best first. A beam that never fills is an exhaustive search."""
         widest = self.width * MAX_WIDENING
         while True:
-            beam, was_full = [Hypothesis(self.rules.start())], False
-            while beam and not (was_full and self._settled(beam)):
-                beam = yield from self._next_beam(beam)
-                was_full |= len(beam) == self.width
+            beam, was_full, trees = [Hypothesis(self.rules.start())], False, 0
+            while beam and not (was_full and self._settled(beam, trees)):
+                options = [self.rules.options(hypothesis.tree) for hypothesis in beam]
+                for hypothesis, allowed in zip(beam, options, strict=True):
+                    # Only for the next slot: whether the rest of its level may close is not known yet.
+                    hypothesis.floors = (UNLIKELY_WORD,) if was_full and allowed.close else ()
+                if unscored := [hypothesis for hypothesis in beam if not hypothesis.ahead]:
+                    yield unscored
+                beam, finished = self._advance(beam, options)
+                was_full, trees = was_full or len(beam) == self.width, trees + finished
             if len(self.finished) >= self.nbest or not was_full or self.width >= widest:
                 return self._best()
             self.width *= 2  # the beam's trees read as too few sentences
 
-    def _next_beam(self, hypotheses: list[Hypothesis]) -> Generator[list[Hypothesis], None, list[Hypothesis]]:
-        """Try every promising way to close some slots and then place one word."""
-        banks = _Banks(self.width)
-        while hypotheses:
-            scored = [hypothesis for hypothesis in hypotheses if hypothesis.ahead]
-            if not scored:
-                yield hypotheses
+    def _advance(self, beam: list[Hypothesis], options: list[Options]) -> tuple[list[Hypothesis], int]:
+        """The next beam, and how many trees were finished on the way."""
+        following, finished = [], 0
+        for _, parent, action, position, log_prob in self._ranked(beam, options):
+            hypothesis = parent.take(action, position, log_prob)
+            if hypothesis.tree.open_count:
+                following.append(hypothesis)
+                if len(following) == self.width:
+                    break
                 continue
-            following = [hypothesis for hypothesis in hypotheses if not hypothesis.ahead]
-            closable = [hypothesis for hypothesis in scored if self._offer_words(hypothesis, banks)]
-            for hypothesis in closable:
-                if hypothesis.tree.open_count == 1:
-                    self._finish(hypothesis.take(END, 0, hypothesis.ahead[0].close))
-                elif not hypothesis.score + hypothesis.ahead[0].close < self._bar(hypothesis, banks):
-                    following.append(hypothesis.take(END, 0, hypothesis.ahead[0].close))
-            for hypothesis in following:
-                hypothesis.floors = (self._bar(hypothesis, banks) - hypothesis.score,)
-            hypotheses = following
-        return banks.select()
+            finished += 1
+            sentence = tuple(hypothesis.tree.read())
+            if sentence not in self.finished or hypothesis.score > self.finished[sentence].score:
+                self.finished[sentence] = hypothesis
+        return following, finished
 
-    def _bar(self, hypothesis: Hypothesis, banks: _Banks) -> float:
-        """Scores only fall, so under this one a hypothesis has no child in the next beam."""
-        return banks.bar(max(self.rules.owed(hypothesis.tree) - 1, 0) if self.debts_vary else 0)
+    def _ranked(self, beam: list[Hypothesis], options: list[Options]) -> list[_Candidate]:
+        candidates: list[_Candidate] = []
+        for hypothesis, allowed in zip(beam, options, strict=True):
+            score, words, (close, go_on, shortlist) = (
+                hypothesis.score,
+                hypothesis.tree.word_count,
+                hypothesis.ahead[0],
+            )
+            if allowed.close:
+                candidates.append(
+                    ((score + close) / (words + 1) ** self.length_penalty, hypothesis, END, 0, close)
+                )
+            if shortlist:
+                length = (words + 2) ** self.length_penalty
+                candidates += [
+                    ((score + go_on + log_prob) / length, hypothesis, word, position, go_on + log_prob)
+                    for word, log_prob in shortlist.items()
+                    for position in self.vocabulary.positions(word, allowed)
+                ]
+        candidates.sort(key=itemgetter(0), reverse=True)
+        return self._share_among_debts(candidates) if self.rules.free and self.rules.required else candidates
 
-    def _offer_words(self, hypothesis: Hypothesis, banks: _Banks) -> bool:
-        """Offer the next slot's words. Returns whether the slot may close instead."""
-        tree, scores = hypothesis.tree, hypothesis.ahead[0]
-        options = self.rules.options(tree)
-        if scores.words:
-            floor = self._bar(hypothesis, banks) - hypothesis.score - scores.go_on
-            for word, log_prob in scores.words.items():
-                for position in () if log_prob < floor else self.vocabulary.positions(word, options):
-                    owed = self.rules.owed(tree.place(word, position)) if self.debts_vary else 0
-                    banks.offer(owed, hypothesis, word, position, scores.go_on + log_prob)
-        return options.close
+    def _share_among_debts(self, candidates: list[_Candidate]) -> list[_Candidate]:
+        """Take turns among the numbers of words still owed, fewest first (Post and Vilar 2018).
 
-    def _finish(self, hypothesis: Hypothesis) -> None:
-        sentence = tuple(hypothesis.tree.read())
-        if sentence not in self.finished or hypothesis.score > self.finished[sentence].score:
-            self.finished[sentence] = hypothesis
+        Otherwise the hypotheses that put off a template's words would push out those that paid for them.
+        """
+        turns: dict[int, int] = {}
+        keyed = []
+        for candidate in candidates:
+            _, parent, action, position, _ = candidate
+            owed = self.rules.owed(parent.tree if action == END else parent.tree.place(action, position))
+            turns[owed] = turns.get(owed, 0) + 1
+            keyed.append(((turns[owed], owed), candidate))
+        return [candidate for _, candidate in sorted(keyed, key=itemgetter(0))]
 
-    def _settled(self, beam: list[Hypothesis]) -> bool:
-        """Whether no hypothesis would be listed, even if it could end for free."""
+    def _settled(self, beam: list[Hypothesis], trees: int) -> bool:
+        """Whether a beam's worth of trees is finished, or no other would be listed even if it ended free."""
         if len(self.finished) < self.nbest:
             return False
-        return max(map(self._normalised, beam)) < self._normalised(self._best()[-1])
+        return trees >= self.width or max(map(self._normalised, beam)) < self._normalised(self._best()[-1])
 
     def _best(self) -> list[Hypothesis]:
         return sorted(self.finished.values(), key=self._normalised, reverse=True)[: self.nbest]

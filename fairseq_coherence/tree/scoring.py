@@ -1,7 +1,7 @@
 """Run many searches side by side, with one pass of the network for all that wait on it.
 
 A search is a coroutine in plain Python. It yields the hypotheses whose next slot needs scores, and finds
-them in `ahead` when it resumes. The device is read twice in a pass at most, however many rows there are.
+them in `ahead` when it resumes. The device is read a few times in a pass, however many rows there are.
 """
 
 import math

@@ -94,34 +94,37 @@ def test_a_wide_beam_lists_the_best_tree_of_each_sentence(variant, case, length_
     for tree, score in zip(trees, tree_log_probs(net, [4, 5], trees), strict=True):
         sentence = tuple(tree.read())
         best[sentence] = max(best.get(sentence, -math.inf), score / (len(sentence) + 1) ** length_penalty)
-    (found,) = decode(net, [[4, 5]], [rules], beam(400, 5, length_penalty), 400)
+    (found,) = decode(net, [[4, 5]], [rules], beam(2000, 5, length_penalty), 2000)
     assert [tuple(h.tree.read()) for h in found] == sorted(best, key=best.get, reverse=True)[:5]
     assert [normalised_score(h, length_penalty) for h in found] == pytest.approx(
         sorted(best.values())[:-6:-1], abs=1e-4
     )
 
 
-@pytest.mark.parametrize("variant", ["transformer", "transformer-head", "level-parallel"])
-@pytest.mark.parametrize(
-    "rules",
-    [AnyWords(7, 4), AllWords([4, 5, 6, 7, 7]), Template([GAP, 4, 5, GAP, 6], OutputVocabulary(9), 7)],
-)
-def test_pruning_changes_no_step_of_the_beam(variant, rules):
-    def beams(prune):
-        kept = []
+@pytest.mark.parametrize("length_penalty", [0, 1])
+def test_a_narrow_beam_keeps_what_a_literal_one_keeps(length_penalty):
+    net, rules, width, kept = network("transformer"), AnyWords(6, 4), 3, []
 
-        class Watched(BeamSearch):
-            def _bar(self, hypothesis, banks):
-                return super()._bar(hypothesis, banks) if prune else -math.inf
+    class Watched(BeamSearch):
+        def _settled(self, beam, trees):
+            kept.append([hypothesis.tree for hypothesis in beam])
+            return False
 
-            def _settled(self, beam):
-                kept.append([hypothesis.tree for hypothesis in beam])
-                return False
-
-        decode(network(variant), SOURCES[:1], [rules], lambda r, words: Watched(r, words, 3, 1, 1.0).run(), 3)
-        return kept
-
-    assert beams(prune=True) == beams(prune=False) != []
+    decode(
+        net, SOURCES[:1], [rules], lambda r, words: Watched(r, words, width, 1, length_penalty).run(), width
+    )
+    trees = [rules.start()]
+    for expected in kept:
+        grown = [tree.close() for tree in trees if rules.options(tree).close and tree.open_count > 1]
+        grown += [tree.place(word) for tree in trees for word in range(3, 9) if tree.word_count < 6]
+        scores = tree_log_probs(net, SOURCES[0], grown)
+        ranks = {
+            tree: -score / (tree.word_count + 1) ** length_penalty
+            for tree, score in zip(grown, scores, strict=True)
+        }
+        trees = sorted(grown, key=ranks.get)[:width]
+        assert trees == expected
+    assert len(kept) > 8
 
 
 @pytest.mark.parametrize("variant", ["lstm", "transformer-head", "level-parallel"])

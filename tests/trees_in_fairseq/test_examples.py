@@ -34,7 +34,8 @@ def test_hydra_file(tmp_path, sentences, pairs, example):
     data = pairs if example == "translation" else sentences
     result = shell(
         f"fairseq-hydra-train --config-dir {ROOT}/examples/{example} --config-name paper task.data={data} "
-        f"{overrides} ++task.max_target_positions=12 optimization.max_epoch=1 checkpoint.save_dir={tmp_path}/saved",
+        f"{overrides} ++task.max_target_positions=12 optimization.max_epoch=1 "
+        f"checkpoint.save_dir={tmp_path}/saved",
         tmp_path,
     )
     assert result.returncode == 0, result.stderr
