@@ -16,7 +16,7 @@ from fairseq_coherence.errors import UserError
 # torch 2.6 and later refuse the Namespace that fairseq stores. The guard itself stays on.
 torch.serialization.add_safe_globals([argparse.Namespace])
 
-# fairseq's own --eval-bleu leaves arrays of numbers in the meters. NumPy 2 renamed the module that builds them.
+# fairseq's --eval-bleu leaves arrays of numbers in the meters. NumPy 2 renamed their builders' module.
 _builders: list[Any] = [np.zeros(0).__reduce__()[0], np.float64(0).__reduce__()[0]]
 torch.serialization.add_safe_globals(
     [np.ndarray, np.dtype, *(type(np.dtype(kind)) for kind in ("i4", "i8", "f4", "f8"))]

@@ -39,9 +39,7 @@ class OrderEncoder(nn.Module):
     def __init__(self, words: int, embed_size: int, hidden_size: int, dropout: float) -> None:
         super().__init__()
         self.embedding = nn.EmbeddingBag(words, embed_size, mode="sum")
-        # Eq. 4 is met by ranking sentences along any axis at all. From large random embeddings a teacher
-        # settles on a partly arbitrary one. From nearly none, the data decide: early against late.
-        nn.init.normal_(self.embedding.weight, std=0.01)
+        nn.init.normal_(self.embedding.weight, std=0.01)  # a sum of torch's own would saturate the GRU
         self.dropout = nn.Dropout(dropout)
         self.gru = nn.GRU(embed_size, hidden_size, batch_first=True)
 
