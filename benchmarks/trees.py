@@ -24,6 +24,7 @@ PAPER_SIZES = " ".join(
 PEER = "fairseq's `transformer`"
 PEER_FLAGS = "--task translation --arch transformer --encoder-normalize-before --decoder-normalize-before"
 TREE_FLAGS = "--task tree_translation --arch tree_transformer --criterion coaching_kl"
+LIMIT = "--max-len-a 2 --max-len-b 10"  # the example's, for both sides
 DECODING_BATCH = 128
 
 
@@ -95,7 +96,7 @@ class Decoder:
         tuned = run / f"{name}.beam{beam}.threshold"
         flags += tuned.read_text().split()[-2:] if tuned.exists() else []
         path = run / name / "checkpoint_best.pt"
-        argv = [str(run / "bin"), "--path", str(path), "--beam", str(beam), *flags]
+        argv = [str(run / "bin"), "--path", str(path), "--beam", str(beam), *LIMIT.split(), *flags]
         cfg = convert_namespace_to_omegaconf(
             options.parse_args_and_arch(options.get_generation_parser(), argv)
         )

@@ -31,16 +31,17 @@ train level_parallel --oracle "$oracle" "${policy[@]}" "${flags[@]}" --level-par
 task=translation train transformer --arch transformer --criterion cross_entropy "${flags[@]}" --eval-bleu-args '{"beam": 1}' \
     --encoder-normalize-before --decoder-normalize-before --share-decoder-input-output-embed
 
+limit=(--max-len-a 2 --max-len-b 10)
 systems=()
 for name in transformer sequential level_parallel; do
     for beam in 1 5; do
         if [ $name = transformer ]; then
-            task=translation generate $name $name.beam$beam --beam $beam ${joined[@]+"${joined[@]}"}
+            task=translation generate $name $name.beam$beam --beam $beam "${limit[@]}" ${joined[@]+"${joined[@]}"}
         else
             tuned=$out/$name.beam$beam.threshold
             [ -s "$tuned" ] || fairseq-coherence tune-end "$out/bin" --path "$out/$name/checkpoint_best.pt" \
-                --beam $beam --limit 500 --max-len-a 2 --max-len-b 10 >"$tuned"
-            generate $name $name.beam$beam --beam $beam $(tail -n 1 "$tuned") --max-len-a 2 --max-len-b 10 \
+                --beam $beam --limit 500 "${limit[@]}" >"$tuned"
+            generate $name $name.beam$beam --beam $beam $(tail -n 1 "$tuned") "${limit[@]}" \
                 --print-step ${joined[@]+"${joined[@]}"}
         fi
         systems+=(--hyp "$out/$name.beam$beam.out" --name "$name, beam $beam")

@@ -131,7 +131,6 @@ class TreeGenerator:
                 f"{self.word_limit(prompt)}: its output has all of them and no others"
             )
 
-    @torch.no_grad()
     def generate(
         self, models: Sequence[Any], sample: dict[str, Any], **unused: Any
     ) -> list[list[dict[str, Any]]]:
@@ -157,6 +156,7 @@ class TreeGenerator:
             return AnyWords(limit, shortest)
         return Template(prompt.template, self.vocabulary, limit, shortest, self.fixed_first)
 
+    @torch.inference_mode()
     def _search(self, network: TreeNetwork, source: Tensor, rules: list[Rules]) -> list[list[Hypothesis]]:
         settings, vocabulary, end_head = self.settings, self.vocabulary, network.options.end_head
         penalties = None if self.penalties is None else self.penalties.to(source.device)

@@ -5,6 +5,7 @@ ranks the finished ones. By their raw scores, a cheap `<end>` would beat any wor
 """
 
 import math
+from collections.abc import Iterable, Iterator
 from operator import itemgetter
 
 from fairseq_coherence.tree.constraints import Options, OutputVocabulary, Rules
@@ -15,8 +16,7 @@ MAX_WIDENING = 16  # of the beam, for an n-best list that comes out short
 # Once the beam is full, a slot that is this unlikely to go on is only closed, which spares its projection.
 UNLIKELY_WORD = math.log(0.05)
 
-# The normalised score, the parent, then the arguments of its `take`.
-_Candidate = tuple[float, Hypothesis, int, int, float]
+_Move = tuple[Hypothesis, int, int, float]  # a parent, and the arguments of its `take`
 
 
 def normalised_score(hypothesis: Hypothesis, length_penalty: float) -> float:
@@ -53,7 +53,10 @@ class BeamSearch:
     def _advance(self, beam: list[Hypothesis], options: list[Options]) -> tuple[list[Hypothesis], int]:
         """The next beam, and how many trees were finished on the way."""
         following, finished = [], 0
-        for _, parent, action, position, log_prob in self._ranked(beam, options):
+        moves: Iterable[_Move] = self._ranked(beam, options)
+        if self.rules.free and self.rules.required:
+            moves = self._share_among_debts(moves)
+        for parent, action, position, log_prob in moves:
             hypothesis = parent.take(action, position, log_prob)
             if hypothesis.tree.open_count:
                 following.append(hypothesis)
@@ -66,41 +69,39 @@ class BeamSearch:
                 self.finished[sentence] = hypothesis
         return following, finished
 
-    def _ranked(self, beam: list[Hypothesis], options: list[Options]) -> list[_Candidate]:
-        candidates: list[_Candidate] = []
-        for hypothesis, allowed in zip(beam, options, strict=True):
-            score, words, (close, go_on, shortlist) = (
-                hypothesis.score,
-                hypothesis.tree.word_count,
-                hypothesis.ahead[0],
-            )
-            if allowed.close:
-                candidates.append(
-                    ((score + close) / (words + 1) ** self.length_penalty, hypothesis, END, 0, close)
-                )
+    def _ranked(self, beam: list[Hypothesis], options: list[Options]) -> Iterator[_Move]:
+        """The allowed moves, best first. Few are ever looked at, so the rules are asked late."""
+        ranked = []
+        for index, hypothesis in enumerate(beam):
+            score, words = hypothesis.score, hypothesis.tree.word_count
+            close, go_on, shortlist = hypothesis.ahead[0]
+            if options[index].close:
+                ranked.append(((score + close) / (words + 1) ** self.length_penalty, index, END))
             if shortlist:
-                length = (words + 2) ** self.length_penalty
-                candidates += [
-                    ((score + go_on + log_prob) / length, hypothesis, word, position, go_on + log_prob)
-                    for word, log_prob in shortlist.items()
-                    for position in self.vocabulary.positions(word, allowed)
-                ]
-        candidates.sort(key=itemgetter(0), reverse=True)
-        return self._share_among_debts(candidates) if self.rules.free and self.rules.required else candidates
+                score, length = score + go_on, (words + 2) ** self.length_penalty
+                ranked += [((score + log_prob) / length, index, word) for word, log_prob in shortlist.items()]
+        ranked.sort(key=itemgetter(0), reverse=True)
+        for _, index, action in ranked:
+            parent, scores = beam[index], beam[index].ahead[0]
+            if action == END:
+                yield parent, END, 0, scores.close
+                continue
+            for position in self.vocabulary.positions(action, options[index]):
+                yield parent, action, position, scores.word(action)
 
-    def _share_among_debts(self, candidates: list[_Candidate]) -> list[_Candidate]:
+    def _share_among_debts(self, moves: Iterable[_Move]) -> list[_Move]:
         """Take turns among the numbers of words still owed, fewest first (Post and Vilar 2018).
 
         Otherwise the hypotheses that put off a template's words would push out those that paid for them.
         """
         turns: dict[int, int] = {}
         keyed = []
-        for candidate in candidates:
-            _, parent, action, position, _ = candidate
+        for move in moves:
+            parent, action, position, _ = move
             owed = self.rules.owed(parent.tree if action == END else parent.tree.place(action, position))
             turns[owed] = turns.get(owed, 0) + 1
-            keyed.append(((turns[owed], owed), candidate))
-        return [candidate for _, candidate in sorted(keyed, key=itemgetter(0))]
+            keyed.append(((turns[owed], owed), move))
+        return [move for _, move in sorted(keyed, key=itemgetter(0))]
 
     def _settled(self, beam: list[Hypothesis], trees: int) -> bool:
         """Whether a beam's worth of trees is finished, or no other would be listed even if it ended free."""
