@@ -95,7 +95,7 @@ def _add_systems(page: Page, systems: Sequence[System], args: argparse.Namespace
         examples.choose_ids(min(len(system.samples) for system in systems), args.examples, args.seed),
         systems,
         references if paired else None,
-        read_recipes_for(args.recipes, len(references)) if args.recipes else None,
+        read_recipes_for(args.recipes, len(references), references) if args.recipes else None,
         load_lexicon(args.lexicon) if preset == "recipes" else None,
         rewards,
     )

@@ -11,6 +11,7 @@ import torch
 from fairseq import checkpoint_utils
 from fairseq.trainer import Trainer
 
+from fairseq_coherence.compat import run_checks
 from fairseq_coherence.errors import UserError
 
 # torch 2.6 and later refuse the Namespace that fairseq stores. The guard itself stays on.
@@ -49,8 +50,7 @@ def inspect_checkpoint(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 def saved_settings(state: dict[str, Any], group: str) -> dict[str, Any]:
     """One group of a checkpoint's configuration, such as "task" or "model"."""
-    settings = (state.get("cfg") or {}).get(group) or state.get("args") or {}
-    return vars(settings) if isinstance(settings, argparse.Namespace) else dict(settings)
+    return run_checks.settings_of((state.get("cfg") or {}).get(group) or state.get("args"))
 
 
 def _check_task(task: Any, path: str, state: dict[str, Any]) -> None:
@@ -59,23 +59,6 @@ def _check_task(task: Any, path: str, state: dict[str, Any]) -> None:
     elif task is not None and "format_version" in (state.get("task_state") or {}):
         name = saved_settings(state, "task").get("_name")
         raise UserError(f"{path} was trained with --task {name}: pass the same --task")
-
-
-def _explain_misfit(trainer: Trainer, path: str, state: dict[str, Any]) -> str:
-    saved = saved_settings(state, "model")
-    current = trainer.cfg.model
-    current = vars(current) if isinstance(current, argparse.Namespace) else dict(current)
-    shaping = ("dim", "size", "layers", "heads", "head", "share", "encoding", "parallel")
-    flags = [
-        f"--{key.replace('_', '-')} {value}"
-        for key, value in saved.items()
-        if key in current and current[key] != value and "batch" not in key
-        if any(word in shaping for word in key.split("_"))
-    ]
-    if saved.get("_name") != current.get("_name"):
-        flags.insert(0, f"--arch {saved.get('_name')}")
-    advice = f"it was trained with {' '.join(flags)}" if flags else "use the same corpus too"
-    return f"{path} does not fit this model. Repeat the --arch and size flags of its run: {advice}"
 
 
 _load_to_cpu = checkpoint_utils.load_checkpoint_to_cpu
@@ -118,17 +101,29 @@ def load_checkpoint(cfg: Any, trainer: Trainer, **kwargs: Any) -> Any:
 
 
 @functools.wraps(_trainer_load)
-def _load_into_trainer(self: Trainer, filename: str, *args: Any, **kwargs: Any) -> Any:
+def _load_into_trainer(
+    self: Trainer, filename: str, reset_optimizer: bool = False, *args: Any, **kwargs: Any
+) -> Any:
+    ours = run_checks.is_ours(self.task) or run_checks.is_ours(self.get_criterion())
+    if ours:
+        run_checks.check_best_metric(self)
     if not os.path.isfile(filename):
-        return _trainer_load(self, filename, *args, **kwargs)
+        run_checks.warn_of_fresh_start(self)
+        return _trainer_load(self, filename, reset_optimizer, *args, **kwargs)
     # The trainer never shows the checkpoint to the task, so other dictionaries would pass unseen.
     state = inspect_checkpoint(filename)
     _check_task(self.task, filename, state)
+    misfit = f"{filename} does not fit this model. Repeat the --arch and size flags of its run"
+    if ours and (flags := run_checks.model_differences(self, saved_settings(state, "model"))):
+        raise UserError(f"{misfit}: it was trained with {', '.join(flags)}")
+    if ours and not reset_optimizer and not kwargs.get("reset_meters"):
+        groups = saved_settings(state, "task"), saved_settings(state, "criterion")
+        run_checks.check_same_objective(self, filename, *groups)
     try:
-        return _trainer_load(self, filename, *args, **kwargs)
+        return _trainer_load(self, filename, reset_optimizer, *args, **kwargs)
     except Exception as error:
         if str(error).startswith("Cannot load model parameters"):
-            raise UserError(_explain_misfit(self, filename, state)) from None
+            raise UserError(f"{misfit}, and use the same corpus") from None
         if str(error).startswith(("Criterion does not match", "Optimizer does not match")):
             raise UserError(
                 f"{filename} is from another kind of run: use a new --save-dir. {error}"

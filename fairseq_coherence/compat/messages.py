@@ -19,6 +19,28 @@ from fairseq_coherence.errors import EXIT_CODE, UserError
 _ADVICE = re.compile(
     r"(?<![\w-])--[a-z][a-z-]+|Dataset not found|should not exceed max_tokens|Could not infer"
 )
+# Failures that name no flag: the module that raises them, the start of their text, and what to say instead.
+_CURES = [
+    ("fairseq.options", "KeyError: None", "this command needs --task"),
+    (
+        "fairseq.registry",
+        "ValueError: optimizer is required",
+        "--optimizer is required: try --optimizer adam",
+    ),
+    ("fairseq_cli.train", "KeyError", "validation does not log --best-checkpoint-metric {}"),
+    (
+        "fairseq.data.iterators",
+        "Exception: The dataset is empty",
+        "every example is over --max-tokens or the length limits",
+    ),
+    (
+        "fairseq.sequence_generator",
+        "AssertionError: min_len",
+        "--min-len is over the limit of --max-len-a and --max-len-b",
+    ),
+    ("fairseq.tasks.translation", "Exception: Could not infer", "{}, or pass the --task that you meant"),
+    ("torch.cuda", "AssertionError: Torch not compiled", "there is no GPU here, which --fp16 and --amp need"),
+]
 _WORKERS_ERROR = f"\n{UserError.__module__}.{UserError.__name__}: "
 
 _previous_hook = sys.excepthook
@@ -35,6 +57,9 @@ def users_mistake(error: BaseException) -> str | None:
     if isinstance(error, OSError) and error.strerror and (error.filename or error.errno == errno.ENOSPC):
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    for module, start, cure in _CURES:
+        if modules[-1:] == [module] and f"{type(error).__name__}: {error}".startswith(start):
+            return cure.format(error)
     in_fairseq = modules and modules[-1].startswith(("fairseq.", "fairseq_cli."))
     plain = type(error) in (AssertionError, ValueError, Exception, FileNotFoundError)
     return str(error) if in_fairseq and plain and _ADVICE.search(str(error)) else None

@@ -1,17 +1,30 @@
 """What a criterion needs from the trainer, and is not given."""
 
 import argparse
+import functools
 import os
 from typing import Any
 
 import torch
-from fairseq import metrics
+from fairseq.trainer import Trainer
+
+_train_step = Trainer.train_step
+_updates_done = 0
+
+
+@functools.wraps(_train_step)
+def _counting_step(self: Trainer, *args: Any, **kwargs: Any) -> Any:
+    global _updates_done
+    _updates_done = self.get_num_updates()
+    return _train_step(self, *args, **kwargs)
+
+
+Trainer.train_step = _counting_step
 
 
 def current_update() -> int:
-    """Updates done so far. A criterion cannot ask the model, and fairseq's own tasks have no hook for it."""
-    meter = metrics.get_meter("default", "num_updates")
-    return int(meter.val or 0) if meter is not None else 0
+    """Updates done before this one. A criterion has no way to ask fairseq."""
+    return _updates_done
 
 
 def worker_rank() -> int:

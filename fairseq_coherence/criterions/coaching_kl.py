@@ -1,5 +1,6 @@
 """--criterion coaching_kl: imitate an oracle over a tree's valid actions (Welleck et al. 2019)."""
 
+import logging
 import math
 from dataclasses import dataclass
 from typing import Any, Optional
@@ -9,15 +10,19 @@ from fairseq.dataclass import FairseqDataclass
 from fairseq.logging import metrics
 from torch import Tensor
 
-from fairseq_coherence.compat.training import separate_workers_randomness
+from fairseq_coherence.compat.training import current_update, separate_workers_randomness
+from fairseq_coherence.criterions.logs import add_up
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.models.tree_base import TREE_TASKS, option
+from fairseq_coherence.flags import option
+from fairseq_coherence.models.tree_base import TREE_TASKS
 from fairseq_coherence.tasks.tree_base import TreeTask
 from fairseq_coherence.tree.imitation import Imitation, linear_decay
 from fairseq_coherence.tree.oracles import find_oracle
 from fairseq_coherence.tree.structure import PAD
 from fairseq_coherence.tree.trajectories import depths_and_spans
 from fairseq_coherence.user_code import import_user_code
+
+logger = logging.getLogger(__name__)
 
 Updates = Optional[int]  # noqa: UP045  (fairseq cannot parse `int | None`)
 
@@ -60,7 +65,7 @@ class Schedule:
         return cls(start or 0, end, in_updates=not unit)
 
     def value(self, task: TreeTask) -> float:
-        return linear_decay(task.num_updates if self.in_updates else task.epoch - 1, self.start, self.end)
+        return linear_decay(current_update() if self.in_updates else task.epoch - 1, self.start, self.end)
 
 
 @register_criterion("coaching_kl", dataclass=CoachingKLConfig)
@@ -73,6 +78,8 @@ class CoachingKL(FairseqCriterion):
             import_user_code(cfg.oracle_module, "--oracle-module")
         self.oracle, self.sample_rollin = find_oracle(cfg.oracle), cfg.rollin_sample
         self.beta, self.rho = Schedule.from_flags(cfg, "anneal"), Schedule.from_flags(cfg, "rollin")
+        if not self.oracle.uses_policy and (self.beta.in_updates or self.rho.in_updates):
+            logger.warning(f"--oracle {cfg.oracle} does not use the policy, so beta and rho stay 1")
         # While rho is 1, the roll-in of any oracle that uses the policy is the uniform one's.
         task.loader_oracle = find_oracle("uniform") if self.oracle.uses_policy else self.oracle
 
@@ -114,14 +121,12 @@ class CoachingKL(FairseqCriterion):
 
     @staticmethod
     def reduce_metrics(logging_outputs: list[dict[str, Any]]) -> None:
-        def total(key: str) -> float:
-            return float(sum(log.get(key, 0) for log in logging_outputs))
-
-        sentences, with_span = total("nsentences"), total("trees_with_span")
-        metrics.log_scalar("loss", total("loss") / max(sentences, 1) / math.log(2), sentences, round=3)
+        total = add_up(logging_outputs)
+        sentences, with_span = total["nsentences"], total["trees_with_span"]
+        metrics.log_scalar("loss", total["loss"] / max(sentences, 1) / math.log(2), sentences, round=3)
         for key in ("beta", "rho", "depth"):
-            metrics.log_scalar(key, total(key) / max(sentences, 1), sentences, round=3)
-        metrics.log_scalar("span", total("span") / max(with_span, 1), with_span, round=3)
+            metrics.log_scalar(key, total[key] / max(sentences, 1), sentences, round=3)
+        metrics.log_scalar("span", total["span"] / max(with_span, 1), with_span, round=3)
 
     @staticmethod
     def logging_outputs_can_be_summed() -> bool:

@@ -9,6 +9,8 @@ from fairseq.criterions import FairseqCriterion, register_criterion
 from fairseq.dataclass import FairseqDataclass
 from torch import Tensor
 
+from fairseq_coherence.compat.training import current_update
+from fairseq_coherence.criterions.logs import add_up
 from fairseq_coherence.errors import UserError, require_range
 from fairseq_coherence.generators.left_to_right import LeftToRightPolicy
 from fairseq_coherence.policy.rollout import without_dropout
@@ -46,7 +48,7 @@ class ScheduledSamplingCriterion(FairseqCriterion):
         self, model: Any, sample: dict[str, Any], reduce: bool = True
     ) -> tuple[Tensor, int, dict[str, Any]]:
         policy = LeftToRightPolicy(model, sample, self.task.target_dictionary)
-        probability = sampling_probability(self.cfg, self.task.epoch, self.task.updates)
+        probability = sampling_probability(self.cfg, self.task.epoch, current_update())
         inputs = None
         if model.training and probability:  # validation is plain likelihood, so that epochs can be compared
             with without_dropout(model):
@@ -62,14 +64,12 @@ class ScheduledSamplingCriterion(FairseqCriterion):
 
     @staticmethod
     def reduce_metrics(logging_outputs: list[dict[str, Any]]) -> None:
-        loss, tokens, own = (
-            float(sum(log.get(name, 0) for log in logging_outputs))
-            for name in ("loss", "ntokens", "own_tokens")
-        )
-        metrics.log_scalar("loss", loss / (tokens or 1) / math.log(2), tokens, round=3)
+        total = add_up(logging_outputs)
+        tokens = total["ntokens"]
+        metrics.log_scalar("loss", total["loss"] / (tokens or 1) / math.log(2), tokens, round=3)
         metrics.log_derived("ppl", lambda meters: utils.get_perplexity(meters["loss"].avg))
-        if any("own_tokens" in log for log in logging_outputs):
-            metrics.log_scalar("own_tokens", own / (tokens or 1), tokens, round=3)
+        if "own_tokens" in total:
+            metrics.log_scalar("own_tokens", total["own_tokens"] / (tokens or 1), tokens, round=3)
 
     @staticmethod
     def logging_outputs_can_be_summed() -> bool:

@@ -3,14 +3,13 @@
 import argparse
 import logging
 import math
-import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Optional
 
 import torch
-from fairseq import checkpoint_utils, metrics, models
+from fairseq import metrics
 from fairseq.criterions import FairseqCriterion, register_criterion
 from fairseq.dataclass import ChoiceEnum, FairseqDataclass
 from fairseq.dataclass.utils import gen_parser_from_dataclass
@@ -18,8 +17,10 @@ from omegaconf import II
 from torch import Tensor
 
 from fairseq_coherence.compat import training
+from fairseq_coherence.criterions.logs import add_up
 from fairseq_coherence.data.references import TaskTexts
 from fairseq_coherence.errors import UserError, require_range
+from fairseq_coherence.flags import option
 from fairseq_coherence.generators.left_to_right import LeftToRightPolicy
 from fairseq_coherence.policy import monitoring
 from fairseq_coherence.policy.gradient import mixed_loss
@@ -30,8 +31,7 @@ from fairseq_coherence.rewards.credit import CREDITS
 from fairseq_coherence.rewards.formula import Formula
 from fairseq_coherence.rewards.terms import Resources
 from fairseq_coherence.sentences import DELIMITERS
-from fairseq_coherence.tasks.restoring import load_teacher
-from fairseq_coherence.teachers.teacher import Teacher
+from fairseq_coherence.tasks.restoring import load_frozen_model, load_teachers
 from fairseq_coherence.user_code import import_user_code
 
 logger = logging.getLogger(__name__)
@@ -40,26 +40,22 @@ Baseline: Any = ChoiceEnum(["greedy", "leave_one_out"])
 Credit: Any = ChoiceEnum(list(CREDITS))
 
 
-def _flag(default: Any, help: str) -> Any:
-    return field(default=default, metadata={"help": help})
-
-
 @dataclass
 class SelfCriticalConfig(FairseqDataclass):
-    reward: str = _flag("relative_order+bleu4", "terms joined by +, each with an optional weight: 0.5*bleu4")
-    teacher: str = _flag("", "a teacher's checkpoint; give one of each order to use both")
-    rl_weight: float = _flag(0.97, "gamma of Eq. 16; the rest goes to the likelihood")
-    baseline: Baseline = _flag("greedy", "what a sample has to beat")
-    samples: Optional[int] = _flag(None, "samples for each input (1 with greedy, 4 with leave_one_out)")
-    credit: Credit = _flag("sequence", "which reward a token gets; sentence is the paper's Eq. 15")
-    sample_temperature: float = _flag(0.5, "1 / beta of the paper's appendix")
-    kl_weight: float = _flag(0.0, "a penalty for leaving the model of --finetune-from-model")
-    cider_sigma: float = _flag(6.0, "width of CIDEr-D's length penalty, in words")
-    max_rollout_tokens: Optional[int] = _flag(
+    reward: str = option("relative_order+bleu4", "terms joined by +, each with an optional weight: 0.5*bleu4")
+    teacher: str = option("", "a teacher's checkpoint; give one of each order to use both")
+    rl_weight: float = option(0.97, "gamma of Eq. 16; the rest goes to the likelihood")
+    baseline: Baseline = option("greedy", "what a sample has to beat")
+    samples: Optional[int] = option(None, "samples for each input (1 with greedy, 4 with leave_one_out)")
+    credit: Credit = option("sequence", "which reward a token gets; sentence is the paper's Eq. 15")
+    sample_temperature: float = option(0.5, "1 / beta of the paper's appendix")
+    kl_weight: float = option(0.0, "a penalty for leaving the model of --finetune-from-model")
+    cider_sigma: float = option(6.0, "width of CIDEr-D's length penalty, in words")
+    max_rollout_tokens: Optional[int] = option(
         None, "cut texts here (1.25 times the training texts' 99th percentile)"
     )
-    reward_module: str = _flag("", "a Python file or module that calls register_reward")
-    dump_samples: str = _flag("", "append texts and their rewards to this JSON Lines file")
+    reward_module: str = option("", "a Python file or module that calls register_reward")
+    dump_samples: str = option("", "append texts and their rewards to this JSON Lines file")
     finetune_from_model: Optional[str] = II("checkpoint.finetune_from_model")
 
 
@@ -78,7 +74,7 @@ class SelfCriticalCriterion(FairseqCriterion):
         self.cfg = cfg
         if cfg.reward_module:
             import_user_code(cfg.reward_module, "--reward-module")
-        self.teachers = _load_teachers(cfg.teacher)
+        self.teachers = load_teachers(cfg.teacher)
         self.texts = TaskTexts(task, cfg.max_rollout_tokens)
         is_recipes = getattr(task, "name", None) == "recipe_generation"
         formula = Formula(
@@ -87,6 +83,7 @@ class SelfCriticalCriterion(FairseqCriterion):
         for order in self.teachers:
             if f"{order}_order" not in formula.weights:
                 logger.warning(f"--teacher is not used: --reward has no {order}_order")
+        self.logs_joint_reward = {"bleu4", "relative_order"} <= formula.weights.keys()
         splitter = self.teachers.get("relative") or self.teachers.get("absolute")
         self.method = SelfCritical(
             formula,
@@ -98,8 +95,8 @@ class SelfCriticalCriterion(FairseqCriterion):
             cfg.sample_temperature,
             cfg.kl_weight,
         )
-        # In a list, so that torch does not make it a submodule and train it.
-        self.starting_model = [_load_starting_model(cfg, task)] if cfg.kl_weight else []
+        # From its file, since a resumed model has moved. In a list, or torch would make it a submodule.
+        self.starting_model = [load_frozen_model(str(cfg.finetune_from_model), task)] if cfg.kl_weight else []
         self.watch = monitoring.CollapseWatch()
         self.dump = monitoring.SampleDump(_own_file(Path(cfg.dump_samples))) if cfg.dump_samples else None
 
@@ -110,6 +107,8 @@ class SelfCriticalCriterion(FairseqCriterion):
         if learning:
             training.separate_workers_randomness()
         batch = self.texts.batch(sample)
+        if self.teachers:
+            self.texts.warn_if_unordered(self.method.delimiters)
         for teacher in self.teachers.values():
             teacher.to(batch.device)
         policy = self._policy(model, sample)
@@ -143,7 +142,8 @@ class SelfCriticalCriterion(FairseqCriterion):
     def _policy(self, model: Any, sample: dict[str, Any]) -> Policy:
         if hasattr(self.task, "rollout_policy"):
             return self.task.rollout_policy(model, sample)
-        if "prev_output_tokens" not in sample["net_input"] or not hasattr(model, "encoder"):
+        parallel = hasattr(model, "initialize_output_tokens")  # as fairseq's non-autoregressive models have
+        if parallel or "prev_output_tokens" not in sample["net_input"] or not hasattr(model, "encoder"):
             raise UserError("--criterion scst_teacher needs an autoregressive encoder-decoder as its --arch")
         return LeftToRightPolicy(model, sample, self.task.target_dictionary)
 
@@ -153,7 +153,7 @@ class SelfCriticalCriterion(FairseqCriterion):
         log: dict[str, float] = {"reference_length": sum(map(len, texts.references))}
         for kind, rows in (("sample", sampled), ("greedy", greedy)):
             log |= monitoring.sums(kind, rows, texts, rewards) if rows else {}
-        if not learning and {"bleu4", "relative_order"} <= rewards.values.keys():
+        if not learning and self.logs_joint_reward:
             columns: Any = rewards.values["bleu4"], rewards.values["relative_order"], texts.sentences
             log["joint_reward"] = sum(map(monitoring.joint_reward, *columns))
         # Batches are grouped by length, so one of long references alone is no sign of collapse.
@@ -167,8 +167,7 @@ class SelfCriticalCriterion(FairseqCriterion):
 
     @staticmethod
     def reduce_metrics(logging_outputs: list[dict[str, Any]]) -> None:
-        names = dict.fromkeys(name for log in logging_outputs for name in log)
-        total = {name: float(sum(log.get(name, 0) for log in logging_outputs)) for name in names}
+        total = add_up(logging_outputs)
 
         def log_mean(shown: str, name: str, count: str, scale: float = 1.0, digits: int = 4) -> None:
             if name in total:
@@ -179,7 +178,7 @@ class SelfCriticalCriterion(FairseqCriterion):
         log_mean("nll_loss", "nll", "nll_tokens", 1 / math.log(2), 3)
         for kind in ("sample", "greedy"):
             log_mean(f"{kind}_reward", f"{kind}_reward", f"{kind}_texts")
-            for name in names:
+            for name in list(total):
                 if name.startswith(f"{kind}_term_"):
                     log_mean(name.replace("_term_", "_", 1), name, f"{kind}_texts")
             log_mean(f"{kind}_words", f"{kind}_length", f"{kind}_texts", digits=1)
@@ -202,6 +201,8 @@ def _check(cfg: SelfCriticalConfig, task: Any) -> None:
     require_range(cfg, "rl_weight", 0, 1)
     require_range(cfg, "sample_temperature", 1e-3)
     require_range(cfg, "kl_weight", 0)
+    if cfg.kl_weight and not cfg.finetune_from_model:
+        raise UserError("--kl-weight needs the starting model: give it with --finetune-from-model")
     require_range(cfg, "cider_sigma", 1e-3)
     if cfg.max_rollout_tokens is not None:
         require_range(cfg, "max_rollout_tokens", 1)
@@ -215,32 +216,6 @@ def _check(cfg: SelfCriticalConfig, task: Any) -> None:
         raise UserError(
             f"--credit {cfg.credit} needs a model that writes from left to right: use --credit sequence"
         )
-
-
-def _load_teachers(paths: str) -> dict[str, Teacher]:
-    teachers: dict[str, Teacher] = {}
-    for path in (
-        [paths] if os.path.isfile(paths) else filter(None, paths.replace(",", os.pathsep).split(os.pathsep))
-    ):
-        teacher = load_teacher(path)
-        if teacher.order in teachers:
-            raise UserError(
-                f"--teacher {path} is a second {teacher.order} teacher: give at most one of each order"
-            )
-        teachers[teacher.order] = teacher
-    return teachers
-
-
-def _load_starting_model(cfg: SelfCriticalConfig, task: Any) -> Any:
-    """From its file, not from the model in training, which on resuming has already moved."""
-    if not cfg.finetune_from_model:
-        raise UserError("--kl-weight needs the starting model: give it with --finetune-from-model")
-    state = checkpoint_utils.load_checkpoint_to_cpu(cfg.finetune_from_model)
-    if hasattr(task, "check_checkpoint"):
-        task.check_checkpoint(cfg.finetune_from_model, state)
-    model = models.build_model(state["cfg"].model, task, from_checkpoint=True)
-    model.load_state_dict(state["model"], strict=True, model_cfg=state["cfg"].model)
-    return model.eval().requires_grad_(False)
 
 
 def _own_file(path: Path) -> Path:

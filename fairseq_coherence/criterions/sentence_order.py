@@ -9,6 +9,7 @@ from fairseq.criterions import FairseqCriterion, register_criterion
 from fairseq.dataclass import FairseqDataclass
 from torch import Tensor
 
+from fairseq_coherence.criterions.logs import add_up
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.networks.teacher import Documents
 from fairseq_coherence.teachers.cheats import reordered
@@ -67,16 +68,14 @@ class SentenceOrderCriterion(FairseqCriterion):
 
     @staticmethod
     def reduce_metrics(logging_outputs: list[dict[str, Any]]) -> None:
-        def total(name: str) -> float:
-            return float(sum(log.get(name, 0) for log in logging_outputs))
-
-        size, compared = total("sample_size"), total("compared")
-        metrics.log_scalar("loss", total("loss") / (size or 1), size, round=4)
-        if judged := total("judged"):
-            metrics.log_scalar("consistency", 100 * total("consistent") / judged, judged, round=2)
+        total = add_up(logging_outputs)
+        size, compared = total["sample_size"], total["compared"]
+        metrics.log_scalar("loss", total["loss"] / (size or 1), size, round=4)
+        if judged := total["judged"]:
+            metrics.log_scalar("consistency", 100 * total["consistent"] / judged, judged, round=2)
         if compared:
-            metrics.log_scalar("accuracy", 100 * total("won") / compared, compared, round=2)
-            metrics.log_scalar("margin", total("margin") / compared, compared, round=4)
+            metrics.log_scalar("accuracy", 100 * total["won"] / compared, compared, round=2)
+            metrics.log_scalar("margin", total["margin"] / compared, compared, round=4)
 
     @staticmethod
     def logging_outputs_can_be_summed() -> bool:

@@ -75,6 +75,8 @@ def _carry_over_users_files(old: Path, new: Path) -> None:
 
 def read_manifest(folder: str | os.PathLike[str]) -> dict[str, Any]:
     """What `prepare` recorded. Empty for a corpus of fairseq-preprocess, which has no manifest."""
+    if not str(folder):
+        raise UserError("no corpus folder was given: under hydra, set task.data")
     if not os.path.isdir(folder):
         raise UserError(f"{folder}: no such corpus folder")
     path = Path(folder, MANIFEST)

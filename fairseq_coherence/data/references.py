@@ -1,14 +1,19 @@
 """A translation-like task's batches and training texts as whole words, for rewards."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from fairseq_coherence.policy.self_critical import Batch
 from fairseq_coherence.rewards.texts import Words
+from fairseq_coherence.sentences import split_sentences
 from fairseq_coherence.subwords import Vocabulary
+
+logger = logging.getLogger(__name__)
 
 # As fairseq prints it. A model that writes <unk> must not be paid for a match.
 UNKNOWN_REFERENCE = "<<unk>>"
@@ -18,6 +23,7 @@ class TaskTexts:
     def __init__(self, task: Any, max_tokens: int | None) -> None:
         self.task = task
         self.max_tokens = max_tokens
+        self._order_checked = False
         self.source, self.target = (
             Vocabulary(task.source_dictionary.symbols),
             Vocabulary(task.target_dictionary.symbols),
@@ -36,14 +42,27 @@ class TaskTexts:
         dataset = self._training_set
         return (self._words(self.target, dataset[index]["target"].tolist()) for index in range(len(dataset)))
 
+    def warn_if_unordered(self, delimiters: Sequence[str]) -> None:
+        if not self._order_checked and all(
+            len(split_sentences(words, delimiters)) < 2 for words in self._spread
+        ):
+            logger.warning(
+                "the order rewards will always be 0: the references have one sentence each. "
+                f"A sentence ends at {' '.join(delimiters)} as a word of its own, so tokenise the corpus."
+            )
+        self._order_checked = True
+
     @cached_property
     def mean_length(self) -> float:
-        """Of the training references, in words, from an even sample of them."""
+        """Of the training references, in words."""
+        return fmean(map(len, self._spread))
+
+    @cached_property
+    def _spread(self) -> list[Words]:
+        """An even sample of the training references."""
         dataset = self._training_set
         indices = np.linspace(0, len(dataset) - 1, min(len(dataset), 1000)).astype(int).tolist()
-        return float(
-            np.mean([len(self._words(self.target, dataset[index]["target"].tolist())) for index in indices])
-        )
+        return [self._words(self.target, dataset[index]["target"].tolist()) for index in indices]
 
     @cached_property
     def _usual_limit(self) -> int:

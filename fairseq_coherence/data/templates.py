@@ -5,9 +5,7 @@ from collections.abc import Callable
 
 GAP_MARK = "___"
 TEMPLATE_ORDER_HELP = "any, or fixed_first to place all fixed words before the free words between them"
-_GAP = re.compile(
-    r"(?<!\S)_{3,}(?!\S)|(?<!\S)_{3,}(?=[^\w\s]+(?!\S))"
-)  # alone, or before punctuation: `___.`
+_GAP = re.compile(r"_{3,}")
 
 
 def tokenise_template(line: str, encode: Callable[[str], str]) -> str:

@@ -9,6 +9,7 @@ from fairseq import utils
 from sacrebleu.metrics import BLEU
 from tqdm import tqdm
 
+from fairseq_coherence.data.references import UNKNOWN_REFERENCE
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.hub import load
 from fairseq_coherence.models.tree_base import TreeModel
@@ -78,7 +79,9 @@ class EndTuner:
             for batch in batches:
                 found = generator.generate([self.model], utils.move_to_cuda(batch) if self.cuda else batch)
                 hypotheses += [vocabulary.words(best["tokens"][:-1].tolist())[0] for best, *_ in found]
-                references += [vocabulary.words(ids, "<<unk>>")[0] for ids in sentences_of(batch["target"])]
+                references += [
+                    vocabulary.words(ids, UNKNOWN_REFERENCE)[0] for ids in sentences_of(batch["target"])
+                ]
         ratio = sum(map(len, hypotheses)) / max(sum(map(len, references)), 1)
         if self.sampling:
             return Trial(threshold, None, ratio)

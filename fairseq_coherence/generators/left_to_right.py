@@ -44,8 +44,6 @@ def _logits(model: Any, output: Tensor) -> Tensor:
 
 
 class LeftToRightPolicy:
-    left_to_right = True
-
     def __init__(self, model: Any, sample: dict[str, Any], dictionary: Dictionary) -> None:
         self.model = model
         self.inputs = sample["net_input"]

@@ -105,17 +105,17 @@ def line_up(
         )
     if surplus:
         logger.warning(f"{path}: {len(surplus):,} blank lines after the last reference's are left out")
-    if _look_unrelated(samples, references):
+    if look_unrelated([sample.reference for sample in samples], references):
         logger.warning(f"{reference_path} is unlike the T- lines of {path}: is it the same test set?")
     return list(samples[:count]), list(references[:count])
 
 
-def _look_unrelated(samples: Sequence[Sample], references: Sequence[str]) -> bool:
+def look_unrelated(texts: Sequence[str | None], references: Sequence[str]) -> bool:
     """valid.ref and test.ref may have the same number of lines. Tokenisation and case may differ."""
     similarities = [
-        fuzz.ratio(sample.reference, reference, processor=lambda text: "".join(text.lower().split()))
-        for sample, reference in zip(samples[:100], references, strict=False)
-        if sample.reference
+        fuzz.ratio(copy, reference, processor=lambda text: "".join(text.lower().split()))
+        for copy, reference in zip(texts[:100], references, strict=False)
+        if copy
     ]
     return bool(similarities) and max(similarities) < 80
 

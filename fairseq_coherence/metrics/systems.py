@@ -12,6 +12,7 @@ from fairseq_coherence.metrics.generate_output import (
     Hypothesis,
     Sample,
     line_up,
+    look_unrelated,
     own_references,
     read_references,
     read_samples,
@@ -97,12 +98,14 @@ def _may_be_same(first: str, second: str) -> bool:
     return first == second or bool(UNKNOWN.search(first) or UNKNOWN.search(second))
 
 
-def read_recipes_for(path: str, count: int) -> list[Recipe]:
+def read_recipes_for(path: str, count: int, references: Sequence[str] = ()) -> list[Recipe]:
     """The recipes behind `count` samples, in the order of their ids."""
     # A skipped record would shift every later recipe onto another sample.
     recipes = list(read_recipes([path], ReadOptions(), SkipLog(strict=True)))
     if len(recipes) != count:
         raise UserError(f"--recipes {path} has {len(recipes)} recipes, but there are {count} hypotheses")
+    if look_unrelated([recipe.instructions for recipe in recipes], references):
+        logger.warning(f"--recipes {path} is unlike the references: is it the same split?")
     return recipes
 
 

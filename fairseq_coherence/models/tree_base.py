@@ -1,6 +1,6 @@
 """What the tree models share in fairseq's eyes: their flags, and a forward pass that returns the loss."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Optional
 
 import torch
@@ -10,20 +10,17 @@ from torch import Tensor
 
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.text import read_lines
+from fairseq_coherence.flags import option
 from fairseq_coherence.networks.tree_network import TreeNetwork, TreeOptions
 from fairseq_coherence.tree.imitation import Imitation, imitate
 
 TREE_TASKS = "--task word_reordering, tree_language_modeling or tree_translation"
 
 
-def option(default: Any, help: str) -> Any:
-    return field(default=default, metadata={"help": help})
-
-
 @dataclass
 class TreeModelConfig(FairseqDataclass):
     dropout: float = option(0.1, "dropout probability")
-    decoder_embed_path: Optional[str] = option(None, "word vectors to start from, as GloVe or word2vec text")  # noqa: UP045
+    decoder_embed_path: Optional[str] = option(None, "word vectors to start from, as GloVe or word2vec text")
     share_decoder_input_output_embed: bool = option(False, "always so in a tree model")
     share_all_embeddings: bool = option(False, "one embedding for both sides; needs a joined dictionary")
     tree_encoding: str = option("off", "on or off: encode a slot's path from the root, not its step")

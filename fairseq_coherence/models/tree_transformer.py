@@ -6,10 +6,10 @@ from typing import Any
 from fairseq.models import register_model
 
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.flags import option
 from fairseq_coherence.models.tree_base import (
     TreeModel,
     TreeModelConfig,
-    option,
     require_positive,
     tree_options,
 )

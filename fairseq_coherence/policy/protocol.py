@@ -35,9 +35,6 @@ class Rollouts:
 class Policy(Protocol):
     """One model on one batch. The caller turns dropout and gradients on and off."""
 
-    # Whether action t is token t of the text. Sentence-level credit needs that.
-    left_to_right: bool
-
     def likelihood_loss(self) -> tuple[Tensor, int]:
         """The supervised loss of the references, summed, in float32, and the number of its terms.
 

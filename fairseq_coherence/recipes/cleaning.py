@@ -33,7 +33,11 @@ _NEXT_SENTENCE = regex.compile(
     rf"|(?!IN\b)(?:{_OPENERS.upper()})\b)"
 )
 _NEXT_OPENER = regex.compile(rf"[)\"']* *(?:$|(?:{_OPENERS})\b)")
-_STEP_NUMBER = regex.compile(r"(?<=^|\S[.!?] +)(?:(?i:step) *\d{1,2}[.):]|\d{1,2}[.)]) +(?=\p{Lu})")
+_STEP_NUMBER = regex.compile(
+    r"(?<=^|\S[.!?] +)(?<!\b(?i:approx|appx|apx|abt|ca)\. +)"
+    r"(?:(?i:step) *\d{1,2}[.):]|\d{1,2}[.)]) +(?=\p{Lu})"
+)
+_INNER_END = regex.compile(r"[.!?] ")
 _FRACTION = regex.compile(r"[¼-¾⅐-⅞]")
 _ENTITY = regex.compile(r"&#?\w{2,8};")
 _INVISIBLE = regex.compile(r"[\p{Cf}\p{Cs}]")
@@ -55,9 +59,8 @@ _PLAIN = str.maketrans(
 def tokenize(text: str) -> list[str]:
     """Lower-cased words, numbers and punctuation marks."""
     lines = [line for line in map(str.strip, _normalise(text).split("\n")) if line]
-    punctuated = any(line[-1] in ".!?" for line in lines)
     tokens: list[str] = []
-    for line in _unwrap(lines) if punctuated else lines:
+    for line in _unwrap(lines) if _is_prose(lines) else lines:
         if tokens and tokens[-1] not in ".!?,;:":
             tokens.append(".")  # a step on a line of its own is a sentence, with or without a full stop
         if "." in line or ")" in line or ":" in line:
@@ -73,6 +76,14 @@ def _normalise(text: str) -> str:
         text = _FRACTION.sub(r" \g<0>", _INVISIBLE.sub("", text)).translate(_PLAIN)
         text = unicodedata.normalize("NFKC", text).translate(_PLAIN)
     return text if text.isprintable() else _CONTROL.sub(" ", text.replace("\r", "\n"))
+
+
+def _is_prose(lines: list[str]) -> bool:
+    """Whether a line may break inside a sentence. In a list of steps, each line is one."""
+    if not any(line[-1] in ".!?" for line in lines):
+        return False
+    # With no capitals to go by, prose shows by a sentence that ends inside a line.
+    return any(line != line.lower() or _INNER_END.search(_ABBREVIATION.sub("", line)) for line in lines)
 
 
 def _unwrap(lines: list[str]) -> list[str]:

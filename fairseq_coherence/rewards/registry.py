@@ -1,5 +1,6 @@
 """Rewards that users write."""
 
+import inspect
 import re
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -37,6 +38,12 @@ def register_reward(name: str) -> Callable[[UserReward], UserReward]:
         raise UserError(f"{name} is a built-in reward: register yours under another name")
 
     def register(function: UserReward) -> UserReward:
+        try:
+            inspect.signature(function).bind([], [], [])
+        except TypeError:
+            raise UserError(
+                f"reward {name} must be a function of (sources, hypotheses, references)"
+            ) from None
         REGISTERED[name] = function
         return function
 

@@ -1,5 +1,6 @@
 """`--task recipe_generation`: write a recipe's text from its title and ingredients."""
 
+from argparse import Namespace
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +15,7 @@ from fairseq_coherence.compat.lengths import FAIRSEQ_MAX_LEN_B, length_limit_is_
 from fairseq_coherence.data import corpus
 from fairseq_coherence.data.preparing import binarised_prefix
 from fairseq_coherence.data.recipes import RecipeDataset
-from fairseq_coherence.errors import UserError
+from fairseq_coherence.errors import UserError, require_range
 from fairseq_coherence.recipes.source import parse_typed
 from fairseq_coherence.tasks.base import CoherenceTask
 
@@ -39,7 +40,6 @@ class RecipeGenerationTask(CoherenceTask):
 
     def __init__(self, cfg: RecipeGenerationConfig, **kwargs: Any) -> None:
         super().__init__(cfg)
-        self.updates = 0
         self.mix_lengths = str(cfg.batching) == "random"
 
     def dictionary_paths(self) -> dict[str, Path]:
@@ -64,6 +64,10 @@ class RecipeGenerationTask(CoherenceTask):
             self.state.merge_state_dict({"longest_text": int(target.sizes.max())})
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
+        # fairseq's older models expect the translation task's flags. Its LSTM has no limit without them.
+        if isinstance(cfg, Namespace) and not cfg._name.startswith("lstm"):
+            for name in ("max_source_positions", "max_target_positions"):
+                vars(cfg).setdefault(name, 1024)
         model = super().build_model(cfg, from_checkpoint)
         if not isinstance(model, FairseqEncoderDecoderModel):
             raise UserError(f"--arch {cfg._name} does not fit --task recipe_generation: try recipe_gru")
@@ -75,15 +79,12 @@ class RecipeGenerationTask(CoherenceTask):
         self.mix_lengths |= str(self.cfg.batching) == "auto" and getattr(cfg, "_name", None) == "scst_teacher"
         return super().build_criterion(cfg, *args, **kwargs)
 
-    def train_step(
-        self, sample: Any, model: Any, criterion: Any, optimizer: Any, update_num: int, **kwargs: Any
-    ) -> Any:
-        self.updates = update_num  # for schedules: a criterion cannot ask the model
-        return super().train_step(sample, model, criterion, optimizer, update_num, **kwargs)
-
     def build_generator(self, models: list[Any], args: Any, *more: Any, **kwargs: Any) -> Any:
         if getattr(args, "print_alignment", None) and any(hasattr(m.decoder, "network") for m in models):
             raise UserError("--print-alignment needs attention over the source, which this --arch lacks")
+        require_range(args, "beam", 1)
+        require_range(args, "temperature", 1e-6)
+        require_range(args, "sampling_topk", -1, len(self.target_dictionary))
         generator = super().build_generator(models, args, *more, **kwargs)
         if length_limit_is_unset(args):
             longest = self.state.state_dict.get("longest_text", 0)

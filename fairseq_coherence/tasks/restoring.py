@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 import torch
-from fairseq import checkpoint_utils, tasks
+from fairseq import checkpoint_utils, models, tasks
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 
 from fairseq_coherence.compat.checkpoints import inspect_checkpoint, saved_settings
@@ -51,3 +51,28 @@ def load_teacher(path: PathLike) -> Teacher:
 def _task_name(state: dict[str, Any]) -> str | None:
     settings = saved_settings(state, "task")
     return settings.get("_name") or settings.get("task")
+
+
+def load_teachers(paths: str) -> dict[str, Teacher]:
+    """The value of --teacher, by order."""
+    teachers: dict[str, Teacher] = {}
+    for path in (
+        [paths] if os.path.isfile(paths) else filter(None, paths.replace(",", os.pathsep).split(os.pathsep))
+    ):
+        teacher = load_teacher(path)
+        if teacher.order in teachers:
+            raise UserError(
+                f"--teacher {path} is a second {teacher.order} teacher: give at most one of each order"
+            )
+        teachers[teacher.order] = teacher
+    return teachers
+
+
+def load_frozen_model(path: str, task: Any) -> Any:
+    """A model for a task that is set up already."""
+    state = checkpoint_utils.load_checkpoint_to_cpu(path)
+    if hasattr(task, "check_checkpoint"):
+        task.check_checkpoint(path, state)
+    model = models.build_model(state["cfg"].model, task, from_checkpoint=True)
+    model.load_state_dict(state["model"], strict=True, model_cfg=state["cfg"].model)
+    return model.eval().requires_grad_(False)

@@ -66,6 +66,12 @@ class SentenceOrderTask(CoherenceTask):
         texts = self.load_split(Path(self.cfg.data, split + suffix), "target")
         marks = self.state.text_format["delimiters"]
         delimiters = {vocabulary.ids_of(mark)[-1] for mark in marks} - {vocabulary.unknown}
+        if unknown := [
+            mark for mark in self.cfg.delimiters.split() if vocabulary.ids_of(mark) == (vocabulary.unknown,)
+        ]:
+            raise UserError(
+                f"--delimiters: {unknown[0]} is no word of the corpus. Write them like this: '. ! ?'"
+            )
         dataset = DocumentDataset(texts, delimiters, shuffle=split == "train")
         unordered = sum(len(dataset[index][1]) < 2 for index in range(len(dataset)))
         if unordered == len(dataset):

@@ -15,8 +15,9 @@ from torch import Tensor
 
 from fairseq_coherence.data.tree_dataset import Sentences, TreeDataset, roll_in_batch
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.flags import option
 from fairseq_coherence.generators.tree_generator import Prompt, SearchSettings, TreeGenerator
-from fairseq_coherence.models.tree_base import TreeModel, option
+from fairseq_coherence.models.tree_base import TreeModel
 from fairseq_coherence.networks.tree_network import SourceKind
 from fairseq_coherence.tasks.base import CoherenceTask
 from fairseq_coherence.tree.oracles import Oracle
@@ -46,7 +47,6 @@ class TreeTask(CoherenceTask):
 
     def __init__(self, cfg: Any, **kwargs: Any) -> None:
         super().__init__(cfg, **kwargs)
-        self.num_updates = 0
         # Set by the criterion, when its roll-in can do without the model.
         self.loader_oracle: Oracle | None = None
         self._generator: TreeGenerator | None = None
@@ -97,19 +97,6 @@ class TreeTask(CoherenceTask):
                 "Raise the limit, or pass --skip-invalid-size-inputs-valid-test."
             )
         return super().filter_indices_by_size(indices, dataset, max_positions, ignore_invalid_inputs)
-
-    def train_step(
-        self,
-        sample: Any,
-        model: Any,
-        criterion: Any,
-        optimizer: Any,
-        update_num: int,
-        *args: Any,
-        **kwargs: Any,
-    ) -> Any:
-        self.num_updates = update_num
-        return super().train_step(sample, model, criterion, optimizer, update_num, *args, **kwargs)
 
     def end_threshold(self, model: TreeModel) -> float:
         threshold = self.cfg.end_threshold

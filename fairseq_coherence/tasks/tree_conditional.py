@@ -11,8 +11,9 @@ from sacrebleu.metrics import BLEU
 from torch import Tensor
 
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.flags import option
 from fairseq_coherence.generators.tree_generator import SearchSettings, TreeGenerator
-from fairseq_coherence.models.tree_base import TreeModel, option
+from fairseq_coherence.models.tree_base import TreeModel
 from fairseq_coherence.tasks.tree_base import TreeTask, TreeTaskConfig
 from fairseq_coherence.tree.imitation import Imitation
 from fairseq_coherence.tree.oracles import find_oracle
@@ -33,7 +34,7 @@ class ConditionalTreeConfig(TreeTaskConfig):
     )
     eval_bleu_detok: str = option("space", "detokenise before BLEU, for instance with moses")
     eval_tokenized_bleu: bool = option(False, "score the tokens as they are, not sacrebleu's own")
-    eval_bleu_remove_bpe: Optional[str] = field(  # noqa: UP045
+    eval_bleu_remove_bpe: Optional[str] = field(
         default=None, metadata={"help": "join subwords before BLEU", "argparse_const": "@@ "}
     )
 

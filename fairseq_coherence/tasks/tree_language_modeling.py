@@ -10,8 +10,8 @@ from fairseq.tasks import register_task
 from fairseq_coherence.data.templates import GAP_MARK, TEMPLATE_ORDER_HELP, tokenise_template
 from fairseq_coherence.data.tree_dataset import Sentences, TreeDataset
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.flags import option
 from fairseq_coherence.generators.tree_generator import Prompt, TreeGenerator
-from fairseq_coherence.models.tree_base import option
 from fairseq_coherence.tasks.tree_base import MonolingualTreeTask, TreeTaskConfig
 from fairseq_coherence.tree.constraints import GAP
 from fairseq_coherence.tree.structure import EDGE
@@ -25,7 +25,7 @@ MAX_SAMPLES = 10_000_000
 class TreeLanguageModelingConfig(TreeTaskConfig):
     num_samples: Optional[int] = option(
         None, "how many to draw; by default, one for each line of --gen-subset"
-    )  # noqa: UP045
+    )
     template_order: str = option("any", TEMPLATE_ORDER_HELP)
 
 

@@ -9,8 +9,8 @@ from fairseq.tasks import register_task
 from fairseq_coherence.data.templates import GAP_MARK, TEMPLATE_ORDER_HELP, tokenise_template
 from fairseq_coherence.data.tree_dataset import Sentences, TreeDataset
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.flags import option
 from fairseq_coherence.generators.tree_generator import Prompt
-from fairseq_coherence.models.tree_base import option
 from fairseq_coherence.tasks.tree_base import moses
 from fairseq_coherence.tasks.tree_conditional import ConditionalTreeConfig, ConditionalTreeTask
 from fairseq_coherence.tree.constraints import GAP

@@ -19,8 +19,6 @@ FORCED_END = EDGE  # in `Rollouts.actions`: an `<end>` that the length limit lef
 
 
 class TreePolicy:
-    left_to_right = False
-
     def __init__(
         self,
         network: TreeNetwork,

@@ -74,3 +74,9 @@ def test_no_corpus_is_made_of_too_little(tmp_path, count, flags, message):
     result = coherence(f"prepare recipes {tmp_path}/in.jsonl --destdir {tmp_path}/bin {flags}")
     assert result.code == 2 and message in result.err
     assert [path.name for path in tmp_path.iterdir()] == ["in.jsonl"]
+
+
+def test_evaluate_notices_the_recipes_of_the_other_split(recipe_run):
+    command = f"evaluate --preset recipes --hyp {recipe_run.bin}/test.ref --ref {recipe_run.bin}/test.ref"
+    assert "same split" not in coherence(f"{command} --recipes {recipe_run.bin}/test.jsonl").err
+    assert "same split" in coherence(f"{command} --recipes {recipe_run.bin}/valid.jsonl").err

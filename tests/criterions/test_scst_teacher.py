@@ -80,7 +80,9 @@ def test_validation_reports_what_generate_and_score_give(recipe_run, tmp_path):
     dump = tmp_path / "samples.jsonl"
     flags = f"{teachers} --reward {reward} --credit to_go --samples 2 --dump-samples {dump}"
     flags += " --max-rollout-tokens 100"
-    logs = recipe_run.finetune(tmp_path, f"{flags} --best-checkpoint-metric joint_reward")
+    logs = recipe_run.finetune(
+        tmp_path, f"{flags} --best-checkpoint-metric joint_reward --maximize-best-checkpoint-metric"
+    )
     valid, training = last(logs, "valid"), last(logs, "train")
     decoding = f"--path {tmp_path}/checkpoint_best.pt --gen-subset valid --beam 1 --max-len-b 100"
     (tmp_path / "out").write_text(generate(f"{recipe_run.bin} --task recipe_generation {decoding}"))
@@ -136,6 +138,10 @@ def test_a_resumed_run_equals_an_unbroken_one(recipe_run, tmp_path, job):
         ("--reward blue4", "no term 'blue4'. Choose from"),
         ("--reward bleu4 --baseline leave_one_out --samples 1", "--samples 2"),
         ("--reward bleu4 --rl-weight 1.5", "--rl-weight must be from 0 to 1"),
+        ("--reward bleu4 --best-checkpoint-metric joint_reward", "needs --reward with relative_order"),
+        ("--reward bleu4 --best-checkpoint-metric bleu", "needs --eval-bleu"),
+        ("--reward bleu4 --best-checkpoint-metric greedy_reward", "--maximize-best-checkpoint-metric"),
+        ("--reward bleu4 --arch recipe_checklist", "trained with --arch recipe_gru"),
         ("--reward bleu4 --sample-temperature 0", "--sample-temperature"),
         ("--reward bleu4 --decoder-hidden-size 32", "size flags.*--decoder-hidden-size 48"),
     ],

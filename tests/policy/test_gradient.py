@@ -23,8 +23,6 @@ GOLD = "a . a . a .".split()
 class TablePolicy:
     """Logits by position and last token."""
 
-    left_to_right = True
-
     def __init__(self, seed):
         table = torch.randn(STEPS, 4, 4, generator=torch.Generator().manual_seed(seed))
         self.table = (0.3 * table).requires_grad_()

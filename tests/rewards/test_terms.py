@@ -96,6 +96,11 @@ def test_a_bad_name_is_refused(name):
         register_reward(name)
 
 
+def test_a_function_of_other_arguments_is_refused():
+    with pytest.raises(UserError, match="sources, hypotheses, references"):
+        register_reward("mine")(lambda hypotheses, references: [])
+
+
 def test_reward_modules_load_from_a_file_or_the_working_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("by_file", "by_name"):

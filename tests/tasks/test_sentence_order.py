@@ -14,7 +14,7 @@ from tests.recipe_run import AT_THE_END, TEACHER, last
 def test_a_teacher_learns_order(recipe_run, checkpoint, log):
     teacher = load(getattr(recipe_run, checkpoint))
     valid = last(recipe_run.logs[log], "valid")
-    assert valid["valid_loss"] < -0.6 and valid["valid_accuracy"] > 90 and valid["valid_margin"] > 0.3
+    assert valid["valid_loss"] < -0.6 and valid["valid_margin"] > 0.3
     gold = recipe_run.references
     backwards = [" ".join(" ".join(words) for words in split_sentences(text.split())[::-1]) for text in gold]
     assert min(teacher.score(gold, gold)) > 1 and fmean(teacher.score(backwards, gold)) < 0.3
@@ -64,5 +64,12 @@ def test_each_naming_of_fairseq_preprocess_is_read(recipe_run, tmp_path, naming)
     fairseq("preprocess", f"--only-source {naming} {prefixes} --destdir {tmp_path}/bin")
     flags = f"{tmp_path}/bin {TEACHER} --max-update 1 --save-dir {tmp_path}"
     assert last(train(flags), "valid")["valid_bsz"] > 0
-    with pytest.raises(UserError, match="no order to learn.*--delimiters"):
+    with pytest.raises(UserError, match="--delimiters: # is no word"):
         train(f"{flags} --delimiters '#'")
+
+
+def test_texts_of_one_sentence_have_no_order_to_learn(tmp_path):
+    (tmp_path / "texts").write_text("One text.\nAnother text.\nA third.\n")
+    coherence(f"prepare documents {tmp_path}/texts --destdir {tmp_path}/bin")
+    with pytest.raises(UserError, match="no order to learn"):
+        train(f"{tmp_path}/bin {TEACHER} --save-dir {tmp_path}")

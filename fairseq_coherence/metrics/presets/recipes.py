@@ -41,7 +41,9 @@ class RecipesPreset(Preset):
         self._split = tokenize if tokenizer == "recipe" else str.split
         self._lexicon = load_lexicon(settings.lexicon)
         self._gold = self._levels([self._split(mask_reference(text)) for text in references])
-        self._recipes = read_recipes_for(settings.recipes, len(references)) if settings.recipes else None
+        self._recipes = (
+            read_recipes_for(settings.recipes, len(references), references) if settings.recipes else None
+        )
         if settings.only and self._recipes is None and self.wants("ingredient_coverage", "extra_ingredients"):
             raise UserError("the ingredient scores need --recipes")
         self.signature.update(

@@ -1,0 +1,77 @@
+import pytest
+
+from fairseq_coherence.errors import UserError
+from tests.commands import fairseq, generate, lines_of, train
+from tests.recipe_run import AT_THE_END, GENERATOR, TEACHER
+from tests.warm_shell import shell
+
+BRIEF = f"--optimizer adam --num-workers 0 --max-update 1 --max-valid-steps 0 {AT_THE_END}"
+TRANSFORMER = (
+    "--task recipe_generation --arch transformer --batch-size 2 --encoder-layers 1 --decoder-layers 1 "
+    "--encoder-embed-dim 16 --decoder-embed-dim 16 --encoder-ffn-embed-dim 8 --decoder-ffn-embed-dim 8"
+)
+
+
+def test_a_flag_that_changes_no_shape_must_still_be_repeated(recipe_run, tmp_path):
+    flags = f"{recipe_run.bin} {TRANSFORMER} {BRIEF}"
+    train(f"{flags} --decoder-attention-heads 2 --save-dir {tmp_path}")
+    finetune = f"{flags} --finetune-from-model {tmp_path}/checkpoint_last.pt --save-dir {tmp_path}/new"
+    with pytest.raises(UserError, match="trained with --decoder-attention-heads 2$"):
+        train(finetune)
+    assert train(f"{finetune} --decoder-attention-heads 2 --dropout 0.2")
+
+
+def test_a_run_is_not_resumed_under_another_objective(recipe_run, tmp_path):
+    flags = f"{recipe_run.bin} {TEACHER} {BRIEF} --save-dir {tmp_path}"
+    train(flags)
+    with pytest.raises(UserError, match="--order relative: use a new --save-dir"):
+        train(f"{flags} --order absolute")
+
+
+def test_runs_that_can_learn_nothing_say_so(recipe_run, tmp_path):
+    (tmp_path / "text.a").write_text("x\ny\n")
+    (tmp_path / "text.b").write_text("Mix. Bake.\nStir. Serve.\n")
+    fairseq(
+        "preprocess",
+        f"-s a -t b --trainpref {tmp_path}/text --validpref {tmp_path}/text --destdir {tmp_path}/bin",
+    )
+    model = TRANSFORMER.replace("recipe_generation", "translation")
+    flags = f"--criterion scst_teacher --teacher {recipe_run.teacher} --save-dir {tmp_path}"
+    log = fairseq("train", f"{tmp_path}/bin {model} {BRIEF} {flags}")
+    assert "starts from random weights" in log and log.count("order rewards will always be 0") == 1
+
+
+def test_a_convolutional_model_writes_recipes_too(recipe_run, tmp_path):
+    sizes = "--encoder-embed-dim 8 --decoder-embed-dim 8 --encoder-layers [(8,3)] --decoder-layers [(8,3)]"
+    model = f"--task recipe_generation --arch fconv {sizes}"
+    train(f"{recipe_run.bin} {model} --batch-size 2 {BRIEF} --save-dir {tmp_path}")
+    decoding = f"{recipe_run.bin} --task recipe_generation --path {tmp_path}/checkpoint_last.pt --max-len-b 3"
+    assert len(lines_of(generate(decoding))) == 11
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("validate --path {writer} --batch-size 2", "needs --task"),
+        (f"train {GENERATOR}", "--optimizer is required"),
+        (f"train {GENERATOR} {BRIEF} --max-tokens 3", "--max-tokens"),
+        (f"train {GENERATOR} {BRIEF} --best-checkpoint-metric los", "--best-checkpoint-metric 'los'"),
+        ("generate --task recipe_generation --path {writer} --min-len 9 --max-len-b 3", "--min-len"),
+        ("generate --task recipe_generation --path {writer} --beam 0", "--beam"),
+    ],
+)
+def test_fairseqs_own_failures_name_the_flag(recipe_run, tmp_path, command, message):
+    command = command.format(writer=recipe_run.writer)
+    result = shell(f"fairseq-{command} {recipe_run.bin} --user-dir fairseq_coherence", tmp_path)
+    assert result.returncode == 2 and "Traceback" not in result.stderr, result.stderr
+    assert message in result.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_typed_lines_may_be_saved_in_any_encoding(recipe_run, tmp_path, encoding):
+    (tmp_path / "typed").write_bytes("Soup | leeks; crème fraîche\r\n\r\nCake\r\n".encode(encoding))
+    flags = f"--task recipe_generation --path {recipe_run.writer} --max-len-b 3 --input typed"
+    result = shell(f"fairseq-interactive {recipe_run.bin} --user-dir fairseq_coherence {flags}", tmp_path)
+    assert lines_of(result.stdout, "S") == {0: ["soup | leeks ; <unk> <unk>"], 1: ["|"], 2: ["cake |"]}, (
+        result.stderr
+    )
