@@ -4,8 +4,10 @@ A search is a coroutine in plain Python. It yields the hypotheses whose next slo
 them in `ahead` when it resumes. The device is read a few times in a pass, however many rows there are.
 """
 
+import contextlib
+import gc
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,6 +18,7 @@ from torch import Tensor
 from fairseq_coherence.networks.tree_network import Encoded, Request, TreeNetwork
 from fairseq_coherence.tree.constraints import OutputVocabulary, Rules
 from fairseq_coherence.tree.structure import END, UNKNOWN, GrowingTree
+from fairseq_coherence.tree.top_words import top_words
 
 
 class Scores(NamedTuple):
@@ -62,6 +65,18 @@ class Distribution:
     penalties: Tensor | None = None  # (vocabulary,), taken from the words' log-probabilities
 
 
+@contextlib.contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """A search makes many small objects and no cycles, and Python would keep scanning them all."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 class Scorer:
     def __init__(
         self,
@@ -85,6 +100,7 @@ class Scorer:
             if distribution.vocabulary.glued is not None and self.any_free:
                 self.glued = torch.from_numpy(distribution.vocabulary.glued).to(self.device)
 
+    @_without_cycle_collection()
     def run(self, searches: Sequence[Search]) -> list[list[Hypothesis]]:
         """Each row's finished hypotheses."""
         results: list[list[Hypothesis]] = [[] for _ in searches]
@@ -158,6 +174,6 @@ class Scorer:
 
     @staticmethod
     def _add_best(listed: list[dict[int, float]], log_probs: Tensor, count: int) -> None:
-        values, words = log_probs[:, UNKNOWN:].topk(count)
+        values, words = top_words(log_probs[:, UNKNOWN:], count)
         for shortlist, ids, row in zip(listed, (words + UNKNOWN).tolist(), values.tolist(), strict=True):
             shortlist.update(zip(ids, row, strict=True))
