@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import logging
 import platform
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ import torch
 
 from benchmarks.harness import MemoryRow, Row
 
-SUITES = ("recipes", "overlap", "trees", "preparing")
+SUITES = ("recipes", "overlap", "trees", "preparing", "accelerators")
 
 
 def table(rows: list[Row]) -> str:
@@ -45,7 +46,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of corpora: see docs/performance.md")
     parser.add_argument("--work", type=Path, default=Path("runs/benchmarks"), help="keeps trained models")
     parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--only", nargs="+", choices=SUITES, default=SUITES)
+    parser.add_argument("--only", nargs="+", choices=SUITES, default=SUITES[:-1])
     suites = {name: importlib.import_module(f"benchmarks.{name}") for name in SUITES}
     for suite in suites.values():
         suite.add_arguments(parser)
@@ -56,6 +57,7 @@ def main() -> None:
         parser.error("--repeats must be at least 1")
     args.work.mkdir(parents=True, exist_ok=True)
 
+    logging.disable(logging.INFO)
     torch.set_num_threads(1)
     rows = []
     for name in args.only:

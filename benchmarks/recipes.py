@@ -20,7 +20,7 @@ from fairseq_coherence import load
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "recipes" / "run.sh"
 SIZES = "--encoder-embed-dim 128 --encoder-hidden-size 128 --decoder-embed-dim 128 --decoder-hidden-size 128"
-LSTM = "--arch lstm --encoder-bidirectional --decoder-attention false --decoder-out-embed-dim 128"
+LSTM = "--arch lstm --encoder-bidirectional --decoder-attention False --decoder-out-embed-dim 128"
 BATCH = 32
 
 
@@ -36,7 +36,7 @@ def recipe_file(data: Path, split: str) -> Path:
     return found[0]
 
 
-def _finished_run(args: argparse.Namespace) -> Path:
+def finished_run(args: argparse.Namespace) -> Path:
     if args.recipe_run:
         return args.recipe_run
     train, valid, test = (recipe_file(args.data, split) for split in ("train", "valid", "test"))
@@ -105,7 +105,7 @@ def _peak(trainer: Trainer, batch: dict[str, Any], times: int) -> float:
 
 
 def measure(args: argparse.Namespace) -> Iterator[Row | MemoryRow]:
-    run = _finished_run(args)
+    run = finished_run(args)
     likelihood = build_trainer(run, "--arch recipe_gru")
     self_critical = build_trainer(run, "--arch recipe_gru --criterion scst_teacher")
     lstm = build_trainer(run, LSTM)

@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tree-sentences", type=int, default=256, help="sentences decoded in each repeat")
 
 
-def _finished_run(args: argparse.Namespace) -> Path:
+def finished_run(args: argparse.Namespace) -> Path:
     if args.tree_run:
         return args.tree_run
 
@@ -153,6 +153,6 @@ def measure_decoding(run: Path, args: argparse.Namespace) -> Iterator[Row]:
 
 
 def measure(args: argparse.Namespace) -> Iterator[Row | MemoryRow]:
-    run = _finished_run(args)
+    run = finished_run(args)
     yield from measure_updates(run, args)
     yield from measure_decoding(run, args)
