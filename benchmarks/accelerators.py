@@ -24,8 +24,12 @@ def measure(args: argparse.Namespace) -> Iterator[Row]:
         eager, compiled = build(), build()
         batches = recipes.training_batches(eager.task, 2)
         plain = recipes.updates(eager, batches)
-        autocast = torch.autocast("cpu", torch.bfloat16, cache_enabled=False)(recipes.updates(eager, batches[:1]))
-        yield compare(f"{name}, autocast", autocast, "float32", recipes.updates(eager, batches[:1]), 1, args.repeats)
+        autocast = torch.autocast("cpu", torch.bfloat16, cache_enabled=False)(
+            recipes.updates(eager, batches[:1])
+        )
+        yield compare(
+            f"{name}, autocast", autocast, "float32", recipes.updates(eager, batches[:1]), 1, args.repeats
+        )
 
         # The parts that run many small operations, and whose shapes are all that varies.
         model = compiled.get_model()
@@ -34,4 +38,6 @@ def measure(args: argparse.Namespace) -> Iterator[Row]:
         else:
             for layer in model.network.layers:
                 layer.forward = torch.compile(layer.forward, dynamic=True)
-        yield compare(f"{name}, compiled", recipes.updates(compiled, batches), "eager", plain, 1, args.repeats)
+        yield compare(
+            f"{name}, compiled", recipes.updates(compiled, batches), "eager", plain, 1, args.repeats
+        )

@@ -2,7 +2,6 @@
 
 import argparse
 import itertools
-import os
 import statistics
 import subprocess
 import sys
@@ -15,6 +14,13 @@ from fairseq_coherence.files.text import read_lines
 
 RECIPES = 100_000
 MOST_REPEATS = 3
+# Linux's own high-water mark, because getrusage would report the parent's, which a child inherits.
+MEASURED = """
+import sys, time
+from fairseq_coherence.cli.main import main
+assert main(sys.argv[1:]) == 0
+print(time.process_time(), open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,21 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _prepare(path: Path) -> tuple[float, float]:
     """The whole command's processor seconds and peak resident megabytes."""
-    command = [
-        sys.executable,
-        "-m",
-        "fairseq_coherence",
-        "prepare",
-        "recipes",
-        path,
-        "--destdir",
-        f"{path}.bin",
-    ]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"prepare recipes failed on {path}")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**10
+    command = [sys.executable, "-c", MEASURED, "prepare", "recipes", path, "--destdir", f"{path}.bin"]
+    seconds, kilobytes = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.split()[-2:]
+    return float(seconds), int(kilobytes) / 2**10
 
 
 def measure(args: argparse.Namespace) -> Iterator[Row | MemoryRow]:
