@@ -37,4 +37,9 @@ printf '== Synthetic sentences grown as trees ==\n\n'
 cat "$demo/trees.txt"
 printf '\n== Scores on held-out recipes ==\n\n'
 cat "$demo/scores.txt"
+if [ "$1" = "$demo/synthetic.jsonl" ]; then
+    printf '\nLikelihood alone nearly masters this small grammar. For real recipes, see docs/results.md.\n'
+else
+    printf '\nA minute of training gives rough, looping texts. examples/recipes/run.sh trains for longer.\n'
+fi
 printf '\nReport: %s\n' "$demo/report.html"

@@ -19,9 +19,10 @@ torch.serialization.add_safe_globals([argparse.Namespace])
 
 # fairseq's --eval-bleu leaves arrays of numbers in the meters. NumPy 2 renamed their builders' module.
 _builders: list[Any] = [np.zeros(0).__reduce__()[0], np.float64(0).__reduce__()[0]]
+torch.serialization.add_safe_globals([np.ndarray, np.dtype])
+torch.serialization.add_safe_globals([type(np.dtype(kind)) for kind in ("i4", "i8", "f4", "f8")])
 torch.serialization.add_safe_globals(
-    [np.ndarray, np.dtype, *(type(np.dtype(kind)) for kind in ("i4", "i8", "f4", "f8"))]
-    + [
+    [
         (build, f"numpy.{core}.multiarray.{build.__name__}")
         for build in _builders
         for core in ("core", "_core")
