@@ -60,9 +60,7 @@ class LeftToRightPolicy:
         if prev_output_tokens is not None:
             inputs["prev_output_tokens"] = prev_output_tokens
         real = self.target != self.pad
-        # A search for unused parameters would count an output layer that is applied outside the model.
-        searched = getattr(self.model, "find_unused_parameters", False)
-        if self.projection and not searched and not isinstance(self.model.decoder, LSTMDecoder):
+        if self.projection and not isinstance(self.model.decoder, LSTMDecoder):
             features = self.model(**inputs, features_only=True)[0][real]
             return -chosen_log_probs(features, *self.projection, self.target[real]).sum(), self.tokens
         logits = _logits(self.model, self.model(**inputs)[0]).flatten(0, 1).float()

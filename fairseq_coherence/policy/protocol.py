@@ -36,11 +36,7 @@ class Policy(Protocol):
     """One model on one batch. The caller turns dropout and gradients on and off."""
 
     def likelihood_loss(self) -> tuple[Tensor, int]:
-        """The supervised loss of the references, summed, in float32, and the number of its terms.
-
-        It calls `model(...)` itself exactly once: that is what makes distributed workers share gradients.
-        The other two methods use the model's parts instead.
-        """
+        """The supervised loss of the references, summed, in float32, and the number of its terms."""
 
     def roll_out(self, inputs: Tensor, sampled: int, temperature: float, max_tokens: int) -> Rollouts:
         """Decode one text for each of `inputs` (rows,): the first `sampled` by sampling, the rest greedily.
