@@ -17,25 +17,27 @@ _MEASURES = "tbsps?|tbs|tbls?|tblsp|tb|tsps?|ts|ozs?|lbs?|qts?|pts?|pkgs?|gal|fl
 _AFTER_NUMBER = "c|t|g|l|in|cm|mm"
 # These often come last in a sentence: a capital after them starts the next.
 _TRAILING = "mins?|hrs?|secs?|degs?|f|c|temp|etc|diam|a\\.m|p\\.m"
-_OPENERS = (
-    "Add|After|Bake|Beat|Blend|Bring|Combine|Cook|Cover|Cut|Drain|Heat|If|In|Let|Makes|Meanwhile|Mix|Place|"
-    "Pour|Put|Remove|Return|Serve|Serves|Set|Sprinkle|Stir|The|Then|This|When|With"
+_COMMANDS = (
+    "Add|Arrange|Bake|Beat|Blend|Boil|Bring|Chill|Chop|Combine|Cook|Cool|Cover|Cut|Drain|Fold|Garnish|Heat|Let|"
+    "Melt|Mix|Place|Pour|Preheat|Put|Reduce|Refrigerate|Remove|Repeat|Return|Serve|Set|Simmer|Spread|Sprinkle|"
+    "Stir|Transfer|Turn|Whisk"
 )
+_OPENERS = f"{_COMMANDS}|After|If|In|Makes|Meanwhile|Serves|The|Then|This|When|With"
 
 _ABBREVIATION = regex.compile(
-    rf"(?<![\p{{L}}.'])(?i:(?P<leading>{_LEADING})"
+    rf"(?<![\p{{L}}.'])(?i:(?P<leading>{_LEADING}|no(?=\. ?\d))"
     rf"|(?<=(?:degrees?|deg\.?) *)(?P<trailing>c)"
     rf"|(?P<measure>{_MEASURES}|(?<=\d[ -]?)(?:{_AFTER_NUMBER}))"
     rf"|(?P<trailing>{_TRAILING}))\.(?!\.)"
 )
 _NEXT_SENTENCE = regex.compile(
     rf"[)\"']* *(?:$|\(?(?![FC]\b|Fahrenheit|Celsius)\p{{Lu}}(?:\p{{Ll}}|\b)"
-    rf"|(?!IN\b)(?:{_OPENERS.upper()})\b)"
+    rf"|(?!IN\b)(?:{_OPENERS.upper()}|{_COMMANDS.lower()})\b)"
 )
 _NEXT_OPENER = regex.compile(rf"[)\"']* *(?:$|(?:{_OPENERS})\b)")
 _STEP_NUMBER = regex.compile(
-    r"(?<=^|\S[.!?] +)(?<!\b(?i:approx|appx|apx|abt|ca)\. +)"
-    r"(?:(?i:step) *\d{1,2}[.):]|\d{1,2}[.)]) +(?=\p{Lu})"
+    r"(?<=^|\S[.!?] +)(?<!\b(?i:approx|appx|apx|abt|ca|no)\. +)"
+    r"(?:(?:(?i:step) *\d{1,2}[.):]|\d{1,2}[.)]) *(?=\p{L})|(?i:step) *\d{1,2} +(?=\p{Lu}))"
 )
 _INNER_END = regex.compile(r"[.!?] ")
 _FRACTION = regex.compile(r"[¼-¾⅐-⅞]")
@@ -47,7 +49,7 @@ _TOKEN = regex.compile(
     r"\p{L}[\p{L}\p{M}]*+(?![-'.:])"  # most tokens: tried first for speed
     r"|<<unk>>|<unk>|(?:https?://|www\.)\S*[\w/]"
     r"|\p{L}[\p{L}\p{M}]*(?:['-]\p{L}[\p{L}\p{M}]*)*"
-    r"|\d+(?:[./]\d+)*|(?<!\S)\.\d+|\S"
+    r"|\d+(?:[./]\d+|,\d{3}(?!\d))*|(?<!\S)\.\d+|\S"
 )
 _PLAIN = str.maketrans(
     {"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": " - ", "⁄": "/", "×": "x"}
@@ -63,7 +65,7 @@ def tokenize(text: str) -> list[str]:
     for line in _unwrap(lines) if _is_prose(lines) else lines:
         if tokens and tokens[-1] not in ".!?,;:":
             tokens.append(".")  # a step on a line of its own is a sentence, with or without a full stop
-        if "." in line or ")" in line or ":" in line:
+        if "." in line or ")" in line or ":" in line or line[:4].lower() == "step":
             line = _ABBREVIATION.sub(_resolve_full_stop, _STEP_NUMBER.sub("", line))
         tokens += _TOKEN.findall(_END.sub(r"\2\1\3 ", line).lower())
     return tokens

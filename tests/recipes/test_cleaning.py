@@ -30,6 +30,16 @@ from fairseq_coherence.sentences import split_sentences
         ("chop it. add the\nsalt.", "chop it . add the salt ."),
         ("Makes approx. 24. Store cold.", "makes approx 24 . store cold ."),
         ("See www.example.com/pie. Add <unk> .", "see www.example.com/pie . add <unk> ."),
+        ("1.Mix well. 2.Bake. 3. cool it.", "mix well . bake . cool it ."),
+        ("Step 1 Mix\nStep 2 Bake as in step 1 above.", "mix . bake as in step 1 above ."),
+        ("Reserve 1 tsp. Whisk the rest.", "reserve 1 tsp . whisk the rest ."),
+        ("fry 10 min. remove after 2 min. or so.", "fry 10 min . remove after 2 min or so ."),
+        ("Add 2 c. cut beans.", "add 2 c cut beans ."),
+        ("Above 6,000 feet use 1,2 or 3.", "above 6,000 feet use 1 , 2 or 3 ."),
+        (
+            "Open a No. 10 can. Use tip no. 4. Say no. Eat.",
+            "open a no 10 can . use tip no 4 . say no . eat .",
+        ),
         (" \n ", ""),
     ],
 )
@@ -39,6 +49,7 @@ def test_cleaning(raw, clean):
 
 PIECES = [
     *"1 2 . . ! ( ) \" - ' / ½ ° é İ & ; <unk> F c tbsp deg min Add in e.g www.a.b".split(),
+    *", 000 no Step add".split(),
     " ",
     " ",
     "\n",
