@@ -3,6 +3,12 @@
 # glibc would hand every large tensor back to the system, and fault it in again on the next update.
 export MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=8000000000
 
+# decaying RATE UPDATES WARMUP: flags for a learning rate that rises to RATE, then falls linearly to 0.
+decaying() {
+    echo --lr "$1" --lr-scheduler polynomial_decay --warmup-updates $(($2 < 2 * $3 ? $2 / 2 : $3)) \
+        --total-num-update "$2" --max-update "$2"
+}
+
 # logged LOG COMMAND...: the command's output goes to the log, and its end is shown if it fails.
 logged() {
     local log=$1 status=0

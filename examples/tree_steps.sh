@@ -17,12 +17,14 @@ stack() {
     done
 }
 
+# A run that sees each sentence only a few times has no use for dropout.
 : "${UPDATES:=4000}"
-small_run=($(stack 128 512 2) --dropout 0.1 --adam-betas '(0.9,0.98)' --lr 3e-3 --lr-scheduler polynomial_decay
-    --warmup-updates $((UPDATES < 400 ? UPDATES / 2 : 200)) --total-num-update "$UPDATES" --max-update "$UPDATES"
-    --batch-size 64)
-small_policy=(--arch tree_transformer --slot-context on --anneal-start $((UPDATES / 4)) --anneal-end $((UPDATES * 3 / 4))
+dropout=$([ "$UPDATES" -gt 2000 ] && echo 0.1 || echo 0)
+small_run=($(stack 128 512 2) --dropout "$dropout" --adam-betas '(0.9,0.98)' --batch-size 64 $(decaying 3e-3 "$UPDATES" 200))
+small_policy=(--arch tree_transformer --slot-context on)
+small_annealing=(--anneal-start $((UPDATES / 4)) --anneal-end $((UPDATES * 3 / 4))
     --rollin-start $((UPDATES / 4)) --rollin-end $((UPDATES * 3 / 4)))
+finetuning=(--criterion scst_teacher --reward bleu4 $(decaying 3e-4 200 20))
 by_bleu=(--eval-bleu --eval-tokenized-bleu --best-checkpoint-metric bleu --maximize-best-checkpoint-metric)
 
 # prepare KIND ARGUMENT...

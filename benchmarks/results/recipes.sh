@@ -1,19 +1,14 @@
 #!/usr/bin/env bash
 # The recipe table of docs/results.md, at the small size.
 #
-#   benchmarks/results/recipes.sh OUT_DIR RECIPE_DIR [ROW...]
+#   benchmarks/results/recipes.sh OUT_DIR DATA_DIR [ROW...]
 #
-# RECIPE_DIR has train.jsonl[.xz], valid.jsonl and test.jsonl. With no ROW, all are run. Add @SEED to a row for
-# another seed. Whatever is finished is kept, so run it again after an interruption, or to add rows.
-set -euo pipefail
-[ $# -ge 2 ] || { sed -n '2,7s/^# \{0,1\}//p' "$0" >&2; exit 2; }
-out=$1 data=$2
-shift 2
-SIZE=small
-source "$(dirname "$0")/../../examples/recipes/steps.sh"
+# DATA_DIR has train.jsonl[.xz], valid.jsonl and test.jsonl. Add @SEED to a row for another seed.
+source "$(dirname "$0")/common.sh"
+source "$examples/recipes/steps.sh"
 
-[ $# -gt 0 ] || set -- mle control control-length scst sentence to_go paper bleu1 bleu4 rouge_l cider absolute \
-    relative gamma1 checklist
+[ $# -gt 0 ] || set -- control{,@2,@3} control-length{,@2,@3} mle bleu1 bleu4 rouge_l cider absolute relative \
+    scst{,@2,@3} to_go sentence paper gamma1 checklist checklist-length best-no-order best{,@2,@3}
 
 need() {
     case $1 in
@@ -49,17 +44,18 @@ reinforce() {
 
 # Longer output alone raises BLEU, so the control gets the --min-len with the best validation BLEU-1.
 with_tuned_length() {
-    local length best
-    best=$(for length in 1 40 50 60 70 80; do
+    local length candidates=()
+    [ ! -f "$out/$row.test.out" ] || return 0
+    for length in 1 50 60 70; do
         as=$1-min$length generate "$1" valid --min-len $length
-        fairseq-coherence evaluate --preset recipes --only bleu1 --json --ref "$out/bin/valid.ref" \
-            --hyp "$out/$1-min$length.valid.out" |
-            python -c "import json, sys; print(json.load(sys.stdin)['systems'][0]['scores']['bleu1'], $length)"
-    done | sort -g | tail -n 1)
-    echo "$row: --min-len ${best#* }" >&2
-    as=$row generate "$1" test --min-len "${best#* }"
+        candidates+=(--hyp "$out/$1-min$length.valid.out" --name $length)
+    done
+    length=$(best_system bleu1 --preset recipes --ref "$out/bin/valid.ref" "${candidates[@]}")
+    echo "$row: --min-len $length" >&2
+    as=$row generate "$1" test --min-len "$length"
 }
 
+overlap=2*bleu1+2*bleu4
 run_row() {
     case ${row%@*} in
     mle | checklist) need "$row" ;;
@@ -68,20 +64,25 @@ run_row() {
         row=${row/-length/} run_row
         with_tuned_length "${row/-length/}"
         ;;
+    checklist-length)
+        row=${row/-length/-control} finetune checklist --criterion cross_entropy
+        with_tuned_length "${row/-length/-control}"
+        ;;
+    best) reinforce checklist contrastive-teacher "relative_order+$overlap" ;;
+    best-reversal) reinforce checklist teacher "relative_order+$overlap" ;;
+    best-no-order) reinforce checklist - "$overlap" ;;
     scst) reinforce mle teacher relative_order+bleu4 ;;
     sentence | to_go) reinforce mle teacher relative_order+bleu4 --credit "${row%@*}" ;;
     paper)
-        reinforce mle teacher relative_order+bleu4 --credit sentence --lr 3e-5 \
+        local finetuning_flags=(--lr 3e-5 --max-update 300 $(every 100))
+        reinforce mle teacher relative_order+bleu4 --credit sentence \
             --best-checkpoint-metric joint_reward --maximize-best-checkpoint-metric
         ;;
     bleu1 | bleu4 | rouge_l | cider) reinforce mle - "${row%@*}" ;;
     absolute) reinforce mle absolute-teacher absolute_order ;;
     relative) reinforce mle teacher relative_order ;;
     gamma1) reinforce mle teacher relative_order+bleu4 --rl-weight 1 ;;
-    *)
-        echo "error: there is no row $row" >&2
-        exit 2
-        ;;
+    *) no_such_row "$row" ;;
     esac
     generate "$row" test
 }
@@ -92,7 +93,4 @@ for row in "$@"; do
     run_row
     systems+=(--hyp "$out/$row.test.out" --name "$row")
 done
-fairseq-coherence evaluate --preset recipes --json --ref "$out/bin/test.ref" --train "$out/bin/train.ref" \
-    --recipes "$out/bin/test.jsonl" "${systems[@]}" >"$out/scores.json.partial"
-mv "$out/scores.json.partial" "$out/scores.json"
-python "$(dirname "$0")/table.py" "$out/scores.json"
+tabulate recipes --preset recipes --ref "$out/bin/test.ref" --recipes "$out/bin/test.jsonl" "${systems[@]}"

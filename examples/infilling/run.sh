@@ -15,7 +15,7 @@ if [ "$SIZE" = paper ]; then
     flags=(--arch tree_lstm --lr 1e-3 --batch-size 32 --max-epoch 120)
 else
     prepare dialogues --vocab-size 4000 "$@"
-    flags=("${small_run[@]}" "${small_policy[@]}")
+    flags=("${small_run[@]}" "${small_policy[@]}" "${small_annealing[@]}")
 fi
 train "$oracle" --oracle "$oracle" "${flags[@]}"
 

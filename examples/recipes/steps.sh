@@ -19,7 +19,7 @@ small)
     teacher_flags+=(--max-epoch 1)
     generator_flags+=($(width 128) --dropout 0.1)
     pretraining_flags=(--criterion cross_entropy --lr 2e-3 --max-epoch 2)
-    finetuning_flags=(--lr 3e-4 --max-update 800 $(every 200))
+    finetuning_flags=($(decaying 6e-4 300 20) $(every 300))
     ;;
 demo)
     corpus_flags=(--max-words 200 --vocab-size 1500)

@@ -1,0 +1,61 @@
+# The settings of each size, and the steps that the translation scripts share. Set `out` first.
+
+task=tree_translation
+source "$(dirname "${BASH_SOURCE[0]}")/../tree_steps.sh"
+
+if [ "$SIZE" = paper ]; then
+    corpus_flags=(--bpe none)
+    flags=($(stack 256 1024 4) --dropout 0.2 --adam-betas '(0.9,0.98)' --lr 5e-4 --lr-scheduler inverse_sqrt
+        --warmup-updates 4000 --max-tokens 4096 --max-epoch 120)
+    policy=(--arch tree_transformer_iwslt_de_en)
+    annealing=() joined=()
+else
+    corpus_flags=(--lowercase --vocab-size 4000 --joined-dictionary)
+    flags=("${small_run[@]}" --share-all-embeddings)
+    policy=("${small_policy[@]}")
+    annealing=("${small_annealing[@]}")
+    joined=(--post-process sentencepiece)
+    by_bleu+=(--eval-bleu-remove-bpe sentencepiece)
+fi
+limit=(--max-len-a 2 --max-len-b 10)
+
+# train_tree NAME FLAG...
+train_tree() { train "$1" "${policy[@]}" "${flags[@]}" "${by_bleu[@]}" ${annealing[@]+"${annealing[@]}"} "${@:2}"; }
+
+# finetune_tree NAME START: self-critical training on BLEU-4, at the small size.
+finetune_tree() {
+    train "$1" "${policy[@]}" "${flags[@]}" "${by_bleu[@]}" "${finetuning[@]}" \
+        --finetune-from-model "$out/$2/checkpoint_best.pt"
+}
+
+# train_transformer NAME FLAG...
+train_transformer() {
+    task=translation train "$1" --arch transformer --criterion cross_entropy "${flags[@]}" "${by_bleu[@]}" \
+        --eval-bleu-args '{"beam": 1}' --encoder-normalize-before --decoder-normalize-before \
+        --share-decoder-input-output-embed "${@:2}"
+}
+
+# translate NAME OUTPUT FLAG...
+translate() { generate "$1" "$2" "${limit[@]}" ${joined[@]+"${joined[@]}"} "${@:3}"; }
+
+# translate_tuned NAME BEAM: into NAME.beamBEAM.out, with the end threshold of the best validation BLEU.
+translate_tuned() {
+    local tuned=$out/$1.beam$2.threshold
+    [ -s "$tuned" ] || fairseq-coherence tune-end "$out/bin" --path "$out/$1/checkpoint_best.pt" --beam "$2" \
+        --thresholds 0.4,0.5,0.6,0.7,0.8 --limit 500 "${limit[@]}" >"$tuned"
+    translate "$1" "$1.beam$2" --beam "$2" $(tail -n 1 "$tuned") --print-step
+}
+
+# references SPLIT
+references() {
+    echo "$out/bin/$1.$(basename "$(ls "$out"/bin/test.*-*.idx | head -n 1)" | sed 's/^test\.[^-]*-\([^.]*\)\..*/\1/')"
+}
+
+# mean_passes NAME...: of greedy decoding.
+mean_passes() {
+    local name
+    for name in "$@"; do
+        awk -v name="$name" '/^I-/ { sum += $2; count++ } END { printf "%s: %.1f passes a sentence\n", name, sum / count }' \
+            "$out/$name.beam1.out"
+    done
+}
