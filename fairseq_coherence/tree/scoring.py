@@ -125,16 +125,17 @@ class Scorer:
         features, states = self.reader.read(requests)
         rows: list[int] = []
         floors: list[float] = []
-        for (row, hypothesis), request in zip(waiting, requests, strict=True):
-            count = request.stop - request.start
-            rows += [row] * count
-            floors += [*hypothesis.floors[:count], *[-math.inf] * (count - len(hypothesis.floors))]
+        for (row, hypothesis), (_, _, _, start, stop) in zip(waiting, requests, strict=True):
+            if stop - start == 1:  # by far the commonest case
+                rows.append(row)
+                floors.append(hypothesis.floors[0] if hypothesis.floors else -math.inf)
+                continue
+            rows += [row] * (stop - start)
+            floors += [*hypothesis.floors, *[-math.inf] * (stop - start)][: stop - start]
         scores, offset = self._slot_scores(features, rows, floors), 0
-        for (_, hypothesis), request, state in zip(waiting, requests, states, strict=True):
-            count = request.stop - request.start
-            hypothesis.state, hypothesis.ahead = state, scores[offset : offset + count]
+        for (_, hypothesis), (_, _, _, start, stop), state in zip(waiting, requests, states, strict=True):
+            hypothesis.state, hypothesis.ahead = state, scores[offset : (offset := offset + stop - start)]
             hypothesis.passes += 1
-            offset += count
 
     def _slot_scores(self, features: Tensor, rows: list[int], floors: list[float]) -> list[Scores]:
         network, temperature = self.network, self.distribution.temperature
@@ -146,13 +147,13 @@ class Scorer:
         logits = network.end_logits(features, temperature, self.distribution.end_threshold)
         closes, go_ons = F.logsigmoid(torch.stack([logits, -logits])).tolist()
         wanted = [i for i, floor in enumerate(floors) if floor == -math.inf or not go_ons[i] <= floor]
-        words = {}
+        words: dict[int, Any] = {}
         if wanted:
             if len(wanted) < len(rows):
                 features = features.index_select(0, torch.tensor(wanted, device=self.device))
             listed = self._words(network.output_log_probs(features, temperature), [rows[i] for i in wanted])
             words = dict(zip(wanted, listed, strict=True))
-        return [Scores(close, go_ons[i], words.get(i)) for i, close in enumerate(closes)]
+        return list(map(Scores._make, zip(closes, go_ons, map(words.get, range(len(rows))), strict=True)))
 
     def _words(self, log_probs: Tensor, rows: list[int]) -> Sequence[Any]:
         if self.distribution.penalties is not None:
@@ -176,4 +177,4 @@ class Scorer:
     def _add_best(listed: list[dict[int, float]], log_probs: Tensor, count: int) -> None:
         values, words = top_words(log_probs[:, UNKNOWN:], count)
         for shortlist, ids, row in zip(listed, (words + UNKNOWN).tolist(), values.tolist(), strict=True):
-            shortlist.update(zip(ids, row, strict=True))
+            shortlist.update(zip(ids, row))  # noqa: B905, since a keyword doubles the cost of zip

@@ -14,6 +14,7 @@ from typing import NamedTuple
 END, PAD, EDGE, UNKNOWN = range(4)
 PATH_STEPS = 32  # a slot remembers this many of the latest turns on its way from the root
 _PATH_BITS = (1 << PATH_STEPS) - 1
+_new = tuple.__new__  # twice as fast as a named tuple's own constructor, and a beam makes millions
 _PAIR = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
 
 
@@ -59,17 +60,17 @@ class GrowingTree(NamedTuple):
         return len(self.slots) // 2
 
     def close(self) -> "GrowingTree":
-        return GrowingTree(self.actions + (END,), self.slots)
+        return _new(GrowingTree, (self.actions + (END,), self.slots))
 
     def place(self, word: int, position: int = 0) -> "GrowingTree":
         """Put `word` in the next slot, whose span it splits at `position`."""
         left, right, depth, path, after, before = self.slots[len(self.actions)]
         path = (path << 1) & _PATH_BITS
         children = (
-            Slot(left, word, depth + 1, path, after, position),
-            Slot(word, right, depth + 1, path | 1, position, before),
+            _new(Slot, (left, word, depth + 1, path, after, position)),
+            _new(Slot, (word, right, depth + 1, path | 1, position, before)),
         )
-        return GrowingTree(self.actions + (word,), self.slots + children)
+        return _new(GrowingTree, (self.actions + (word,), self.slots + children))
 
     def reading_order(self) -> list[int]:
         """The steps that placed a word, in the order in which their words are read."""

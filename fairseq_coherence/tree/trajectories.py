@@ -29,10 +29,14 @@ class SlotColumns(NamedTuple):
         return cls(*slots.unbind(-1))
 
 
+def slot_row(tree: GrowingTree, step: int) -> tuple[int, ...]:
+    """One slot, laid out as `SlotColumns`. An action not yet taken reads as EDGE."""
+    actions = tree.actions
+    return (step, actions[step - 1] if 0 < step <= len(actions) else EDGE) + tree.slots[step]
+
+
 def slot_rows(tree: GrowingTree, start: int, stop: int) -> list[tuple[int, ...]]:
-    """Slots `start` to `stop` - 1, laid out as `SlotColumns`. An action not yet taken reads as EDGE."""
-    actions, slots, taken = tree.actions, tree.slots, len(tree.actions)
-    return [(t, actions[t - 1] if 0 < t <= taken else EDGE, *slots[t]) for t in range(start, stop)]
+    return [slot_row(tree, step) for step in range(start, stop)]
 
 
 def stack_trees(trees: Sequence[GrowingTree]) -> tuple[Tensor, Tensor]:
