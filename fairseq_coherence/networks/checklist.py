@@ -108,10 +108,17 @@ class Checklist(nn.Module):
 def mix_in_copies(logits: Tensor, odds: Tensor, words: Tensor) -> Tensor:
     """Logits, (batch, time, vocabulary), whose softmax is the gated mixture of plain language and copies."""
     logits = logits.float()
-    same = words.unsqueeze(2) == words.unsqueeze(1)  # (batch, source, source)
-    first = ~same.tril(-1).any(2) & (words >= 0)
-    columns = words.clamp(min=0).unsqueeze(1).expand_as(odds)
+    columns, (batch, source) = words.clamp(min=0), words.shape
+    # A word may stand in several ingredients. Its odds are summed at the first of its positions.
+    positions = torch.arange(source, device=words.device).expand_as(words).masked_fill(words < 0, source - 1)
+    earliest = words.new_full((batch, logits.size(2)), source - 1).scatter_reduce_(
+        1, columns, positions, "amin"
+    )
+    earliest = earliest.gather(1, columns)
+    first, odds = (earliest == positions) & (words >= 0), odds.float() * (words >= 0).unsqueeze(1)
+    copied = torch.zeros_like(odds).scatter_add(2, earliest.unsqueeze(1).expand_as(odds), odds)
+    columns = columns.unsqueeze(1).expand_as(odds)
     plain = logits.gather(2, columns) - logits.logsumexp(2, keepdim=True)
-    with torch.autocast(logits.device.type, enabled=False):
-        copied = (odds @ same.float()).clamp(min=1e-30).log()  # a word may stand in several ingredients
-    return logits.scatter_add(2, columns, F.softplus(copied - plain) * first.unsqueeze(1))
+    return logits.scatter_add(
+        2, columns, F.softplus(copied.clamp(min=1e-30).log() - plain) * first.unsqueeze(1)
+    )
