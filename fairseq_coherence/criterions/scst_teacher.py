@@ -31,7 +31,7 @@ from fairseq_coherence.rewards.credit import CREDITS
 from fairseq_coherence.rewards.formula import Formula
 from fairseq_coherence.rewards.terms import Resources
 from fairseq_coherence.sentences import DELIMITERS
-from fairseq_coherence.tasks.restoring import load_frozen_model, load_teachers
+from fairseq_coherence.tasks.restoring import load_frozen_model, load_teachers, starting_oracle
 from fairseq_coherence.user_code import import_user_code
 
 logger = logging.getLogger(__name__)
@@ -54,6 +54,9 @@ class SelfCriticalConfig(FairseqDataclass):
     max_rollout_tokens: Optional[int] = option(
         None, "cut texts here (1.25 times the training texts' 99th percentile)"
     )
+    supervised_oracle: str = option(
+        "", "for a tree policy (left_right or uniform if --finetune-from-model had it, else coaching)"
+    )
     reward_module: str = option("", "a Python file or module that calls register_reward")
     dump_samples: str = option("", "append texts and their rewards to this JSON Lines file")
     finetune_from_model: Optional[str] = II("checkpoint.finetune_from_model")
@@ -74,6 +77,10 @@ class SelfCriticalCriterion(FairseqCriterion):
         self.cfg = cfg
         if cfg.reward_module:
             import_user_code(cfg.reward_module, "--reward-module")
+        if hasattr(task, "supervise_with"):
+            oracle = cfg.supervised_oracle or starting_oracle(cfg.finetune_from_model)
+            logger.info(f"the supervised term imitates the {oracle} oracle")
+            task.supervise_with(oracle)
         self.teachers = load_teachers(cfg.teacher)
         self.texts = TaskTexts(task, cfg.max_rollout_tokens)
         is_recipes = getattr(task, "name", None) == "recipe_generation"
@@ -212,6 +219,8 @@ def _check(cfg: SelfCriticalConfig, task: Any) -> None:
         raise UserError(
             "--baseline leave_one_out compares samples with each other: it needs --samples 2 or more"
         )
+    if cfg.supervised_oracle and not hasattr(task, "supervise_with"):
+        raise UserError("--supervised-oracle is for tree policies")
     if hasattr(task, "rollout_policy") and str(cfg.credit) != "sequence":
         raise UserError(
             f"--credit {cfg.credit} needs a model that writes from left to right: use --credit sequence"

@@ -76,3 +76,15 @@ def load_frozen_model(path: str, task: Any) -> Any:
     model = models.build_model(state["cfg"].model, task, from_checkpoint=True)
     model.load_state_dict(state["model"], strict=True, model_cfg=state["cfg"].model)
     return model.eval().requires_grad_(False)
+
+
+def starting_oracle(path: str | None) -> str:
+    """The oracle under which a tree policy keeps its order. Coaching would undo a left-to-right one."""
+    name, seen = None, set()
+    while not name and path and path not in seen and os.path.isfile(path):  # back through earlier fine-tuning
+        seen.add(path)
+        state = inspect_checkpoint(path)
+        settings = saved_settings(state, "criterion")
+        name = settings.get("supervised_oracle") or settings.get("oracle")
+        path = saved_settings(state, "checkpoint").get("finetune_from_model")
+    return name if name in ("left_right", "uniform") else "coaching"

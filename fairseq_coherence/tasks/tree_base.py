@@ -49,6 +49,7 @@ class TreeTask(CoherenceTask):
         super().__init__(cfg, **kwargs)
         # Set by the criterion, when its roll-in can do without the model.
         self.loader_oracle: Oracle | None = None
+        self.fixed_oracle: Oracle | None = None  # in self-critical training, in place of coaching
         self._generator: TreeGenerator | None = None
         self._lines_read = 0
 

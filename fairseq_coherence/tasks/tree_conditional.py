@@ -86,12 +86,20 @@ class ConditionalTreeTask(TreeTask):
                 metrics.log_scalar(key, float(sum(log.get(key, 0) for log in logging_outputs)))
             metrics.log_derived("bleu", _corpus_bleu)
 
+    def supervise_with(self, name: str) -> None:
+        """Choose the oracle of self-critical training's supervised term."""
+        oracle = find_oracle(name)
+        self.loader_oracle = self.fixed_oracle = None if oracle.uses_policy else oracle
+
     def rollout_policy(self, model: Any, sample: dict[str, Any]) -> TreePolicy:
         source = sample["net_input"]["src_tokens"]
 
         def likelihood_loss() -> tuple[Tensor, int]:
-            # Coaching on the policy's own roll-in keeps whatever order the model has learned.
-            losses, _, actions = model(source, sample["target"], Imitation(find_oracle("coaching")))
+            # Coaching on the policy's own roll-in keeps whatever order coaching has taught it.
+            oracle = self.fixed_oracle or find_oracle("coaching")
+            imitation = Imitation(oracle, vocabulary=self.trained_symbols("target"))
+            trajectories = tuple(sample["trajectories"]) if self.fixed_oracle else None
+            losses, _, actions = model(source, sample["target"], imitation, trajectories)
             return losses.sum(), int((actions != PAD).sum())
 
         use_all_words = getattr(self.cfg, "use_all_words", False)

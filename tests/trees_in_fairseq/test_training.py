@@ -152,6 +152,24 @@ def test_scst_teacher_follows_its_reward(request, run, flags, tmp_path):
     assert rewards[-1] > rewards[0] + 0.5
 
 
+@pytest.mark.parametrize("oracle", ["left_right", "coaching"])
+def test_scst_teacher_goes_on_imitating_the_oracle_of_its_starting_model(sentences, tmp_path, oracle):
+    common = f"{sentences} --task word_reordering {toy.LSTM} --lr 1e-12 --max-update 1 --batch-size 8"
+
+    def supervised_loss(name, start, flags=""):
+        log = train(
+            f"{common} --criterion scst_teacher --reward bleu1 --max-rollout-tokens 4 {flags} "
+            f"--finetune-from-model {tmp_path}/{start}/checkpoint_last.pt --save-dir {tmp_path}/{name}"
+        )
+        return next(float(line["valid_nll_loss"]) for line in log if "valid_nll_loss" in line)
+
+    train(f"{common} --criterion coaching_kl --oracle {oracle} --save-dir {tmp_path}/imitated")
+    other = "coaching" if oracle == "left_right" else "left_right"
+    named = supervised_loss("named", "imitated", f"--supervised-oracle {oracle}")
+    assert supervised_loss("first", "imitated") == supervised_loss("second", "first") == named
+    assert supervised_loss("other", "imitated", f"--supervised-oracle {other}") != named
+
+
 @pytest.mark.parametrize("languages", ["", "-s en", "-s en -t de"])
 def test_every_name_that_only_source_gives(tmp_path, languages):
     toy.write_lines(tmp_path / ("train.en" if languages else "train"), ["a b", "", "c"])
