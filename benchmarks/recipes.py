@@ -25,7 +25,7 @@ BATCH = 32
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--recipe-run", type=Path, help="a finished small run of examples/recipes/run.sh")
+    parser.add_argument("--recipe-run", type=Path, help="a small SYSTEM=paper run of examples/recipes/run.sh")
     parser.add_argument("--recipe-batches", type=int, default=6, help="updates in each repeat")
 
 
@@ -41,7 +41,8 @@ def finished_run(args: argparse.Namespace) -> Path:
         return args.recipe_run
     train, valid, test = (recipe_file(args.data, split) for split in ("train", "valid", "test"))
     command = [EXAMPLE, args.work / "recipes", train, "--valid", valid, "--test", test]
-    subprocess.run(command, check=True, stdout=sys.stderr, env={**os.environ, "SIZE": "small"})
+    settings = {"SIZE": "small", "SYSTEM": "paper"}
+    subprocess.run(command, check=True, stdout=sys.stderr, env=os.environ | settings)
     return args.work / "recipes"
 
 

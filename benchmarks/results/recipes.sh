@@ -8,7 +8,7 @@ source "$(dirname "$0")/common.sh"
 source "$examples/recipes/steps.sh"
 
 [ $# -gt 0 ] || set -- control{,@2,@3} control-length{,@2,@3} mle bleu1 bleu4 rouge_l cider absolute relative \
-    scst{,@2,@3} to_go sentence paper gamma1 checklist checklist-length best-no-order best{,@2,@3}
+    scst{,@2,@3} to_go sentence paper gamma1 checklist best{,@2,@3} best-no-order best-more-order
 
 need() {
     case $1 in
@@ -55,7 +55,6 @@ with_tuned_length() {
     as=$row generate "$1" test --min-len "$length"
 }
 
-overlap=2*bleu1+2*bleu4
 run_row() {
     case ${row%@*} in
     mle | checklist) need "$row" ;;
@@ -64,17 +63,13 @@ run_row() {
         row=${row/-length/} run_row
         with_tuned_length "${row/-length/}"
         ;;
-    checklist-length)
-        row=${row/-length/-control} finetune checklist --criterion cross_entropy
-        with_tuned_length "${row/-length/-control}"
-        ;;
-    best) reinforce checklist contrastive-teacher "relative_order+$overlap" ;;
-    best-reversal) reinforce checklist teacher "relative_order+$overlap" ;;
-    best-no-order) reinforce checklist - "$overlap" ;;
+    best) reinforce checklist contrastive-teacher "$best_reward" ;;
+    best-more-order) reinforce checklist contrastive-teacher "5*$best_reward" ;;
+    best-no-order) reinforce checklist - "$overlap_reward" ;;
     scst) reinforce mle teacher relative_order+bleu4 ;;
     sentence | to_go) reinforce mle teacher relative_order+bleu4 --credit "${row%@*}" ;;
     paper)
-        local finetuning_flags=(--lr 3e-5 --max-update 300 $(every 100))
+        local finetuning_flags=(--lr 3e-5 --max-update 200 $(every 100))
         reinforce mle teacher relative_order+bleu4 --credit sentence \
             --best-checkpoint-metric joint_reward --maximize-best-checkpoint-metric
         ;;

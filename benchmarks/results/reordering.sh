@@ -6,10 +6,10 @@
 # DATA_DIR has train.txt[.xz], valid.txt and test.txt, tokenised. A row is an oracle or scst, then -greedy,
 # -all-words or -beam.
 source "$(dirname "$0")/common.sh"
-task=word_reordering UPDATES=${UPDATES:-1050}
+task=word_reordering UPDATES=${UPDATES:-800}
 source "$examples/tree_steps.sh"
 
-[ $# -gt 0 ] || set -- {left_right,uniform,annealed}-{greedy,all-words,beam} scst-{greedy,all-words,beam}
+[ $# -gt 0 ] || set -- {left_right,uniform,annealed}-{greedy,all-words,beam} scst-{all-words,beam}
 
 imitate() { train "$1" --oracle "$1" "${small_run[@]}" "${small_policy[@]}" "${small_annealing[@]}" "${by_bleu[@]}"; }
 

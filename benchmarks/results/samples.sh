@@ -5,7 +5,7 @@
 #
 # DATA_DIR has train.txt[.xz], valid.txt and test.txt, tokenised. A row is an oracle, or held-out for real text.
 source "$(dirname "$0")/common.sh"
-task=tree_language_modeling UPDATES=${UPDATES:-1050}
+task=tree_language_modeling UPDATES=${UPDATES:-600}
 source "$examples/tree_steps.sh"
 
 [ $# -gt 0 ] || set -- left_right uniform annealed held-out

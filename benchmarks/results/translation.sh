@@ -1,15 +1,16 @@
 #!/usr/bin/env bash
 # A translation table of docs/results.md.
 #
-#   [PREPARE=FLAGS] benchmarks/results/translation.sh OUT_DIR DATA_DIR [ROW...]
+#   [PREPARE=FLAGS] [EVERY=N] benchmarks/results/translation.sh OUT_DIR DATA_DIR [ROW...]
 #
 # DATA_DIR has train.{de,en}[.xz], valid.{de,en} and test.{de,en}. PREPARE adds flags to `prepare parallel`.
+# EVERY keeps one validation and test pair in N.
 source "$(dirname "$0")/common.sh"
 UPDATES=${UPDATES:-1500}
 source "$examples/translation/steps.sh"
 
-[ $# -gt 0 ] || set -- transformer{,-beam,-scst} left_right{,-beam} uniform annealed tree_encoding end_tuning beam scst \
-    level_parallel{,-beam}
+[ $# -gt 0 ] || set -- transformer{,-beam} left_right{,-beam} uniform annealed tree_encoding end_tuning beam scst \
+    level_parallel
 
 need() {
     case $1 in
@@ -58,10 +59,9 @@ decode() {
     esac
 }
 
-# Tuning decodes the validation set many times.
-for side in de en; do head -n 1200 "$data/valid.$side" >"$out/valid.$side"; done
+for file in {valid,test}.{de,en}; do awk -v step="${EVERY:-1}" '(NR - 1) % step == 0' "$data/$file" >"$out/$file"; done
 prepare parallel "${corpus_flags[@]}" ${PREPARE:-} "$data"/train.de* "$data"/train.en* --valid "$out"/valid.{de,en} \
-    --test "$data"/test.{de,en}
+    --test "$out"/test.{de,en}
 systems=()
 for row in "$@"; do
     case $row in

@@ -7,6 +7,8 @@ every() { echo --save-interval-updates "$1" --keep-interval-updates 1 --save-int
 
 teacher_flags=(--task sentence_order --arch order_teacher --criterion sentence_order --lr 1e-3)
 generator_flags=(--task recipe_generation --arch recipe_gru --clip-norm 1)
+overlap_reward=2*bleu1+2*bleu4
+best_reward=relative_order+$overlap_reward
 case ${SIZE:=small} in
 paper)
     corpus_flags=()
@@ -19,7 +21,7 @@ small)
     teacher_flags+=(--max-epoch 1)
     generator_flags+=($(width 128) --dropout 0.1)
     pretraining_flags=(--criterion cross_entropy --lr 2e-3 --max-epoch 2)
-    finetuning_flags=($(decaying 6e-4 300 20) $(every 300))
+    finetuning_flags=($(decaying 6e-4 200 20) $(every 200))
     ;;
 demo)
     corpus_flags=(--max-words 200 --vocab-size 1500)
@@ -34,7 +36,7 @@ demo)
     ;;
 esac
 
-prepare() { prepare_once "SIZE=$SIZE $*" recipes ${corpus_flags[@]+"${corpus_flags[@]}"} "$@"; }
+prepare() { prepare_once "SIZE=$SIZE ${variant:-}$*" recipes ${corpus_flags[@]+"${corpus_flags[@]}"} "$@"; }
 
 # train NAME FLAG...
 train() { train_once "$1" --batch-size 32 --log-interval 20 "${@:2}"; }

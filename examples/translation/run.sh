@@ -29,5 +29,10 @@ for name in transformer sequential level_parallel; do
         systems+=(--hyp "$out/$name.beam$beam.out" --name "$name, beam $beam")
     done
 done
+if [ "$SIZE" = small ]; then
+    finetune_tree scst sequential
+    translate_tuned scst 5
+    systems+=(--hyp "$out/scst.beam5.out" --name "sequential + scst, beam 5")
+fi
 fairseq-coherence evaluate --preset translation --only bleu,bp,chrf --tokenize none --ref "$(references test)" "${systems[@]}"
 mean_passes sequential level_parallel
