@@ -1,0 +1,65 @@
+"""The scripts of the results tables run, with tiny models, and the manual shows the committed scores."""
+
+import json
+
+import pytest
+
+from benchmarks.results import table
+from fairseq_coherence.recipes.synthetic import synthetic_recipes
+from tests.trees_in_fairseq import toy
+from tests.warm_shell import ROOT, shell
+
+RESULTS = ROOT / "benchmarks" / "results"
+
+
+def write_corpora(folder):
+    folder.mkdir(parents=True)
+    recipes = [json.dumps(recipe.to_json()) for recipe in synthetic_recipes(60)]
+    for split, lines in {"train": slice(12, 60), "valid": slice(6), "test": slice(6, 12)}.items():
+        sentences = toy.SENTENCES[lines]
+        toy.write_lines(folder / f"{split}.jsonl", recipes[lines])
+        toy.write_lines(folder / f"{split}.txt", sentences)
+        toy.write_lines(folder / f"{split}.en", sentences)
+        toy.write_lines(folder / f"{split}.de", [sentence[::-1] for sentence in sentences])
+
+
+@pytest.mark.parametrize(
+    ("script", "rows"),
+    [
+        ("recipes", "best best@2 paper"),
+        ("reordering", "uniform-greedy scst-beam"),
+        ("samples", "uniform held-out"),
+        ("translation", "transformer-scst scst"),
+    ],
+)
+def test_a_script_prints_its_rows_and_resumes(tmp_path, script, rows):
+    write_corpora(tmp_path / "data")
+    command = f"{RESULTS}/{script}.sh out data"
+    first = shell(f"{command} {rows}", tmp_path, shrink=True)
+    assert first.returncode == 0, first.stderr
+    systems = json.loads((tmp_path / "out" / f"{script}.json").read_text())["systems"]
+    assert [system["name"] for system in systems] == rows.split()
+    assert table.markdown(systems) in first.stdout
+
+    again = shell(f"{command} {rows} absent", tmp_path, shrink=True)
+    assert (again.returncode, again.stderr.splitlines()[-1]) == (2, "error: there is no row absent")
+    assert "Training" in first.stderr and "Training" not in again.stderr
+
+
+def test_seeds_share_a_row():
+    systems = [
+        {"name": "ours", "scores": {"bleu": 10.0, "bp": 0.5}},
+        {"name": "theirs", "scores": {"bleu": 7.04}},
+        {"name": "ours@2", "scores": {"bleu": 14.0, "bp": 0.5}},
+    ]
+    assert table.markdown(systems).splitlines()[2:] == [
+        "| `ours` | 12.0 ±2.8 | 0.50 ±0.00 |",
+        "| `theirs` | 7.0 |  |",
+    ]
+
+
+@pytest.mark.parametrize("name", ["recipes", "reordering", "samples", "multi30k", "iwslt14"])
+def test_the_manual_shows_the_committed_scores(name):
+    systems = json.loads((RESULTS / f"{name}.json").read_text(encoding="utf-8"))["systems"]
+    page = (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
+    assert [line for line in table.markdown(systems).splitlines() if line not in page] == []
