@@ -177,4 +177,4 @@ class Scorer:
     def _add_best(listed: list[dict[int, float]], log_probs: Tensor, count: int) -> None:
         values, words = top_words(log_probs[:, UNKNOWN:], count)
         for shortlist, ids, row in zip(listed, (words + UNKNOWN).tolist(), values.tolist(), strict=True):
-            shortlist.update(zip(ids, row))  # noqa: B905, since a keyword doubles the cost of zip
+            shortlist.update(zip(ids, row, strict=True))

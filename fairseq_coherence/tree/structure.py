@@ -14,7 +14,7 @@ from typing import NamedTuple
 END, PAD, EDGE, UNKNOWN = range(4)
 PATH_STEPS = 32  # a slot remembers this many of the latest turns on its way from the root
 _PATH_BITS = (1 << PATH_STEPS) - 1
-_new = tuple.__new__  # twice as fast as a named tuple's own constructor, and a beam makes millions
+_new = tuple.__new__  # skips a named tuple's Python constructor, which a beam would call for every move
 _PAIR = re.compile(r"([0-9]{1,9})-([0-9]{1,9})")
 
 
