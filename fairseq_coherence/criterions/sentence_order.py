@@ -11,8 +11,8 @@ from torch import Tensor
 
 from fairseq_coherence.criterions.logs import add_up
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.networks.teacher import Documents
 from fairseq_coherence.teachers.cheats import reordered
+from fairseq_coherence.teachers.network import Documents
 from fairseq_coherence.teachers.objectives import OBJECTIVES, follows_common_direction
 from fairseq_coherence.teachers.teacher import text_reward
 from fairseq_coherence.teachers.windows import Windows

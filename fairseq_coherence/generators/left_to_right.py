@@ -13,7 +13,7 @@ from fairseq.models.transformer import TransformerDecoder, TransformerDecoderBas
 from torch import Tensor
 from torch.nn import functional as F
 
-from fairseq_coherence.networks.projection import chosen_log_probs
+from fairseq_coherence.policy.projection import chosen_log_probs
 from fairseq_coherence.policy.protocol import Rollouts
 from fairseq_coherence.policy.rollout import decode, draw, tempered_log_probs
 

@@ -8,7 +8,7 @@ from fairseq.models import BaseFairseqModel, register_model
 from torch import Tensor
 
 from fairseq_coherence.errors import UserError, require_range
-from fairseq_coherence.networks.teacher import Documents, OrderEncoder
+from fairseq_coherence.teachers.network import Documents, OrderEncoder
 
 
 @dataclass

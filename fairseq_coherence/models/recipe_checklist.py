@@ -10,7 +10,7 @@ from torch import Tensor
 
 from fairseq_coherence.models import recipe_gru
 from fairseq_coherence.models.recipe_gru import EncoderOut, RecipeGRUConfig, check_recipe_model
-from fairseq_coherence.networks.checklist import (
+from fairseq_coherence.recipes.networks.checklist import (
     Agenda,
     AgendaEncoder,
     Checklist,

@@ -14,7 +14,7 @@ from fairseq.models import (
 from torch import Tensor, nn
 
 from fairseq_coherence.errors import UserError, require_range
-from fairseq_coherence.networks.recipe import RecipeDecoder, RecipeEncoder, number_phrases
+from fairseq_coherence.recipes.networks.generator import RecipeDecoder, RecipeEncoder, number_phrases
 from fairseq_coherence.recipes.source import INGREDIENT_END, TITLE_END
 
 EncoderOut = dict[str, Tensor]  # every tensor has the batch first

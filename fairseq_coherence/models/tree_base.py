@@ -11,8 +11,8 @@ from torch import Tensor
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.text import read_lines
 from fairseq_coherence.flags import option
-from fairseq_coherence.networks.tree_network import TreeNetwork, TreeOptions
 from fairseq_coherence.tree.imitation import Imitation, imitate
+from fairseq_coherence.tree.networks.base import TreeNetwork, TreeOptions
 
 TREE_TASKS = "--task word_reordering, tree_language_modeling or tree_translation"
 

@@ -13,7 +13,7 @@ from fairseq_coherence.models.tree_base import (
     require_positive,
     tree_options,
 )
-from fairseq_coherence.networks.tree_lstm import TreeLSTM
+from fairseq_coherence.tree.networks.lstm import TreeLSTM
 
 
 @dataclass

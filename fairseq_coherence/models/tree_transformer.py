@@ -13,7 +13,7 @@ from fairseq_coherence.models.tree_base import (
     require_positive,
     tree_options,
 )
-from fairseq_coherence.networks.tree_transformer import StackSizes, TreeTransformer
+from fairseq_coherence.tree.networks.transformer import StackSizes, TreeTransformer
 
 
 @dataclass

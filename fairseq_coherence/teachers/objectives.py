@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fairseq_coherence.networks.teacher import Documents
+from fairseq_coherence.teachers.network import Documents
 from fairseq_coherence.teachers.windows import Windows
 
 WORD_DROPOUT = 0.3

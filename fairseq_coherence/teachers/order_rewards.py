@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fairseq_coherence.networks.teacher import Documents, OrderEncoder
+from fairseq_coherence.teachers.network import Documents, OrderEncoder
 from fairseq_coherence.teachers.windows import Windows
 
 

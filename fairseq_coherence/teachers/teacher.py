@@ -7,10 +7,10 @@ from itertools import chain, islice
 import torch
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.networks.teacher import Documents, OrderEncoder
 from fairseq_coherence.recipes.cleaning import tokenize
 from fairseq_coherence.sentences import DELIMITERS, split_sentences
 from fairseq_coherence.subwords import Vocabulary
+from fairseq_coherence.teachers.network import Documents, OrderEncoder
 from fairseq_coherence.teachers.order_rewards import absolute_rewards, relative_rewards
 
 TEXTS_AT_ONCE = 256

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fairseq_coherence.networks.teacher import Documents
+from fairseq_coherence.teachers.network import Documents
 
 
 @dataclass

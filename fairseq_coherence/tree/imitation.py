@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from fairseq_coherence.networks.tree_network import TreeNetwork
+from fairseq_coherence.tree.networks.base import TreeNetwork
 from fairseq_coherence.tree.oracles import Choices, Oracle, previous_occurrences, valid_words
 from fairseq_coherence.tree.rollin import roll_in_policy
 from fairseq_coherence.tree.structure import END, PAD

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from fairseq_coherence.networks.tree_network import Encoded, Request, TreeNetwork
+from fairseq_coherence.tree.networks.base import Encoded, Request, TreeNetwork
 from fairseq_coherence.tree.oracles import Choices, Oracle, previous_occurrences, valid_words
 from fairseq_coherence.tree.structure import UNKNOWN, GrowingTree
 

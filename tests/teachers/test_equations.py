@@ -5,9 +5,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fairseq_coherence.networks.teacher import Documents, OrderEncoder
 from fairseq_coherence.subwords import Vocabulary
 from fairseq_coherence.teachers import objectives
+from fairseq_coherence.teachers.network import Documents, OrderEncoder
 from fairseq_coherence.teachers.teacher import Teacher
 from fairseq_coherence.teachers.windows import Windows
 from tests import literal

@@ -6,10 +6,10 @@ import itertools
 import torch
 import torch.nn.functional as F
 
-from fairseq_coherence.networks.tree_lstm import TreeLSTM
-from fairseq_coherence.networks.tree_network import TreeOptions
-from fairseq_coherence.networks.tree_transformer import StackSizes, TreeTransformer
 from fairseq_coherence.tree.constraints import OutputVocabulary
+from fairseq_coherence.tree.networks.base import TreeOptions
+from fairseq_coherence.tree.networks.lstm import TreeLSTM
+from fairseq_coherence.tree.networks.transformer import StackSizes, TreeTransformer
 from fairseq_coherence.tree.scoring import Distribution, Scorer
 from fairseq_coherence.tree.structure import EDGE, END, PAD, UNKNOWN, GrowingTree
 from fairseq_coherence.tree.trajectories import stack_trees

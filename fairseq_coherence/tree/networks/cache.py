@@ -15,11 +15,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fairseq_coherence.networks.tree_network import Encoded, Request
+from fairseq_coherence.tree.networks.base import Encoded, Request
 from fairseq_coherence.tree.trajectories import SlotColumns, slot_row
 
 if TYPE_CHECKING:
-    from fairseq_coherence.networks.tree_transformer import TreeTransformer
+    from fairseq_coherence.tree.networks.transformer import TreeTransformer
 
 _SPARE_ENTRIES = 16
 _MANY_POOLS = 4  # from here on, two batched products beat the CPU's fused attention, which loops over heads

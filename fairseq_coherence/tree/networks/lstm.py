@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from fairseq_coherence.networks.tree_network import (
+from fairseq_coherence.tree.networks.base import (
     Encoded,
     Request,
     TreeNetwork,

@@ -1,6 +1,6 @@
 import torch
 
-from fairseq_coherence.networks.projection import CPU_BLOCK, chosen_log_probs
+from fairseq_coherence.policy.projection import CPU_BLOCK, chosen_log_probs
 
 
 def test_values_and_gradients_match_a_plain_softmax():

@@ -1,10 +1,10 @@
 import pytest
 import torch
 
-from fairseq_coherence.networks.tree_network import PathEncoding, Request, dropout
 from fairseq_coherence.tree.beam import BeamSearch
 from fairseq_coherence.tree.constraints import GAP, AllWords, OutputVocabulary, Template
 from fairseq_coherence.tree.imitation import Imitation, imitate
+from fairseq_coherence.tree.networks.base import PathEncoding, Request, dropout
 from fairseq_coherence.tree.oracles import find_oracle
 from fairseq_coherence.tree.policy import TreePolicy
 from fairseq_coherence.tree.structure import END, GrowingTree

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fairseq_coherence.networks.recipe import TITLE, word_embedding
+from fairseq_coherence.recipes.networks.generator import TITLE, word_embedding
 
 NEVER = -1e4  # a logit of no probability that float16 can hold
 FLOOR = 1e-3  # under the record, so that its logarithm's slope fits in float16

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
-from fairseq_coherence.networks.gated_gru import GatedGRU
+from fairseq_coherence.recipes.networks.gated_gru import GatedGRU
 
 TITLE = 0
 NO_PHRASE = -1

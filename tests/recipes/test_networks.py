@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from fairseq_coherence.networks.recipe import RecipeDecoder, RecipeEncoder, number_phrases
+from fairseq_coherence.recipes.networks.generator import RecipeDecoder, RecipeEncoder, number_phrases
 
 PAD, EOS, BAR, SEMICOLON = 1, 2, 4, 5
 

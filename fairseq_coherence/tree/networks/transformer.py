@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fairseq_coherence.networks.tree_cache import TransformerReader
-from fairseq_coherence.networks.tree_network import Encoded, TreeNetwork, TreeOptions, WordEmbedding, dropout
+from fairseq_coherence.tree.networks.base import Encoded, TreeNetwork, TreeOptions, WordEmbedding, dropout
+from fairseq_coherence.tree.networks.cache import TransformerReader
 from fairseq_coherence.tree.structure import PAD
 from fairseq_coherence.tree.trajectories import SlotColumns
 

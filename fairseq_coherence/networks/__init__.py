@@ -1,1 +1,0 @@
-"""The networks, as plain torch modules."""

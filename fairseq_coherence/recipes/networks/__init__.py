@@ -1,0 +1,1 @@
+"""The recipe generator's networks."""

@@ -1,0 +1,1 @@
+"""The tree policies' networks."""
