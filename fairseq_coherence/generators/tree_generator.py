@@ -14,11 +14,18 @@ from fairseq.dataclass.configs import GenerationConfig
 from torch import Tensor
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.tree.beam import BeamSearch, normalised_score
-from fairseq_coherence.tree.constraints import GAP, AllWords, AnyWords, OutputVocabulary, Rules, Template
 from fairseq_coherence.tree.networks.base import TreeNetwork
-from fairseq_coherence.tree.scoring import Distribution, Hypothesis, Scorer
-from fairseq_coherence.tree.single_path import Greedy, Sampler, single_path
+from fairseq_coherence.tree.search.beam import BeamSearch, normalised_score
+from fairseq_coherence.tree.search.constraints import (
+    GAP,
+    AllWords,
+    AnyWords,
+    OutputVocabulary,
+    Rules,
+    Template,
+)
+from fairseq_coherence.tree.search.scoring import Distribution, Hypothesis, Scorer
+from fairseq_coherence.tree.search.single_path import Greedy, Sampler, single_path
 from fairseq_coherence.tree.structure import EDGE, END, PAD, UNKNOWN
 
 logger = logging.getLogger(__name__)

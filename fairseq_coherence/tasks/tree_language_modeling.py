@@ -13,7 +13,7 @@ from fairseq_coherence.errors import UserError
 from fairseq_coherence.flags import option
 from fairseq_coherence.generators.tree_generator import Prompt, TreeGenerator
 from fairseq_coherence.tasks.tree_base import MonolingualTreeTask, TreeTaskConfig
-from fairseq_coherence.tree.constraints import GAP
+from fairseq_coherence.tree.search.constraints import GAP
 from fairseq_coherence.tree.structure import EDGE
 
 logger = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from fairseq_coherence.flags import option
 from fairseq_coherence.generators.tree_generator import Prompt
 from fairseq_coherence.tasks.tree_base import moses
 from fairseq_coherence.tasks.tree_conditional import ConditionalTreeConfig, ConditionalTreeTask
-from fairseq_coherence.tree.constraints import GAP
+from fairseq_coherence.tree.search.constraints import GAP
 from fairseq_coherence.tree.structure import EDGE
 
 SEPARATOR = "|||"  # stands for the tab on an `S-` line

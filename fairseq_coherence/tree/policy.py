@@ -7,11 +7,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fairseq_coherence.policy.protocol import Rollouts
-from fairseq_coherence.tree.constraints import AllWords, AnyWords, OutputVocabulary, Rules
 from fairseq_coherence.tree.networks.base import TreeNetwork
 from fairseq_coherence.tree.rollin import sentences_of
-from fairseq_coherence.tree.scoring import Distribution, Scorer
-from fairseq_coherence.tree.single_path import Greedy, Sampler, single_path
+from fairseq_coherence.tree.search.constraints import AllWords, AnyWords, OutputVocabulary, Rules
+from fairseq_coherence.tree.search.scoring import Distribution, Scorer
+from fairseq_coherence.tree.search.single_path import Greedy, Sampler, single_path
 from fairseq_coherence.tree.structure import EDGE, END, PAD, UNKNOWN, GrowingTree
 from fairseq_coherence.tree.trajectories import is_word, stack_trees
 

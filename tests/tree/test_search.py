@@ -11,9 +11,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fairseq_coherence.tree.beam import BeamSearch, normalised_score
-from fairseq_coherence.tree.constraints import GAP, AllWords, AnyWords, OutputVocabulary, Template
-from fairseq_coherence.tree.single_path import Greedy, Sampler, single_path
+from fairseq_coherence.tree.search.beam import BeamSearch, normalised_score
+from fairseq_coherence.tree.search.constraints import GAP, AllWords, AnyWords, OutputVocabulary, Template
+from fairseq_coherence.tree.search.single_path import Greedy, Sampler, single_path
 from fairseq_coherence.tree.structure import END
 from tests.tree.small_trees import (
     VARIANTS,

@@ -8,8 +8,8 @@ import math
 from collections.abc import Iterable, Iterator
 from operator import itemgetter
 
-from fairseq_coherence.tree.constraints import Options, OutputVocabulary, Rules
-from fairseq_coherence.tree.scoring import Hypothesis, Search
+from fairseq_coherence.tree.search.constraints import Options, OutputVocabulary, Rules
+from fairseq_coherence.tree.search.scoring import Hypothesis, Search
 from fairseq_coherence.tree.structure import END
 
 MAX_WIDENING = 16  # of the beam, for an n-best list that comes out short

@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from fairseq_coherence.tree.constraints import Options, OutputVocabulary, Rules
-from fairseq_coherence.tree.scoring import Hypothesis, Scores, Search
+from fairseq_coherence.tree.search.constraints import Options, OutputVocabulary, Rules
+from fairseq_coherence.tree.search.scoring import Hypothesis, Scores, Search
 from fairseq_coherence.tree.structure import END, UNKNOWN
 
 

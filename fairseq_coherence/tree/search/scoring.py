@@ -15,10 +15,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fairseq_coherence.tree.constraints import OutputVocabulary, Rules
 from fairseq_coherence.tree.networks.base import Encoded, Request, TreeNetwork
+from fairseq_coherence.tree.search.constraints import OutputVocabulary, Rules
+from fairseq_coherence.tree.search.top_words import top_words
 from fairseq_coherence.tree.structure import END, UNKNOWN, GrowingTree
-from fairseq_coherence.tree.top_words import top_words
 
 
 class Scores(NamedTuple):

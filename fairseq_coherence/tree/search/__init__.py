@@ -1,0 +1,1 @@
+"""Decoding a tree: constraints, greedy search, sampling and the beam."""
