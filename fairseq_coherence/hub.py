@@ -10,8 +10,8 @@ from fairseq.dataclass.configs import GenerationConfig
 from omegaconf import OmegaConf
 
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.restoring import PathLike, restore
 from fairseq_coherence.subwords import Vocabulary
-from fairseq_coherence.tasks.restoring import PathLike, restore
 
 
 class Writer:

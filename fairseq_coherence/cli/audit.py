@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     references = read_references(args.ref)
-    from fairseq_coherence.tasks.restoring import load_teacher
+    from fairseq_coherence.restoring import load_teacher
     from fairseq_coherence.teachers.cheats import audit
 
     teacher = load_teacher(args.teacher)

@@ -114,7 +114,7 @@ def _guess_preset(systems: Sequence[System], args: argparse.Namespace) -> str:
 
 
 def _rewards(path: str, systems: Sequence[System], references: Sequence[str]) -> "dict[str, list[TextScore]]":
-    from fairseq_coherence.tasks.restoring import load_teacher  # here, since it imports torch
+    from fairseq_coherence.restoring import load_teacher  # here, since it imports torch
 
     teacher = load_teacher(path)
     return {system.path: teacher.score_sentences(system.texts, references) for system in systems}

@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> None:
         raise UserError(
             f"{args.hyp} has {most} for each input: decode with --nbest from 2 to {MAX_CANDIDATES}"
         )
-    from fairseq_coherence.tasks.restoring import load_teacher
+    from fairseq_coherence.restoring import load_teacher
     from fairseq_coherence.teachers.reranking import consensus
 
     teacher = load_teacher(args.teacher)

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     hypotheses, references = read_pairs(args.hyp, args.ref)
-    from fairseq_coherence.tasks.restoring import load_teacher
+    from fairseq_coherence.restoring import load_teacher
 
     scores = load_teacher(args.teacher).score_sentences(hypotheses, references)
     mean = fmean(score.reward for score in scores)

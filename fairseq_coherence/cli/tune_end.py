@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from fairseq_coherence.generators.end_tuning import (
+    from fairseq_coherence.cli.end_tuning import (
         EndTuner,  # here, so that --help does not wait for fairseq
     )
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from fairseq_coherence.compat.training import current_update
 from fairseq_coherence.criterions.logs import add_up
 from fairseq_coherence.errors import UserError, require_range
-from fairseq_coherence.generators.left_to_right import LeftToRightPolicy
+from fairseq_coherence.models.left_to_right import LeftToRightPolicy
 from fairseq_coherence.policy.rollout import without_dropout
 
 

@@ -16,12 +16,13 @@ from fairseq.dataclass.utils import gen_parser_from_dataclass
 from omegaconf import II
 from torch import Tensor
 
+from fairseq_coherence import restoring
 from fairseq_coherence.compat import training
 from fairseq_coherence.criterions.logs import add_up
 from fairseq_coherence.data.references import TaskTexts
 from fairseq_coherence.errors import UserError, require_range
 from fairseq_coherence.flags import option
-from fairseq_coherence.generators.left_to_right import LeftToRightPolicy
+from fairseq_coherence.models.left_to_right import LeftToRightPolicy
 from fairseq_coherence.policy import monitoring
 from fairseq_coherence.policy.gradient import mixed_loss
 from fairseq_coherence.policy.protocol import Policy
@@ -31,7 +32,6 @@ from fairseq_coherence.rewards.credit import CREDITS
 from fairseq_coherence.rewards.formula import Formula
 from fairseq_coherence.rewards.terms import Resources
 from fairseq_coherence.sentences import DELIMITERS
-from fairseq_coherence.tasks.restoring import load_frozen_model, load_teachers, starting_oracle
 from fairseq_coherence.user_code import import_user_code
 
 logger = logging.getLogger(__name__)
@@ -78,10 +78,10 @@ class SelfCriticalCriterion(FairseqCriterion):
         if cfg.reward_module:
             import_user_code(cfg.reward_module, "--reward-module")
         if hasattr(task, "supervise_with"):
-            oracle = cfg.supervised_oracle or starting_oracle(cfg.finetune_from_model)
+            oracle = cfg.supervised_oracle or restoring.starting_oracle(cfg.finetune_from_model)
             logger.info(f"the supervised term imitates the {oracle} oracle")
             task.supervise_with(oracle)
-        self.teachers = load_teachers(cfg.teacher)
+        self.teachers = restoring.load_teachers(cfg.teacher)
         self.texts = TaskTexts(task, cfg.max_rollout_tokens)
         is_recipes = getattr(task, "name", None) == "recipe_generation"
         formula = Formula(
@@ -103,7 +103,9 @@ class SelfCriticalCriterion(FairseqCriterion):
             cfg.kl_weight,
         )
         # From its file, since a resumed model has moved. In a list, or torch would make it a submodule.
-        self.starting_model = [load_frozen_model(str(cfg.finetune_from_model), task)] if cfg.kl_weight else []
+        self.starting_model = (
+            [restoring.load_frozen_model(str(cfg.finetune_from_model), task)] if cfg.kl_weight else []
+        )
         self.watch = monitoring.CollapseWatch()
         self.dump = monitoring.SampleDump(_own_file(Path(cfg.dump_samples))) if cfg.dump_samples else None
 

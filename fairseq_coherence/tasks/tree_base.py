@@ -16,9 +16,9 @@ from torch import Tensor
 from fairseq_coherence.data.tree_dataset import Sentences, TreeDataset, roll_in_batch
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.flags import option
-from fairseq_coherence.generators.tree_generator import Prompt, SearchSettings, TreeGenerator
 from fairseq_coherence.models.tree_base import TreeModel
 from fairseq_coherence.tasks.base import CoherenceTask
+from fairseq_coherence.tasks.tree_generator import Prompt, SearchSettings, TreeGenerator
 from fairseq_coherence.tree.networks.base import SourceKind
 from fairseq_coherence.tree.oracles import Oracle
 from fairseq_coherence.tree.structure import EDGE, UNKNOWN

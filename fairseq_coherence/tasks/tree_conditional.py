@@ -12,9 +12,9 @@ from torch import Tensor
 
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.flags import option
-from fairseq_coherence.generators.tree_generator import SearchSettings, TreeGenerator
 from fairseq_coherence.models.tree_base import TreeModel
 from fairseq_coherence.tasks.tree_base import TreeTask, TreeTaskConfig
+from fairseq_coherence.tasks.tree_generator import SearchSettings, TreeGenerator
 from fairseq_coherence.tree.imitation import Imitation
 from fairseq_coherence.tree.oracles import find_oracle
 from fairseq_coherence.tree.policy import TreePolicy

@@ -10,9 +10,9 @@ from fairseq_coherence.data.templates import GAP_MARK, TEMPLATE_ORDER_HELP, toke
 from fairseq_coherence.data.tree_dataset import Sentences, TreeDataset
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.flags import option
-from fairseq_coherence.generators.tree_generator import Prompt
 from fairseq_coherence.tasks.tree_base import moses
 from fairseq_coherence.tasks.tree_conditional import ConditionalTreeConfig, ConditionalTreeTask
+from fairseq_coherence.tasks.tree_generator import Prompt
 from fairseq_coherence.tree.search.constraints import GAP
 from fairseq_coherence.tree.structure import EDGE
 

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from fairseq_coherence.criterions.scheduled_sampling import ScheduledSamplingConfig, sampling_probability
-from fairseq_coherence.generators.left_to_right import LeftToRightPolicy
-from fairseq_coherence.tasks.restoring import restore
+from fairseq_coherence.models.left_to_right import LeftToRightPolicy
+from fairseq_coherence.restoring import restore
 from tests.commands import train
 from tests.recipe_run import GENERATOR, weights
 
@@ -20,7 +20,7 @@ def test_each_own_token_follows_from_the_mixed_inputs_before_it(recipe_run, monk
     batch = task.dataset("valid").collater(list(task.dataset("valid")))
     gold = batch["net_input"]["prev_output_tokens"]
     monkeypatch.setattr(
-        "fairseq_coherence.generators.left_to_right.draw", lambda logits, _: logits[:, 4:].argmin(1) + 4
+        "fairseq_coherence.models.left_to_right.draw", lambda logits, _: logits[:, 4:].argmin(1) + 4
     )
     torch.manual_seed(0)
     mixed = LeftToRightPolicy(model, batch, task.target_dictionary).mix_in_own_tokens(0.3)

@@ -8,7 +8,7 @@ import torch
 from fairseq import options
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 
-from fairseq_coherence.generators.left_to_right import LeftToRightPolicy
+from fairseq_coherence.models.left_to_right import LeftToRightPolicy
 from fairseq_coherence.policy.rollout import without_dropout
 from fairseq_coherence.recipes.networks.checklist import mix_in_copies
 from tests.recipe_run import SIZES

@@ -5,7 +5,7 @@ from pathlib import Path
 import lxml.html
 import pytest
 
-from fairseq_coherence.tasks import restoring
+from fairseq_coherence import restoring
 from fairseq_coherence.teachers.teacher import TextScore
 from tests.commands import coherence
 from tests.metrics.outputs import generated

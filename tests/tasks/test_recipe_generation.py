@@ -8,7 +8,7 @@ from fairseq_coherence import load
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.recipes.recipe import Recipe
 from fairseq_coherence.recipes.synthetic import synthetic_recipes
-from fairseq_coherence.tasks.restoring import restore
+from fairseq_coherence.restoring import restore
 from tests.commands import coherence, generate, interactive, lines_of, train
 from tests.recipe_run import AT_THE_END, GENERATOR, SIZES, TEACHER, write_recipes
 

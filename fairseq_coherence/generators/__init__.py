@@ -1,3 +1,0 @@
-"""Sequence generators that fairseq's commands call."""
-
-import fairseq  # noqa: F401  (registers the whole plugin before any one file of it is half imported)
