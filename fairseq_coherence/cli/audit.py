@@ -4,7 +4,7 @@ import argparse
 import json
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.metrics.generate_output import read_references
+from fairseq_coherence.evaluation.generate_output import read_references
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,9 +6,9 @@ import json
 from tabulate import tabulate
 
 from fairseq_coherence.cli.evaluation_input import add_scoring_arguments, add_system_arguments, settings_of
-from fairseq_coherence.metrics.evaluation import PRESETS, Evaluation, evaluate, match_references
+from fairseq_coherence.evaluation.comparison import PRESETS, Evaluation, evaluate, match_references
+from fairseq_coherence.evaluation.systems import read_systems
 from fairseq_coherence.metrics.statistics import CONFIDENCE
-from fairseq_coherence.metrics.systems import read_systems
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

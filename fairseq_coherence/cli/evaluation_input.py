@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 
 from fairseq_coherence.cli.values import positive_number, whole_number
-from fairseq_coherence.metrics.presets.base import Settings
+from fairseq_coherence.evaluation.presets.base import Settings
 
 
 def add_system_arguments(parser: argparse.ArgumentParser, required: bool) -> None:

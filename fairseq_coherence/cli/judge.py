@@ -14,14 +14,14 @@ from tabulate import tabulate
 from fairseq_coherence.cli.evaluation_input import add_system_arguments
 from fairseq_coherence.cli.values import whole_number
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.files.atomic import atomic_file
-from fairseq_coherence.metrics.presets.recipes import is_raw
-from fairseq_coherence.metrics.systems import (
+from fairseq_coherence.evaluation.presets.recipes import is_raw
+from fairseq_coherence.evaluation.systems import (
     check_same_inputs,
     read_recipes_for,
     read_systems,
     with_references,
 )
+from fairseq_coherence.files.atomic import atomic_file
 from fairseq_coherence.report.sheets import QUESTIONS, make_sheet, read_key
 from fairseq_coherence.report.tally import LONG_WORDS, Comparison, read_votes, tally
 

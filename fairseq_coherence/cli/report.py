@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from fairseq_coherence.cli.evaluation_input import add_scoring_arguments, add_system_arguments, settings_of
 from fairseq_coherence.cli.values import whole_number
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.evaluation.comparison import PRESETS, evaluate, match_references
+from fairseq_coherence.evaluation.systems import System, read_recipes_for, read_systems
 from fairseq_coherence.files.atomic import atomic_file
-from fairseq_coherence.metrics.evaluation import PRESETS, evaluate, match_references
 from fairseq_coherence.metrics.statistics import Statistic, mean
-from fairseq_coherence.metrics.systems import System, read_recipes_for, read_systems
 from fairseq_coherence.recipes.lexicon import load_lexicon
 from fairseq_coherence.recipes.source import TITLE_END
 from fairseq_coherence.report import examples

@@ -6,7 +6,7 @@ import json
 from tqdm import tqdm
 
 from fairseq_coherence.errors import UserError, require_range
-from fairseq_coherence.metrics.generate_output import read_samples
+from fairseq_coherence.evaluation.generate_output import read_samples
 
 MAX_CANDIDATES = 200  # every pair is scored
 

@@ -4,7 +4,7 @@ import argparse
 import json
 from statistics import fmean
 
-from fairseq_coherence.metrics.generate_output import read_pairs
+from fairseq_coherence.evaluation.generate_output import read_pairs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

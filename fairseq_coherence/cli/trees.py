@@ -7,7 +7,7 @@ from typing import Any
 
 from fairseq_coherence.cli.values import whole_number
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.metrics.generate_output import Hypothesis, read_samples
+from fairseq_coherence.evaluation.generate_output import Hypothesis, read_samples
 from fairseq_coherence.tree.drawing import PLAIN_LINES, draw, printable
 from fairseq_coherence.tree.structure import Tree
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from rapidfuzz.distance import LCSseq
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.metrics.systems import System
+from fairseq_coherence.evaluation.systems import System
 from fairseq_coherence.recipes.cleaning import tokenize
 from fairseq_coherence.recipes.lexicon import Lexicon
 from fairseq_coherence.recipes.recipe import Recipe

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import jinja2
 
 from fairseq_coherence import __version__
-from fairseq_coherence.metrics.evaluation import Evaluation
+from fairseq_coherence.evaluation.comparison import Evaluation
 from fairseq_coherence.metrics.statistics import CONFIDENCE
 from fairseq_coherence.report import drawing
 from fairseq_coherence.report.examples import Example, TreeExample

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.evaluation.systems import System
 from fairseq_coherence.files.text import read_text
-from fairseq_coherence.metrics.systems import System
 from fairseq_coherence.recipes.cleaning import tokenize
 from fairseq_coherence.recipes.recipe import Recipe
 from fairseq_coherence.report.examples import choose_ids, describe_input

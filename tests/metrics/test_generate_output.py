@@ -1,7 +1,7 @@
 import pytest
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.metrics.generate_output import read_pairs, read_samples
+from fairseq_coherence.evaluation.generate_output import read_pairs, read_samples
 
 LOG = "2024-01-01 10:00:00 | INFO | fairseq_cli.generate | "
 OUTPUT = f"""{LOG}loading model(s)

@@ -9,14 +9,14 @@ from typing import Any
 
 from fairseq_coherence import __version__
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.metrics.generate_output import read_references
-from fairseq_coherence.metrics.presets.base import Preset, Settings, fingerprint
-from fairseq_coherence.metrics.presets.recipes import RecipesPreset
-from fairseq_coherence.metrics.presets.reordering import ReorderingPreset
-from fairseq_coherence.metrics.presets.samples import SamplesPreset
-from fairseq_coherence.metrics.presets.translation import TranslationPreset
+from fairseq_coherence.evaluation.generate_output import read_references
+from fairseq_coherence.evaluation.presets.base import Preset, Settings, fingerprint
+from fairseq_coherence.evaluation.presets.recipes import RecipesPreset
+from fairseq_coherence.evaluation.presets.reordering import ReorderingPreset
+from fairseq_coherence.evaluation.presets.samples import SamplesPreset
+from fairseq_coherence.evaluation.presets.translation import TranslationPreset
+from fairseq_coherence.evaluation.systems import System, with_references
 from fairseq_coherence.metrics.statistics import Difference, Statistic, difference, resample
-from fairseq_coherence.metrics.systems import System, with_references
 from fairseq_coherence.metrics.unknown_words import UNKNOWN
 
 logger = logging.getLogger(__name__)

@@ -3,10 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from fairseq_coherence.evaluation.presets.base import BleuPreset
+from fairseq_coherence.evaluation.systems import System
 from fairseq_coherence.metrics.corpus_bleu import segment_statistics
-from fairseq_coherence.metrics.presets.base import BleuPreset
 from fairseq_coherence.metrics.statistics import Statistic, mean
-from fairseq_coherence.metrics.systems import System
 from fairseq_coherence.metrics.unknown_words import mask_hypothesis
 
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import sacrebleu
 
+from fairseq_coherence.evaluation.presets.base import BleuPreset, Settings
+from fairseq_coherence.evaluation.systems import System
 from fairseq_coherence.metrics.corpus_bleu import brevity_penalty, segment_statistics
 from fairseq_coherence.metrics.meteor import Meteor
 from fairseq_coherence.metrics.missing import MissingMetric
-from fairseq_coherence.metrics.presets.base import BleuPreset, Settings
 from fairseq_coherence.metrics.ribes import ALPHA, BETA, ribes
 from fairseq_coherence.metrics.statistics import Statistic, mean
-from fairseq_coherence.metrics.systems import System
 from fairseq_coherence.metrics.unknown_words import mask_hypothesis
 from fairseq_coherence.metrics.yisi import YiSi
 

@@ -3,10 +3,10 @@
 import dataclasses
 from collections.abc import Sequence
 
+from fairseq_coherence.evaluation.presets.base import BleuPreset, Settings, fingerprint
+from fairseq_coherence.evaluation.systems import System, read_training_texts
 from fairseq_coherence.metrics.corpus_bleu import pooled_bleu
-from fairseq_coherence.metrics.presets.base import BleuPreset, Settings, fingerprint
 from fairseq_coherence.metrics.statistics import Statistic, mean
-from fairseq_coherence.metrics.systems import System, read_training_texts
 from fairseq_coherence.metrics.unknown_words import mask_hypothesis
 
 

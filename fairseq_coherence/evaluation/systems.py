@@ -6,9 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.files.skips import SkipLog
-from fairseq_coherence.files.text import read_lines
-from fairseq_coherence.metrics.generate_output import (
+from fairseq_coherence.evaluation.generate_output import (
     Hypothesis,
     Sample,
     line_up,
@@ -18,6 +16,8 @@ from fairseq_coherence.metrics.generate_output import (
     read_samples,
     refuse_json,
 )
+from fairseq_coherence.files.skips import SkipLog
+from fairseq_coherence.files.text import read_lines
 from fairseq_coherence.metrics.unknown_words import UNKNOWN
 from fairseq_coherence.recipes.options import ReadOptions
 from fairseq_coherence.recipes.reading import read_recipes

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import simplemma
 
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.evaluation.presets.base import Preset, Settings, fingerprint
+from fairseq_coherence.evaluation.systems import System, read_recipes_for, read_training_texts
 from fairseq_coherence.metrics.cider import CiderD
 from fairseq_coherence.metrics.ingredients import extra_ingredients, ingredient_coverage, ingredient_keys
 from fairseq_coherence.metrics.overlap import bleu_batch, rouge_l_batch
-from fairseq_coherence.metrics.presets.base import Preset, Settings, fingerprint
 from fairseq_coherence.metrics.statistics import Statistic, mean, ratio
-from fairseq_coherence.metrics.systems import System, read_recipes_for, read_training_texts
 from fairseq_coherence.metrics.unknown_words import mask_hypothesis, mask_reference
 from fairseq_coherence.recipes.cleaning import tokenize
 from fairseq_coherence.recipes.lexicon import load_lexicon

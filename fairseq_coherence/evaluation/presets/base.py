@@ -7,9 +7,9 @@ from typing import ClassVar
 
 import sacrebleu
 
+from fairseq_coherence.evaluation.systems import System
 from fairseq_coherence.metrics.cider import DEFAULT_SIGMA
 from fairseq_coherence.metrics.statistics import Statistic
-from fairseq_coherence.metrics.systems import System
 from fairseq_coherence.metrics.unknown_words import mask_reference
 
 

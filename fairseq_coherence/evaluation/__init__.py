@@ -1,0 +1,1 @@
+"""Score systems with a preset, and compare them."""
