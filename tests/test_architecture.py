@@ -1,10 +1,13 @@
 import ast
+import graphlib
 import subprocess
 import sys
 
+import pytest
+
 from tests.commands import USER_DIR
 
-SHELL = {"compat", "criterions", "data", "generators", "hub", "models", "register", "tasks"}
+SHELL = {"compat", "criterions", "data", "hub", "models", "register", "restoring", "tasks"}
 
 
 def imported_by(path):
@@ -27,6 +30,38 @@ def test_imports_point_from_the_command_line_to_the_shell_to_the_methods():
             if ours == "cli" or (layer not in SHELL and (package == "fairseq" or ours in SHELL)):
                 wrong.append(f"{path.relative_to(USER_DIR)} imports {name}")
     assert wrong == []
+
+
+def cycle_among_rooms(package):
+    """Folders that import each other, directly or not. A subfolder counts among its siblings."""
+    graph = {}
+    for path in package.rglob("*.py"):
+        here = path.relative_to(package).with_suffix("").parts
+        for name in imported_by(path):
+            root, *there = name.split(".")
+            if root != package.name or here[0] in ("__init__", "__main__"):
+                continue
+            if here[0] != there[0]:
+                graph.setdefault(here[0], set()).add(there[0])
+            elif len(here) > 2 and here[1] != there[1] and package.joinpath(*there[:2]).is_dir():
+                graph.setdefault("/".join(here[:2]), set()).add("/".join(there[:2]))
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        return set(error.args[1])
+    return set()
+
+
+def test_no_two_folders_import_each_other():
+    assert cycle_among_rooms(USER_DIR) == set()
+
+
+@pytest.mark.parametrize("rooms", [("a", "b"), ("a", "b", "c"), ("a/x", "a/y")])
+def test_folders_that_import_each_other_are_found(tmp_path, rooms):
+    for room, imported in zip(rooms, rooms[1:] + rooms[:1], strict=True):
+        (tmp_path / "toy" / room).mkdir(parents=True)
+        (tmp_path / "toy" / room / "m.py").write_text(f"from toy.{imported.replace('/', '.')}.m import f")
+    assert cycle_among_rooms(tmp_path / "toy") == set(rooms)
 
 
 def test_commands_without_a_model_import_neither_torch_nor_fairseq():

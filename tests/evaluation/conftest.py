@@ -1,0 +1,1 @@
+from tests.metrics.conftest import write  # noqa: F401
