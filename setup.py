@@ -64,6 +64,9 @@ setup(
     ],
     extras_require={
         "meteor": ["nltk"],
+        "parquet": ["pyarrow"],
+        "pretrained": ["transformers"],
+        "trl": ["transformers", "trl"],
         "yisi": ["transformers"],
         "tensorboard": ["tensorboardX"],
         "test": [

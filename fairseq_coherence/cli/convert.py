@@ -2,14 +2,13 @@
 
 import argparse
 import contextlib
-import io
 import json
 import sys
 from collections.abc import Iterable
 from typing import TextIO
 
 from fairseq_coherence.cli.recipe_input import add_reader_arguments, reader_options
-from fairseq_coherence.files.atomic import atomic_file
+from fairseq_coherence.files.atomic import atomic_file, refuse_overwriting
 from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.recipes.reading import read_recipes
 from fairseq_coherence.recipes.recipe import Recipe
@@ -26,9 +25,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    refuse_overwriting(args.files, [args.output])
     skipped = SkipLog(strict=args.strict)
     recipes = read_recipes(args.files, reader_options(args), skipped)
-    if isinstance(sys.stdout, io.TextIOWrapper):
+    if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8, whatever the locale
     printing = args.output in (None, "-")
     with contextlib.nullcontext(sys.stdout) if printing else atomic_file(args.output) as output:

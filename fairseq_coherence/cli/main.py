@@ -4,14 +4,18 @@ Each subcommand's module has `add_arguments(parser)` and `run(args)`. Only the c
 """
 
 import argparse
+import contextlib
 import importlib
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any, TextIO
 
 from fairseq_coherence import __version__
+from fairseq_coherence.cli.values import add_encoding_argument
 from fairseq_coherence.errors import EXIT_CODE, UserError
+from fairseq_coherence.files.text import command_input
 
 COMMANDS = {
     "convert": "print recipe files of any supported format as JSON Lines",
@@ -34,6 +38,7 @@ COMMANDS = {
     "judge": "write a blinded sheet for human judges, or tally filled sheets",
     "doctor": "check the installation",
 }
+_READ_NO_TEXT = ("tune-end", "distill", "export", "doctor")
 
 
 def build_parser(argv: Sequence[str]) -> argparse.ArgumentParser:
@@ -53,9 +58,45 @@ def build_parser(argv: Sequence[str]) -> argparse.ArgumentParser:
         if list(argv[: len(words)]) == words:
             module = importlib.import_module(f"{__package__}.{'_'.join(words).replace('-', '_')}")
             module.add_arguments(command)
+            if name not in _READ_NO_TEXT:
+                add_encoding_argument(command)
             command.add_argument("--json", action="store_true", help="print one JSON document")
             command.set_defaults(run=module.run)
     return parser
+
+
+class _StandardOutput:
+    """Standard output, whose failures are told apart from those of any file that the command writes."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        with self._explained():
+            return self._stream.write(text)
+
+    def flush(self) -> None:
+        with self._explained():
+            self._stream.flush()
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeEncodeError as error:
+            raise UserError(
+                f"standard output's encoding, {error.encoding}, cannot hold this text: set PYTHONUTF8=1"
+            ) from None
+        except OSError as error:
+            # Python would fail again at exit, on what is still buffered.
+            with contextlib.suppress(OSError), open(os.devnull, "w") as nowhere:
+                os.dup2(nowhere.fileno(), self._stream.fileno())
+            if isinstance(error, BrokenPipeError):
+                raise
+            raise UserError(f"cannot write to standard output: {error.strerror}") from None
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -63,15 +104,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Set before fairseq can send its own logging to standard output.
     logging.basicConfig(level=logging.WARNING, stream=sys.stderr, format="warning: %(message)s")
     args = build_parser(argv).parse_args(argv)
+    output = _StandardOutput(sys.stdout)
     try:
-        status = args.run(args) or 0
-        sys.stdout.flush()
+        with contextlib.redirect_stdout(output), command_input(getattr(args, "encoding", None)):
+            status = args.run(args) or 0
+        output.flush()
         return status
     except UserError as error:
         print(f"error: {error}", file=sys.stderr)
+        with contextlib.suppress(UserError, BrokenPipeError):
+            output.flush()
         return EXIT_CODE
     except BrokenPipeError:  # as with `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except KeyboardInterrupt:
         return 130

@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 
+from fairseq_coherence.cli.values import add_encoding_argument
 from fairseq_coherence.recipes.reading import FORMATS, ReadOptions
 
 
@@ -16,13 +17,13 @@ def _separator(text: str) -> str:
 def add_reader_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("reading recipe files", "Each is found from the content by default.")
     group.add_argument("--format", choices=FORMATS, help="the files' format")
-    group.add_argument("--encoding", metavar="NAME", help="their text encoding, such as cp437 or cp1251")
     group.add_argument(
         "--separator", type=_separator, metavar="CHAR", help="between a table's cells, or `tab`"
     )
     for field in ("title", "ingredients", "instructions"):
         group.add_argument(f"--{field}-column", metavar="NAME", help=f"the column or JSON key of the {field}")
     parser.add_argument("--strict", action="store_true", help="stop at a bad record instead of skipping it")
+    add_encoding_argument(parser)
 
 
 def reader_options(args: argparse.Namespace) -> ReadOptions:

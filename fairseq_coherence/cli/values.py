@@ -1,6 +1,7 @@
-"""Types for argparse that refuse numbers out of range."""
+"""Flags and argparse types that several commands share."""
 
 import argparse
+import contextlib
 import math
 from collections.abc import Callable
 
@@ -26,3 +27,22 @@ def positive_number(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"expected a number above 0, not {text!r}")
+
+
+def _text_encoding(name: str) -> str:
+    try:
+        b"text".decode(name, "ignore")
+    except (LookupError, ValueError):
+        raise argparse.ArgumentTypeError(f"{name!r} is not a text encoding: try cp1252 or cp437") from None
+    return name
+
+
+def add_encoding_argument(parser: argparse.ArgumentParser) -> None:
+    """Add `--encoding`, unless the parser has it."""
+    with contextlib.suppress(argparse.ArgumentError):
+        parser.add_argument(
+            "--encoding",
+            type=_text_encoding,
+            metavar="NAME",
+            help="of the text files that are read (default: a byte-order mark's, else UTF-8, else cp1252)",
+        )

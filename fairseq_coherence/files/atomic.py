@@ -10,7 +10,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, TextIO
 
@@ -20,6 +20,23 @@ if sys.platform != "win32":
     import fcntl
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+def refuse_overwriting(
+    inputs: Iterable[str | os.PathLike[str] | None], outputs: Iterable[str | os.PathLike[str] | None]
+) -> None:
+    """Raise UserError if an output that exists is an input, holds one, or lies in a folder that is read.
+
+    None is passed over. `-` is the file behind standard input or output, if there is one.
+    """
+    read = [(path, Path("/dev/stdin" if path == "-" else path).resolve()) for path in inputs if path]
+    for output in filter(None, outputs):
+        target = Path("/dev/stdout" if output == "-" else output).resolve()
+        for path, source in read if target.is_file() or target.is_dir() else ():
+            nested = source.is_relative_to(target) or target.is_relative_to(source)
+            if source.exists() and (nested or source.samefile(target)):
+                name = "standard output" if output == "-" else output
+                raise UserError(f"writing {name} would overwrite the input {path}: name another output")
 
 
 @contextlib.contextmanager
