@@ -38,7 +38,11 @@ def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="S",
         help="the width of CIDEr-D's length penalty (%(default)g)",
     )
-    add("--tokenize", metavar="NAME", help="13a, intl, zh, char or none; for recipes, recipe or none")
+    add(
+        "--tokenize",
+        metavar="NAME",
+        help="13a, intl, zh, char or none; for recipes, recipe or none; for documents, prose or none",
+    )
     add("--lowercase", action="store_true", help="ignore case")
     add("--yisi-encoder", metavar="NAME", help="a Hugging Face encoder or its folder (multilingual BERT)")
     add("--yisi-layer", type=whole_number(0), metavar="N", help="its layer (three quarters of the way up)")

@@ -11,6 +11,8 @@ from fairseq_coherence import __version__
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.evaluation.generate_output import read_references
 from fairseq_coherence.evaluation.presets.base import Preset, Settings, fingerprint
+from fairseq_coherence.evaluation.presets.documents import DocumentsPreset
+from fairseq_coherence.evaluation.presets.ordering import OrderingPreset
 from fairseq_coherence.evaluation.presets.recipes import RecipesPreset
 from fairseq_coherence.evaluation.presets.reordering import ReorderingPreset
 from fairseq_coherence.evaluation.presets.samples import SamplesPreset
@@ -23,6 +25,8 @@ logger = logging.getLogger(__name__)
 
 PRESETS: dict[str, type[Preset]] = {
     "recipes": RecipesPreset,
+    "documents": DocumentsPreset,
+    "ordering": OrderingPreset,
     "reordering": ReorderingPreset,
     "translation": TranslationPreset,
     "samples": SamplesPreset,
@@ -92,7 +96,7 @@ def evaluate(
     if len(systems) > 1 and settings.resamples:
         signature.update(bootstrap=settings.resamples, seed=settings.seed)
     signature["version"] = __version__
-    unknown = sum(len(UNKNOWN.findall(text)) for text in references)
+    unknown = sum(len(UNKNOWN.findall(text)) for text in references) if preset.masks_unknown_words else 0
     counts = {"references": sum(map(bool, references)), "unknown_reference_words": unknown, **preset.counts}
     _warn(missing, counts)
     return Evaluation(
@@ -149,5 +153,7 @@ def _warn(missing: dict[str, str], counts: dict[str, int]) -> None:
         logger.warning(
             f"{unknown:,} unknown words in the references match nothing: --ref takes the true text"
         )
+    if single := counts.get("texts_of_one_sentence"):
+        logger.warning(f"{single:,} texts have one sentence, and are left out of kendall_tau")
     if idle := counts.get("references_without_action"):
         logger.warning(f"{idle:,} references have no action, and are left out of the action and state scores")

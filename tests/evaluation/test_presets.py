@@ -47,7 +47,8 @@ def test_the_gold_text_gets_full_marks_however_it_is_written(write):
     write(raw=raw, clean=clean, recipes=map(json.dumps, recipes))
     found = scores("--hyp clean --ref raw --recipes recipes --preset recipes")
     others = {"repeated_sentences": 0, "length_ratio": 1, "ingredient_coverage": 25, "extra_ingredients": 0.5}
-    assert found == pytest.approx(dict.fromkeys(found, 100) | others) and len(found) == 14
+    others |= {"order_f1": None, "inverted": None}  # so few words are all among the commonest
+    assert found == pytest.approx(dict.fromkeys(found, 100) | others) and len(found) == 16
 
 
 def test_cider_takes_its_frequencies_from_the_training_texts(write):

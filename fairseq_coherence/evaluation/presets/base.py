@@ -39,6 +39,7 @@ class Preset:
     tokenizers: ClassVar[tuple[str, ...]] = ("13a", "intl", "zh", "char", "none")
     # Whether the n-th text of every system answers the same input.
     paired: ClassVar[bool] = True
+    masks_unknown_words: ClassVar[bool] = True
 
     def __init__(self, systems: Sequence[System], references: Sequence[str], settings: Settings) -> None:
         self.settings = settings

@@ -1,0 +1,113 @@
+"""Texts of several sentences, on any subject: overlap, order, repeats and length."""
+
+import itertools
+import logging
+import re
+from collections.abc import Iterable, Sequence
+from typing import ClassVar
+
+from fairseq_coherence.evaluation.presets.base import Preset, Settings, fingerprint
+from fairseq_coherence.evaluation.systems import System, read_training_texts
+from fairseq_coherence.metrics.cider import CiderD
+from fairseq_coherence.metrics.overlap import bleu_batch, rouge_l_batch
+from fairseq_coherence.metrics.statistics import Statistic, mean, ratio
+from fairseq_coherence.metrics.unknown_words import mask_hypothesis, mask_reference
+from fairseq_coherence.metrics.word_order import COMMON_WORDS, Sentences, WordOrder
+from fairseq_coherence.recipes.cleaning import tokenize
+from fairseq_coherence.sentences import split_sentences
+
+logger = logging.getLogger(__name__)
+
+Texts = Sequence[Sequence[str]]
+OVERLAP_SCORES = ("bleu1", "bleu4", "rouge_l")
+_RAW_ENDING = re.compile(r"\w[.!?][\"')]*$")
+
+
+def is_raw(texts: Sequence[str]) -> bool:
+    """Whether most texts end as people write them, with the full stop on the word."""
+    return 2 * sum(bool(_RAW_ENDING.search(text[-20:])) for text in texts) > sum(map(bool, texts))
+
+
+def overlap_statistics(
+    hypotheses: Texts, references: Texts, counted: Sequence[bool] | None = None
+) -> dict[str, Statistic]:
+    """Each of `OVERLAP_SCORES`, as a mean over the examples that are `counted`."""
+    return {
+        "bleu1": mean(bleu_batch(hypotheses, references, 1), 100, counted),
+        "bleu4": mean(bleu_batch(hypotheses, references, 4), 100, counted),
+        "rouge_l": mean(rouge_l_batch(hypotheses, references), 100, counted),
+    }
+
+
+class DocumentsPreset(Preset):
+    scores: ClassVar[tuple[str, ...]] = (
+        *OVERLAP_SCORES,
+        *("cider", "order_f1", "inverted", "repeated_sentences", "length_ratio"),
+    )
+    accepts: ClassVar[tuple[str, ...]] = ("train", "cider_sigma", "tokenize")
+    # The first is for raw text.
+    tokenizers = ("prose", "none")
+
+    def __init__(self, systems: Sequence[System], references: Sequence[str], settings: Settings) -> None:
+        super().__init__(systems, references, settings)
+        raw = any(map(is_raw, [references, *(system.texts for system in systems)]))
+        self._tokenizer = settings.tokenize or (self.tokenizers[0] if raw else "none")
+        self.signature["tok"] = self._tokenizer
+        gold = [self._sentences(mask_reference(text)) for text in references]
+        self.gold_words = list(map(_words, gold))
+        self._cider = self._prepare_cider(references) if self.wants("cider") else None
+        self._order = self._prepare_order(gold) if self.wants("order_f1", "inverted") else None
+
+    def split_raw(self, text: str) -> Sentences:
+        """Raw text as sentences of lower-cased tokens."""
+        return split_sentences(tokenize(text))
+
+    def measure(self, system: System) -> dict[str, Statistic]:
+        texts = [self._sentences(mask_hypothesis(text)) for text in system.texts]
+        measured = self.measure_words(list(map(_words, texts)))
+        if self._order:
+            measured.update(self._order.statistics(texts))
+        repeats = [len(text) - len(set(map(tuple, text))) for text in texts]
+        measured["repeated_sentences"] = ratio(repeats, [max(len(text), 1) for text in texts], 100)
+        return measured
+
+    def measure_words(self, texts: Texts) -> dict[str, Statistic]:
+        """The scores that ignore where sentences end."""
+        measured = overlap_statistics(texts, self.gold_words)
+        if self._cider:
+            measured["cider"] = mean(self._cider.score_batch(texts, self.gold_words), 10)
+        measured["length_ratio"] = ratio(list(map(len, texts)), list(map(len, self.gold_words)))
+        return measured
+
+    def _sentences(self, text: str) -> Sentences:
+        return split_sentences(text.split()) if self._tokenizer == "none" else self.split_raw(text)
+
+    def _prepare_order(self, gold: Sequence[Sentences]) -> WordOrder | None:
+        order = WordOrder(gold)
+        if order.reference_pairs.any():
+            return order
+        for name in ("order_f1", "inverted"):
+            self.missing[name] = (
+                f"it needs references of several sentences, with words beyond their {COMMON_WORDS} commonest"
+            )
+        return None
+
+    def _prepare_cider(self, references: Sequence[str]) -> CiderD:
+        self.signature["cider-sigma"] = f"{self.settings.cider_sigma:g}"
+        self.signature["cider-df"] = "refs"
+        documents: Iterable[Sequence[str]] = self.gold_words
+        texts, kind = references, "reference"
+        if self.settings.train:
+            texts, kind = read_training_texts(self.settings.train), "training text"
+            self.signature["cider-df"] = f"train-{fingerprint(texts)}"
+            documents = map(_words, map(self.split_raw, texts)) if is_raw(texts) else map(str.split, texts)
+        if len(set(texts)) == 1:
+            logger.warning(
+                f"one {kind} gives no document frequencies, so CIDEr is 0 even for a perfect text: "
+                "give many training texts with --train"
+            )
+        return CiderD(documents, self.settings.cider_sigma)
+
+
+def _words(text: Sentences) -> list[str]:
+    return list(itertools.chain.from_iterable(text))
