@@ -1,13 +1,14 @@
-"""Keep unknown words from matching each other.
+"""Keep an unknown word in a hypothesis from matching an unknown word in its reference.
 
-fairseq prints `<unk>` in hypotheses and `<<unk>>` in references. A tokeniser or a character metric would
-find `unk` in both, so each side gets a private-use character of its own.
+Texts spell the two as fairseq prints them: `<unk>` and `<<unk>>`. A tokeniser or a character metric would
+still find `unk` in both, so a text is masked before it meets one: each side gets a character of its own.
 """
 
 import re
 
-IN_HYPOTHESIS, IN_REFERENCE = "\ue000", "\ue001"
-UNKNOWN = re.compile(r"<<unk>>|<unk>")
+UNKNOWN_HYPOTHESIS, UNKNOWN_REFERENCE = "<unk>", "<<unk>>"
+UNKNOWN = re.compile(f"{UNKNOWN_REFERENCE}|{UNKNOWN_HYPOTHESIS}")
+IN_HYPOTHESIS, IN_REFERENCE = "\ue000", "\ue001"  # from Unicode's private-use area
 
 
 def mask_hypothesis(text: str) -> str:
