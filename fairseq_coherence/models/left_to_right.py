@@ -1,4 +1,4 @@
-"""Any autoregressive fairseq encoder-decoder as a policy for training.
+"""Any autoregressive fairseq model, with or without an encoder, as a policy for training.
 
 fairseq's SequenceGenerator cannot serve: its samples are not independent draws from the model.
 """
@@ -13,13 +13,19 @@ from fairseq.models.transformer import TransformerDecoder, TransformerDecoderBas
 from torch import Tensor
 from torch.nn import functional as F
 
+from fairseq_coherence.devices import to_device, without_gradients
 from fairseq_coherence.policy.projection import chosen_log_probs
 from fairseq_coherence.policy.protocol import Rollouts
 from fairseq_coherence.policy.rollout import decode, draw, tempered_log_probs
 
 
-class _Stepper:
-    def __init__(self, model: Any, encoder_out: Any) -> None:
+class Stepper:
+    """Runs a model's decoder one token at a time, on its cache if it has one.
+
+    `encoder_out` has one row for each prefix. It is None for a decoder-only model.
+    """
+
+    def __init__(self, model: Any, encoder_out: Any = None) -> None:
         self.model = model
         self.encoder_out = encoder_out
         self.cache: dict[str, Any] = (
@@ -27,11 +33,14 @@ class _Stepper:
         )
 
     def logits(self, prefixes: Tensor) -> Tensor:
+        """(rows, vocabulary) for the token after `prefixes` (rows, time), which grow by one at each call."""
         output = self.model.decoder(prefixes, encoder_out=self.encoder_out, **self.cache)
         return _logits(self.model, output[0][:, -1:])[:, 0]
 
     def keep(self, rows: Tensor) -> None:
-        self.encoder_out = self.model.encoder.reorder_encoder_out(self.encoder_out, rows)
+        """Go on with these rows, in this order. A row may be named more than once."""
+        if self.encoder_out is not None:
+            self.encoder_out = self.model.encoder.reorder_encoder_out(self.encoder_out, rows)
         if self.cache:
             self.model.decoder.reorder_incremental_state_scripting(self.cache["incremental_state"], rows)
 
@@ -50,17 +59,20 @@ class LeftToRightPolicy:
         self.target = sample["target"]
         self.tokens = sample["ntokens"]
         self.pad, self.end = dictionary.pad(), dictionary.eos()
-        self.banned = self.target.new_tensor([dictionary.pad(), dictionary.bos()])
+        self.banned = to_device([dictionary.pad(), dictionary.bos()], self.target.device)
         self.projection = _projection(model.decoder)
+        self.has_encoder = hasattr(model, "encoder")
+        # fairseq's language models take the decoder's inputs as their source.
+        self.decoder_input = "prev_output_tokens" if self.has_encoder else "src_tokens"
         self._encoder_out: Any = None
 
     def likelihood_loss(self, prev_output_tokens: Tensor | None = None) -> tuple[Tensor, int]:
         """Eq. 10, with the gold inputs unless others are given."""
         inputs = dict(self.inputs)
         if prev_output_tokens is not None:
-            inputs["prev_output_tokens"] = prev_output_tokens
-        real = self.target != self.pad
+            inputs[self.decoder_input] = prev_output_tokens
         if self.projection and not isinstance(self.model.decoder, LSTMDecoder):
+            real = (self.target != self.pad).nonzero(as_tuple=True)
             features = self.model(**inputs, features_only=True)[0][real]
             return -chosen_log_probs(features, *self.projection, self.target[real]).sum(), self.tokens
         logits = _logits(self.model, self.model(**inputs)[0]).flatten(0, 1).float()
@@ -69,6 +81,8 @@ class LeftToRightPolicy:
 
     def _encoded(self, rows: Tensor) -> Any:
         """The source is encoded once, for rolling out and for scoring."""
+        if not self.has_encoder:
+            return None
         if self._encoder_out is None:
             self._encoder_out = self.model.encoder.forward_torchscript(self.inputs)
         return self.model.encoder.reorder_encoder_out(self._encoder_out, rows)
@@ -76,8 +90,8 @@ class LeftToRightPolicy:
     def roll_out(self, inputs: Tensor, sampled: int, temperature: float, max_tokens: int) -> Rollouts:
         encoder_out = self._encoded(inputs)
         max_tokens = min(max_tokens, int(self.model.max_decoder_positions()) - 1)
-        with torch.no_grad():
-            stepper = _Stepper(self.model, encoder_out)
+        with without_gradients():
+            stepper = Stepper(self.model, encoder_out)
             actions, lengths = decode(
                 stepper, len(inputs), sampled, temperature, max_tokens, self.end, self.banned
             )
@@ -86,8 +100,9 @@ class LeftToRightPolicy:
 
     def log_probs(self, rollouts: Rollouts, temperature: float) -> Tensor:
         actions, decoder = rollouts.actions, self.model.decoder
-        real = torch.arange(actions.size(1), device=actions.device) < rollouts.lengths.unsqueeze(1)
-        previous = F.pad(actions[:, :-1], (1, 0), value=self.end).masked_fill(~real, self.pad)
+        padding = torch.arange(actions.size(1), device=actions.device) >= rollouts.lengths.unsqueeze(1)
+        previous = F.pad(actions[:, :-1], (1, 0), value=self.end).masked_fill(padding, self.pad)
+        real = (~padding).nonzero(as_tuple=True)  # each use of a mask as an index would wait for the device
         encoder_out = self._encoded(rollouts.inputs)
         if self.projection:  # then padding never reaches the vocabulary
             features = decoder.extract_features(previous, encoder_out=encoder_out)[0][real]
@@ -97,17 +112,17 @@ class LeftToRightPolicy:
         else:
             logits = _logits(self.model, decoder(previous, encoder_out=encoder_out)[0])[real]
             picked = tempered_log_probs(logits, actions[real], temperature, self.banned)
-        return picked.new_zeros(actions.shape).masked_scatter(real, picked)
+        return picked.new_zeros(actions.shape).index_put(real, picked)
 
-    @torch.no_grad()
+    @without_gradients()
     def mix_in_own_tokens(self, probability: float) -> Tensor:
         """Scheduled sampling (Bengio et al. 2015): the decoder's inputs, (batch, time).
 
         Each is replaced, with `probability`, by a sample from the model given the inputs before it.
         """
-        previous = self.inputs["prev_output_tokens"].clone()
+        previous = self.inputs[self.decoder_input].clone()
         replaced = (torch.rand(previous.shape, device=previous.device) < probability) & (previous != self.pad)
-        stepper = _Stepper(self.model, self._encoded(torch.arange(len(previous), device=previous.device)))
+        stepper = Stepper(self.model, self._encoded(torch.arange(len(previous), device=previous.device)))
         for step in range(1, previous.size(1)):
             own = draw(stepper.logits(previous[:, :step]).index_fill_(1, self.banned, -torch.inf), 1.0)
             previous[:, step] = torch.where(replaced[:, step], own, previous[:, step])

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fairseq_coherence.devices import without_gradients
 from fairseq_coherence.policy.protocol import Rollouts
 from fairseq_coherence.tree.networks.base import TreeNetwork
 from fairseq_coherence.tree.rollin import sentences_of
@@ -30,7 +31,7 @@ class TreePolicy:
         self.network, self.source, self.likelihood_loss = network, source, likelihood_loss
         self.end_threshold, self.use_all_words = end_threshold, use_all_words
 
-    @torch.no_grad()
+    @without_gradients()
     def roll_out(self, inputs: Tensor, sampled: int, temperature: float, max_tokens: int) -> Rollouts:
         vocabulary = OutputVocabulary(self.network.options.vocabulary)
         encoded = self.network.encode(self.source)

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fairseq_coherence.devices import without_gradients
 from fairseq_coherence.tree.networks.base import Encoded, Request, TreeNetwork
 from fairseq_coherence.tree.oracles import Choices, Oracle, previous_occurrences, valid_words
 from fairseq_coherence.tree.structure import UNKNOWN, GrowingTree
@@ -87,7 +88,7 @@ class _Walk:
         return max(valid, key=logits.__getitem__)
 
 
-@torch.no_grad()
+@without_gradients()
 def roll_in_policy(
     network: TreeNetwork, encoded: Encoded, targets: Tensor, rho: float, sample: bool = False
 ) -> list[GrowingTree]:

@@ -1,0 +1,46 @@
+"""What tensor code needs on a GPU: a `no_grad` that is safe under autocast, and copies that seldom wait."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+@contextlib.contextmanager
+def without_gradients() -> Iterator[None]:
+    """`torch.no_grad()` for a pass that runs inside a training step. It is a decorator too.
+
+    Autocast caches its casts of the weights. In torch 2.6 a cast made under `no_grad` is handed to the next
+    pass as well, and that weight then gets no gradient. So the cache is emptied on the way out.
+    """
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        torch.clear_autocast_cache()
+
+
+def to_device(values: Any, device: torch.device | None, dtype: torch.dtype | None = None) -> Tensor:
+    """Copy a list, an array or a CPU tensor to `device`, without waiting for the work that is queued there.
+
+    `torch.tensor(values, device=device)` and `tensor.to(device)` both wait. On a CPU, arrays are not copied.
+    """
+    tensor = torch.as_tensor(values, dtype=dtype)
+    if device is None or device.type != "cuda" or not tensor.is_cpu:
+        return tensor.to(device)
+    return tensor.pin_memory().to(device, non_blocking=True)
+
+
+def to_lists(*tensors: Tensor) -> list[Any]:
+    """`tolist()` of each of several tensors on one device, with one wait for all of them."""
+    if len(tensors) < 2 or tensors[0].is_cpu:
+        return [tensor.tolist() for tensor in tensors]
+    as_bytes = [tensor.detach().contiguous().view(-1).view(torch.uint8) for tensor in tensors]
+    copies = torch.cat(as_bytes).cpu().split([len(part) for part in as_bytes])
+    # Cloned, because a wider type cannot be viewed at just any offset.
+    return [
+        copy.clone().view(tensor.dtype).view(tensor.shape).tolist()
+        for copy, tensor in zip(copies, tensors, strict=True)
+    ]
