@@ -1,11 +1,17 @@
-"""The one sentence splitter, for the teachers, the rewards, the metrics and the report."""
+"""Split texts into sentences: tokenised ones at their delimiters, and raw prose with a library."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
+
+import sentencex
 
 DELIMITERS = (".", "!", "?")
 
 Token = TypeVar("Token")
+
+_AFTER_DELIMITER_TOKEN = re.compile(r"(?<=\s[.!?])(?=\s)")
+_LIST_NUMBER = re.compile(r"\s*\d{1,2}\.\s*")
 
 
 def split_sentences(words: Sequence[Token], delimiters: Collection[object] = DELIMITERS) -> list[list[Token]]:
@@ -18,3 +24,36 @@ def split_sentences(words: Sequence[Token], delimiters: Collection[object] = DEL
     if start < len(words):
         sentences.append(list(words[start:]))
     return sentences
+
+
+def split_prose(text: str) -> list[str]:
+    """The sentences of raw text, as typed. The full stops of "e.g." and "3.5" end none.
+
+    Lower-cased, tokenised text, such as a generator writes, is split exactly as `split_sentences` would.
+    """
+    if text == text.lower() and _AFTER_DELIMITER_TOKEN.search(text + " "):
+        return [piece.strip() for piece in _AFTER_DELIMITER_TOKEN.split(text) if piece.strip()]
+    sentences: list[str] = []
+    # A lone surrogate, which JSON can hold, cannot be passed to the library.
+    segments = sentencex.segment("en", text.encode("utf-8", "replace").decode())
+    for piece in (piece for segment in segments for piece in _AFTER_DELIMITER_TOKEN.split(segment)):
+        # A step's number belongs to the next sentence, and stray punctuation to the last.
+        if sentences and (_LIST_NUMBER.fullmatch(sentences[-1]) or not any(map(str.isalnum, piece))):
+            sentences[-1] += piece
+        else:
+            sentences.append(piece)
+    return [sentence.strip() for sentence in sentences if sentence.strip()]
+
+
+def parse_delimiters(
+    given: str | Sequence[str], is_token: Callable[[str], bool] = lambda token: False
+) -> list[str]:
+    """The value of a `--delimiters` flag: tokens with spaces between, which marks such as ".!?" may omit.
+
+    Args:
+        is_token: whether a run of marks, such as "...", is one token of the corpus, and so stays whole
+    """
+    delimiters: list[str] = []
+    for token in (given if isinstance(given, str) else " ".join(given)).split():
+        delimiters += [token] if any(map(str.isalnum, token)) or is_token(token) else token
+    return list(dict.fromkeys(delimiters))

@@ -30,6 +30,7 @@ def run(args: argparse.Namespace) -> None:
         lambda skipped: iwslt14.read_release(_release(args), skipped),
         tokenizer="moses",
         lowercase=True,
+        dash_splits=False,
     )
 
 

@@ -60,7 +60,9 @@ def run(args: argparse.Namespace) -> None:
             raise UserError(f"{args.source}: " + "; ".join(["no usable pair", *skipped.summaries()]))
         return make_splits(pool, valid, test, args.held_out, args.seed, skipped)
 
-    prepare_pairs(args, languages, read_splits, tokenizer=args.tokenizer, lowercase=args.lowercase)
+    prepare_pairs(
+        args, languages, read_splits, tokenizer=args.tokenizer, lowercase=args.lowercase, dash_splits=True
+    )
 
 
 def _language(given: str | None, path: str, flag: str) -> str:

@@ -13,11 +13,10 @@ import numpy as np
 import torch
 from fairseq.data import Dictionary, data_utils, indexed_dataset
 
+from fairseq_coherence.corpora.manifest import FORMAT_VERSION, MANIFEST, read_manifest
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.atomic import atomic_directory, recover
 
-FORMAT_VERSION = 1
-MANIFEST = "corpus.json"
 SPLITS = ("train", "valid", "test")
 
 
@@ -71,25 +70,6 @@ def _carry_over_users_files(old: Path, new: Path) -> None:
             shutil.copytree(path, new / path.name, symlinks=True, copy_function=link_or_copy)
         else:
             link_or_copy(str(path), str(new / path.name))
-
-
-def read_manifest(folder: str | os.PathLike[str]) -> dict[str, Any]:
-    """What `prepare` recorded. Empty for a corpus of fairseq-preprocess, which has no manifest."""
-    if not str(folder):
-        raise UserError("no corpus folder was given: under hydra, set task.data")
-    if not os.path.isdir(folder):
-        raise UserError(f"{folder}: no such corpus folder")
-    path = Path(folder, MANIFEST)
-    if not path.exists():
-        return {}
-    try:
-        manifest = json.loads(path.read_text(encoding="utf-8"))
-        version = int(manifest["format_version"])
-    except (ValueError, KeyError, TypeError):
-        raise UserError(f"{path} is damaged: prepare the corpus again") from None
-    if version > FORMAT_VERSION:
-        raise UserError(f"{path} has format version {version}: upgrade fairseq-coherence to read it")
-    return manifest
 
 
 def build_dictionary(
