@@ -15,10 +15,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def measure(args: argparse.Namespace) -> Iterator[Row]:
     def generator() -> object:
-        return recipes.build_trainer(recipes.finished_run(args), "--arch recipe_gru --criterion scst_teacher")
+        return recipes.build_trainer(args, "--arch recipe_gru --criterion scst_teacher")
 
     def policy() -> object:
-        return trees.build_trainer(trees.finished_run(args), f"{trees.TREE_FLAGS} --oracle uniform")
+        return trees.build_trainer(args, f"{trees.TREE_FLAGS} --oracle uniform")
 
     for name, build in (("`scst_teacher` update", generator), ("`tree_transformer` update", policy)):
         eager, compiled = build(), build()
@@ -28,7 +28,7 @@ def measure(args: argparse.Namespace) -> Iterator[Row]:
             recipes.updates(eager, batches[:1])
         )
         yield compare(
-            f"{name}, autocast", autocast, "float32", recipes.updates(eager, batches[:1]), 1, args.repeats
+            f"{name}, autocast", autocast, "float32", recipes.updates(eager, batches[:1]), args.repeats
         )
 
         # The parts that run many small operations, and whose shapes are all that varies.
@@ -38,6 +38,4 @@ def measure(args: argparse.Namespace) -> Iterator[Row]:
         else:
             for layer in model.network.layers:
                 layer.forward = torch.compile(layer.forward, dynamic=True)
-        yield compare(
-            f"{name}, compiled", recipes.updates(compiled, batches), "eager", plain, 1, args.repeats
-        )
+        yield compare(f"{name}, compiled", recipes.updates(compiled, batches), "eager", plain, args.repeats)

@@ -51,4 +51,4 @@ def measure(args: argparse.Namespace) -> Iterator[Row]:
 
     np.testing.assert_allclose(ours(), peer(), rtol=0, atol=1e-6)
     work = f"BLEU-4, ROUGE-L and CIDEr-D of {len(references)} recipes"
-    yield compare(work, ours, "pycocoevalcap", peer, target=0.1, repeats=args.repeats)
+    yield compare(work, ours, "pycocoevalcap", peer, args.repeats)

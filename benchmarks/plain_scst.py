@@ -46,11 +46,12 @@ class PlainSelfCritical(CrossEntropyCriterion):
         )
         texts = zip(samples, greedy, sample["target"], strict=True)
         advantages = torch.tensor(
-            [self.reward(ours, gold) - self.reward(base, gold) for ours, base, gold in texts]
+            [self.reward(ours, gold) - self.reward(base, gold) for ours, base, gold in texts],
+            device=sample["target"].device,
         )
         actions = collate_tokens(samples, pad, end)
         previous = collate_tokens(samples, pad, end, move_eos_to_beginning=True)
         logits = model(**{**sample["net_input"], "prev_output_tokens": previous})[0]
-        log_probs = (logits / TEMPERATURE).log_softmax(2).gather(2, actions.unsqueeze(2)).squeeze(2)
+        log_probs = (logits.float() / TEMPERATURE).log_softmax(2).gather(2, actions.unsqueeze(2)).squeeze(2)
         reinforcement = -(advantages.unsqueeze(1) * log_probs)[actions != pad].mean()
         return GAMMA * reinforcement * size + (1 - GAMMA) * likelihood, size, log

@@ -46,5 +46,6 @@ def measure(args: argparse.Namespace) -> Iterator[Row | MemoryRow]:
     runs = [(_prepare(whole), _prepare(tenth)) for _ in range(min(args.repeats, MOST_REPEATS))]
     ratios = [large[0] / small[0] for large, small in runs]
     seconds = statistics.median(large[0] for large, _ in runs)
-    yield Row(f"`prepare recipes` on {count:,} recipes", f"the same on {count // 10:,}", 11, ratios, seconds)
-    yield MemoryRow(f"`prepare recipes` on {count // 10:,} (whole process)", runs[0][1][1], runs[0][0][1])
+    yield Row(f"`prepare recipes` on {count:,} recipes", f"the same on {count // 10:,}", ratios, seconds)
+    if not args.no_memory:
+        yield MemoryRow(f"`prepare recipes` on {count // 10:,} (whole process)", runs[0][1][1], runs[0][0][1])

@@ -14,7 +14,7 @@ from fairseq import options, tasks
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
 
-from benchmarks.harness import MemoryRow, Row, Work, compare, peak_megabytes
+from benchmarks.harness import MemoryRow, Row, Work, compare, fairseq_flags, peak_megabytes
 from benchmarks.plain_scst import PlainSelfCritical
 from fairseq_coherence import load
 
@@ -37,19 +37,24 @@ def recipe_file(data: Path, split: str) -> Path:
 
 
 def finished_run(args: argparse.Namespace) -> Path:
+    """The folder of `--recipe-run`, which is trained here if the flag was not given."""
     if args.recipe_run:
         return args.recipe_run
     train, valid, test = (recipe_file(args.data, split) for split in ("train", "valid", "test"))
     command = [EXAMPLE, args.work / "recipes", train, "--valid", valid, "--test", test]
     settings = {"SIZE": "small", "SYSTEM": "paper"}
     subprocess.run(command, check=True, stdout=sys.stderr, env=os.environ | settings)
-    return args.work / "recipes"
+    args.recipe_run = args.work / "recipes"
+    return args.recipe_run
 
 
-def build_trainer(run: Path, flags: str, criterion: Callable[[Any], Any] | None = None) -> Trainer:
+def build_trainer(
+    args: argparse.Namespace, flags: str, criterion: Callable[[Any], Any] | None = None
+) -> Trainer:
+    run = finished_run(args)
     # The learning rate is too small to change the model, so every repeat does the same work.
-    common = f"--task recipe_generation {SIZES} --dropout 0.1 --optimizer adam --lr 1e-12 --clip-norm 1 --cpu"
-    argv = [str(run / "bin"), *common.split(), *flags.split()]
+    common = f"--task recipe_generation {SIZES} --dropout 0.1 --optimizer adam --lr 1e-12 --clip-norm 1"
+    argv = [str(run / "bin"), *common.split(), *flags.split(), *fairseq_flags(args).split()]
     if "scst_teacher" in flags:
         argv += ["--teacher", str(run / "teacher" / "checkpoint_best.pt")]
     cfg = convert_namespace_to_omegaconf(options.parse_args_and_arch(options.get_training_parser(), argv))
@@ -100,29 +105,29 @@ def _peak(trainer: Trainer, batch: dict[str, Any], times: int) -> float:
     if hasattr(trainer.get_criterion(), "texts"):
         trainer.get_criterion().texts.max_tokens = target.size(1)
         trainer.get_model().decoder.network.to_words.bias.data[trainer.task.target_dictionary.eos()] = -99
-    return peak_megabytes(
-        updates(trainer, [{**batch, "target": target, "net_input": inputs, "ntokens": target.numel()}])
-    )
+    longer = {**batch, "target": target, "net_input": inputs, "ntokens": target.numel()}
+    return peak_megabytes(updates(trainer, [longer]), trainer.device.type)
 
 
 def measure(args: argparse.Namespace) -> Iterator[Row | MemoryRow]:
     run = finished_run(args)
-    likelihood = build_trainer(run, "--arch recipe_gru")
-    self_critical = build_trainer(run, "--arch recipe_gru --criterion scst_teacher")
-    lstm = build_trainer(run, LSTM)
+    likelihood = build_trainer(args, "--arch recipe_gru")
+    self_critical = build_trainer(args, "--arch recipe_gru --criterion scst_teacher")
+    lstm = build_trainer(args, LSTM)
     batches = training_batches(likelihood.task, args.recipe_batches)
     limit = self_critical.get_criterion().texts.batch(batches[0]).max_tokens
     teacher = load(run / "teacher" / "checkpoint_best.pt")
-    plain = build_trainer(run, "--arch recipe_gru", lambda task: PlainSelfCritical(task, teacher, limit))
+    teacher.to(torch.device("cpu"))  # the literal rewards are written for it
+    plain = build_trainer(args, "--arch recipe_gru", lambda task: PlainSelfCritical(task, teacher, limit))
 
     scst, cross_entropy = updates(self_critical, batches), updates(likelihood, batches)
     repeats = args.repeats
-    yield compare("`scst_teacher` update", scst, "`cross_entropy` update", cross_entropy, 3, repeats)
-    yield compare("`scst_teacher` update", scst, "the plain version", updates(plain, batches), 1 / 3, repeats)
-    yield compare("Its rewards", _rewards_alone(self_critical, batches), "the update", scst, 0.1, repeats)
-    yield compare(
-        "`recipe_gru` update", cross_entropy, "fairseq's `lstm`", updates(lstm, batches), 1.2, repeats
-    )
+    yield compare("`scst_teacher` update", scst, "`cross_entropy` update", cross_entropy, repeats)
+    yield compare("`scst_teacher` update", scst, "the plain version", updates(plain, batches), repeats)
+    yield compare("Its rewards", _rewards_alone(self_critical, batches), "the update", scst, repeats)
+    yield compare("`recipe_gru` update", cross_entropy, "fairseq's `lstm`", updates(lstm, batches), repeats)
+    if args.no_memory:
+        return
     typical = training_batches(likelihood.task, 21)[10]
     for name, trainer in (
         ("`recipe_gru`", likelihood),

@@ -13,7 +13,16 @@ from fairseq import checkpoint_utils, options, tasks
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.trainer import Trainer
 
-from benchmarks.harness import MemoryRow, Row, Work, compare, peak_megabytes
+from benchmarks.harness import (
+    MemoryRow,
+    Row,
+    Work,
+    compare,
+    fairseq_flags,
+    peak_megabytes,
+    place_batch,
+    place_model,
+)
 from benchmarks.recipes import training_batches, updates
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "translation" / "run.sh"
@@ -35,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def finished_run(args: argparse.Namespace) -> Path:
+    """The folder of `--tree-run`, which is trained here if the flag was not given."""
     if args.tree_run:
         return args.tree_run
 
@@ -56,15 +66,14 @@ def finished_run(args: argparse.Namespace) -> Path:
         *pair("test"),
     ]
     subprocess.run(command, check=True, stdout=sys.stderr, env={**os.environ, "SIZE": "small"})
-    return args.work / "translation"
+    args.tree_run = args.work / "translation"
+    return args.tree_run
 
 
-def build_trainer(run: Path, flags: str) -> Trainer:
+def build_trainer(args: argparse.Namespace, flags: str) -> Trainer:
     # The learning rate is too small to change the model, so every repeat does the same work.
-    common = (
-        f"{PAPER_SIZES} --share-all-embeddings --dropout 0.1 --optimizer adam --lr 1e-12 --clip-norm 1 --cpu"
-    )
-    argv = [str(run / "bin"), *common.split(), *flags.split()]
+    common = f"{PAPER_SIZES} --share-all-embeddings --dropout 0.1 --optimizer adam --lr 1e-12 --clip-norm 1"
+    argv = [str(finished_run(args) / "bin"), *common.split(), *flags.split(), *fairseq_flags(args).split()]
     cfg = convert_namespace_to_omegaconf(options.parse_args_and_arch(options.get_training_parser(), argv))
     task = tasks.setup_task(cfg.task)
     torch.manual_seed(1)
@@ -91,7 +100,10 @@ def loading_and_updates(trainer: Trainer, batches: list[list[int]]) -> Work:
 class Decoder:
     """The part of fairseq-generate that its own timer covers, on the first lines of the test set."""
 
-    def __init__(self, run: Path, name: str, beam: int, sentences: int, batch_size: int) -> None:
+    def __init__(
+        self, args: argparse.Namespace, name: str, beam: int, sentences: int, batch_size: int
+    ) -> None:
+        run = finished_run(args)
         flags = ["--task", "translation" if name == "transformer" else "tree_translation"]
         tuned = run / f"{name}.beam{beam}.threshold"
         flags += tuned.read_text().split()[-2:] if tuned.exists() else []
@@ -102,14 +114,17 @@ class Decoder:
         )
         self.task = tasks.setup_task(cfg.task)
         self.models, _ = checkpoint_utils.load_model_ensemble([str(path)], task=self.task)
-        self.models[0].prepare_for_inference_(cfg)
+        place_model(self.models[0], args).prepare_for_inference_(cfg)
         self.generator = self.task.build_generator(self.models, cfg.generation)
         self.task.load_dataset("test")
         dataset = self.task.dataset("test")
         items = sorted(
             (dataset[i] for i in range(min(sentences, len(dataset)))), key=lambda item: len(item["source"])
         )
-        self.batches = [dataset.collater(items[i : i + batch_size]) for i in range(0, len(items), batch_size)]
+        self.batches = [
+            place_batch(dataset.collater(items[i : i + batch_size]), args)
+            for i in range(0, len(items), batch_size)
+        ]
 
     def __call__(self) -> int:
         """The number of tokens written."""
@@ -117,42 +132,39 @@ class Decoder:
         return sum(len(hypotheses[0]["tokens"]) for batch in found for hypotheses in batch)
 
 
-def measure_updates(run: Path, args: argparse.Namespace) -> Iterator[Row | MemoryRow]:
-    peer = build_trainer(run, PEER_FLAGS)
+def measure_updates(args: argparse.Namespace) -> Iterator[Row | MemoryRow]:
+    peer = build_trainer(args, PEER_FLAGS)
     batches = [batch["id"].tolist() for batch in training_batches(peer.task, args.tree_batches)]
     trainers = {PEER: peer}
-    for oracle, target in (("uniform", 1.5), ("coaching", 2.2)):
+    for oracle in ("uniform", "coaching"):
         name = f"`tree_transformer`, `{oracle}`"
-        trainers[name] = build_trainer(run, f"{TREE_FLAGS} --oracle {oracle} --rollin-end 0")
+        trainers[name] = build_trainer(args, f"{TREE_FLAGS} --oracle {oracle} --rollin-end 0")
         ours, theirs = (loading_and_updates(trainer, batches) for trainer in (trainers[name], peer))
-        yield compare(f"Update of {name}", ours, PEER, theirs, target, args.repeats)
+        yield compare(f"Update of {name}", ours, PEER, theirs, args.repeats)
+    if args.no_memory:
+        return
     typical = batches[len(batches) // 2][:16]
     for name, trainer in trainers.items():
-        peaks = (peak_megabytes(updates(trainer, [collate(trainer, typical, times)])) for times in (1, 10))
+        peaks = (
+            peak_megabytes(updates(trainer, [collate(trainer, typical, times)]), args.device)
+            for times in (1, 10)
+        )
         yield MemoryRow(f"Update of {name}", *peaks)
 
 
-def measure_decoding(run: Path, args: argparse.Namespace) -> Iterator[Row]:
-    for work, name, beam, sentences, batch_size, target in [
-        ("Tree decoding, greedy", "sequential", 1, args.tree_sentences, DECODING_BATCH, 1.5),
-        ("Tree decoding, beam 5", "sequential", 5, args.tree_sentences, DECODING_BATCH, 1.5),
-        (
-            "Level-parallel decoding, one sentence at a time",
-            "level_parallel",
-            1,
-            args.tree_sentences // 4,
-            1,
-            1 / 1.5,
-        ),
+def measure_decoding(args: argparse.Namespace) -> Iterator[Row]:
+    for work, name, beam, sentences, batch_size in [
+        ("Tree decoding, greedy", "sequential", 1, args.tree_sentences, DECODING_BATCH),
+        ("Tree decoding, beam 5", "sequential", 5, args.tree_sentences, DECODING_BATCH),
+        ("Level-parallel decoding, one sentence at a time", "level_parallel", 1, args.tree_sentences // 4, 1),
     ]:
         ours, peer = (
-            Decoder(run, model, beam, max(sentences, 1), batch_size) for model in (name, "transformer")
+            Decoder(args, model, beam, max(sentences, 1), batch_size) for model in (name, "transformer")
         )
         # Shorter output would be a cheap way to win, so the row shows its length.
-        yield compare(f"{work} ({ours() / peer():.2f}x the tokens)", ours, PEER, peer, target, args.repeats)
+        yield compare(f"{work} ({ours() / peer():.2f}x the tokens)", ours, PEER, peer, args.repeats)
 
 
 def measure(args: argparse.Namespace) -> Iterator[Row | MemoryRow]:
-    run = finished_run(args)
-    yield from measure_updates(run, args)
-    yield from measure_decoding(run, args)
+    yield from measure_updates(args)
+    yield from measure_decoding(args)
