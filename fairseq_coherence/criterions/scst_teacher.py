@@ -13,6 +13,7 @@ from fairseq import metrics
 from fairseq.criterions import FairseqCriterion, register_criterion
 from fairseq.dataclass import ChoiceEnum, FairseqDataclass
 from fairseq.dataclass.utils import gen_parser_from_dataclass
+from fairseq.utils import set_torch_seed
 from omegaconf import II
 from torch import Tensor
 
@@ -21,17 +22,17 @@ from fairseq_coherence.compat import training
 from fairseq_coherence.criterions.logs import add_up
 from fairseq_coherence.data.references import TaskTexts
 from fairseq_coherence.errors import UserError, require_range
-from fairseq_coherence.flags import option
-from fairseq_coherence.models.left_to_right import LeftToRightPolicy
+from fairseq_coherence.flags import inherited, option
 from fairseq_coherence.policy import monitoring
 from fairseq_coherence.policy.gradient import mixed_loss
 from fairseq_coherence.policy.protocol import Policy
 from fairseq_coherence.policy.rollout import without_dropout
-from fairseq_coherence.policy.self_critical import Episode, SelfCritical
+from fairseq_coherence.policy.self_critical import Batch, Episode, SelfCritical
 from fairseq_coherence.rewards.credit import CREDITS
 from fairseq_coherence.rewards.formula import Formula
 from fairseq_coherence.rewards.terms import Resources
 from fairseq_coherence.sentences import DELIMITERS
+from fairseq_coherence.tasks.protocol import PolicyTask, policy_task
 from fairseq_coherence.user_code import import_user_code
 
 logger = logging.getLogger(__name__)
@@ -39,11 +40,16 @@ logger = logging.getLogger(__name__)
 Baseline: Any = ChoiceEnum(["greedy", "leave_one_out"])
 Credit: Any = ChoiceEnum(list(CREDITS))
 
+# Terms that compare a text with its reference.
+_REFERENCE_TERMS = ("absolute_order", "relative_order", "bleu1", "bleu4", "rouge_l", "cider", "chrf")
+
 
 @dataclass
 class SelfCriticalConfig(FairseqDataclass):
     reward: str = option("relative_order+bleu4", "terms joined by +, each with an optional weight: 0.5*bleu4")
-    teacher: str = option("", "a teacher's checkpoint; give one of each order to use both")
+    teacher: Optional[str] = option(
+        "", "a teacher's checkpoint; repeat the flag for teachers of other orders"
+    )
     rl_weight: float = option(0.97, "gamma of Eq. 16; the rest goes to the likelihood")
     baseline: Baseline = option("greedy", "what a sample has to beat")
     samples: Optional[int] = option(None, "samples for each input (1 with greedy, 4 with leave_one_out)")
@@ -54,12 +60,13 @@ class SelfCriticalConfig(FairseqDataclass):
     max_rollout_tokens: Optional[int] = option(
         None, "cut texts here (1.25 times the training texts' 99th percentile)"
     )
-    supervised_oracle: str = option(
+    supervised_oracle: Optional[str] = option(
         "", "for a tree policy (left_right or uniform if --finetune-from-model had it, else coaching)"
     )
-    reward_module: str = option("", "a Python file or module that calls register_reward")
-    dump_samples: str = option("", "append texts and their rewards to this JSON Lines file")
+    reward_module: Optional[str] = option("", "a Python file or module that calls register_reward")
+    dump_samples: Optional[str] = option("", "append texts and their rewards to this JSON Lines file")
     finetune_from_model: Optional[str] = II("checkpoint.finetune_from_model")
+    train_subset: str = II("dataset.train_subset")
 
 
 @register_criterion("scst_teacher", dataclass=SelfCriticalConfig)
@@ -72,30 +79,32 @@ class SelfCriticalCriterion(FairseqCriterion):
         gen_parser_from_dataclass(parser, SelfCriticalConfig())
 
     def __init__(self, cfg: SelfCriticalConfig, task: Any) -> None:
-        _check(cfg, task)
+        self.policy_task = policy_task(task, "scst_teacher")
+        _check(cfg, self.policy_task)
         super().__init__(task)
         self.cfg = cfg
         if cfg.reward_module:
             import_user_code(cfg.reward_module, "--reward-module")
-        if hasattr(task, "supervise_with"):
+        if not self.policy_task.left_to_right:
             oracle = cfg.supervised_oracle or restoring.starting_oracle(cfg.finetune_from_model)
             logger.info(f"the supervised term imitates the {oracle} oracle")
-            task.supervise_with(oracle)
-        self.teachers = restoring.load_teachers(cfg.teacher)
-        self.texts = TaskTexts(task, cfg.max_rollout_tokens)
-        is_recipes = getattr(task, "name", None) == "recipe_generation"
-        formula = Formula(
-            cfg.reward, Resources(self.teachers, self.texts.training_references, cfg.cider_sigma, is_recipes)
+            self.policy_task.supervise_with(oracle)
+        self.teachers = restoring.load_teachers(cfg.teacher or "")
+        self.texts = TaskTexts(
+            task, cfg.max_rollout_tokens, inherited(cfg.train_subset, "train"), self.policy_task.word_reader
         )
-        for order in self.teachers:
-            if f"{order}_order" not in formula.weights:
-                logger.warning(f"--teacher is not used: --reward has no {order}_order")
+        resources = Resources(
+            self.teachers, self.texts.training_references, cfg.cider_sigma, self.policy_task.has_ingredients
+        )
+        formula = Formula(cfg.reward, resources)
+        self._warn_of_idle_terms(formula)
         self.logs_joint_reward = {"bleu4", "relative_order"} <= formula.weights.keys()
-        splitter = self.teachers.get("relative") or self.teachers.get("absolute")
+        # The relative teacher's rewards for each sentence must match the sentences that get the credit.
+        splitter = self.teachers.get("relative") or next(iter(self.teachers.values()), None)
         self.method = SelfCritical(
             formula,
             self.texts.target,
-            splitter.delimiters if splitter else DELIMITERS,
+            getattr(splitter, "delimiters", DELIMITERS),
             str(cfg.credit),
             str(cfg.baseline),
             cfg.samples or (1 if str(cfg.baseline) == "greedy" else 4),
@@ -109,6 +118,18 @@ class SelfCriticalCriterion(FairseqCriterion):
         self.watch = monitoring.CollapseWatch()
         self.dump = monitoring.SampleDump(_own_file(Path(cfg.dump_samples))) if cfg.dump_samples else None
 
+    def _warn_of_idle_terms(self, formula: Formula) -> None:
+        for order in self.teachers:
+            term = order if order == "next_step" else f"{order}_order"
+            if term not in formula.weights:
+                logger.warning(f"--teacher is not used: --reward has no {term}")
+        compared = [name for name in formula.weights if name in _REFERENCE_TERMS]
+        if compared and self.texts.source is None:
+            logger.warning(
+                f"with no source, {' and '.join(compared)} can only compare each text with an unrelated "
+                "reference: use --reward next_step, or a reward of your own"
+            )
+
     def forward(
         self, model: Any, sample: dict[str, Any], reduce: bool = True
     ) -> tuple[Tensor, int, dict[str, Any]]:
@@ -116,25 +137,28 @@ class SelfCriticalCriterion(FairseqCriterion):
         if learning:
             training.separate_workers_randomness()
         batch = self.texts.batch(sample)
-        if self.teachers:
+        if self.teachers.keys() & {"absolute", "relative"}:
             self.texts.warn_if_unordered(self.method.delimiters)
         for teacher in self.teachers.values():
             teacher.to(batch.device)
-        policy = self._policy(model, sample)
+        policy = self.policy_task.rollout_policy(model, sample)
         likelihood, tokens = policy.likelihood_loss()
         log: dict[str, Any] = {"nll": likelihood.detach(), "nll_tokens": tokens}
         with without_dropout(model):
-            episode = self.method.play(policy, batch, explore=learning)
             if learning:
+                episode = self.method.play(policy, batch, explore=True)
                 start = [
-                    self._policy(old.to(next(model.parameters())), sample) for old in self.starting_model
+                    self.policy_task.rollout_policy(old.to(next(model.parameters())), sample)
+                    for old in self.starting_model
                 ]
                 reinforcement, sums = self.method.loss(policy, episode, *start)
                 # Both terms are means already. fairseq divides by the size, over all batches and workers.
                 loss = size * mixed_loss(reinforcement, likelihood / tokens, self.cfg.rl_weight)
                 log |= sums
-            else:  # minus the greedy reward, so that checkpoint_best.pt is the best rewarded
-                loss = -torch.tensor(episode.rewards.totals, device=batch.device).sum()
+            else:  # minus the reward, so that checkpoint_best.pt is the best rewarded
+                episode = self._validation_episode(policy, batch, sample)
+                judged = episode.rewards.totals[: episode.sampled or size]
+                loss = torch.full((), -size * fmean(judged), device=batch.device)
         log |= self._observe(episode, sample, learning)
         return (
             loss,
@@ -148,13 +172,12 @@ class SelfCriticalCriterion(FairseqCriterion):
             },
         )
 
-    def _policy(self, model: Any, sample: dict[str, Any]) -> Policy:
-        if hasattr(self.task, "rollout_policy"):
-            return self.task.rollout_policy(model, sample)
-        parallel = hasattr(model, "initialize_output_tokens")  # as fairseq's non-autoregressive models have
-        if parallel or "prev_output_tokens" not in sample["net_input"] or not hasattr(model, "encoder"):
-            raise UserError("--criterion scst_teacher needs an autoregressive encoder-decoder as its --arch")
-        return LeftToRightPolicy(model, sample, self.task.target_dictionary)
+    def _validation_episode(self, policy: Policy, batch: Batch, sample: dict[str, Any]) -> Episode:
+        """Greedy texts. With no source those are all one text, so samples are judged, under a fixed seed."""
+        if self.texts.source is not None:
+            return self.method.play(policy, batch, explore=False)
+        with set_torch_seed(int(sample["id"][0])):
+            return self.method.play(policy, batch, explore=True)
 
     def _observe(self, episode: Episode, sample: dict[str, Any], learning: bool) -> dict[str, float]:
         texts, rewards = episode.texts, episode.rewards
@@ -164,10 +187,12 @@ class SelfCriticalCriterion(FairseqCriterion):
             log |= monitoring.sums(kind, rows, texts, rewards) if rows else {}
         if not learning and self.logs_joint_reward:
             columns: Any = rewards.values["bleu4"], rewards.values["relative_order"], texts.sentences
-            log["joint_reward"] = sum(map(monitoring.joint_reward, *columns))
-        # Batches are grouped by length, so one of long references alone is no sign of collapse.
-        expected = min(fmean(map(len, texts.references)), self.texts.mean_length)
-        self.watch.observe(fmean(len(texts.hypotheses[row]) for row in greedy or sampled), expected)
+            log["joint_reward"] = len(texts.references) * fmean(map(monitoring.joint_reward, *columns))
+        if learning:
+            # Batches may be grouped by length, so one of long references alone is no sign of collapse.
+            expected = min(fmean(map(len, texts.references)), self.texts.mean_length)
+            written = fmean(len(texts.hypotheses[row]) for row in greedy or sampled)
+            self.watch.observe(written, expected, warn=training.current_update() > 0)
         if learning and self.dump:
             self.dump.write(
                 training.current_update() + 1, sample["id"].tolist(), texts, rewards, episode.sampled
@@ -202,11 +227,7 @@ class SelfCriticalCriterion(FairseqCriterion):
         return True
 
 
-def _check(cfg: SelfCriticalConfig, task: Any) -> None:
-    if "scst_teacher" not in getattr(task, "criterions", ["scst_teacher"]) or task.source_dictionary is None:
-        raise UserError(
-            "--criterion scst_teacher needs a --task with a source and a target, such as recipe_generation"
-        )
+def _check(cfg: SelfCriticalConfig, task: PolicyTask) -> None:
     require_range(cfg, "rl_weight", 0, 1)
     require_range(cfg, "sample_temperature", 1e-3)
     require_range(cfg, "kl_weight", 0)
@@ -221,9 +242,9 @@ def _check(cfg: SelfCriticalConfig, task: Any) -> None:
         raise UserError(
             "--baseline leave_one_out compares samples with each other: it needs --samples 2 or more"
         )
-    if cfg.supervised_oracle and not hasattr(task, "supervise_with"):
+    if cfg.supervised_oracle and task.left_to_right:
         raise UserError("--supervised-oracle is for tree policies")
-    if hasattr(task, "rollout_policy") and str(cfg.credit) != "sequence":
+    if not task.left_to_right and str(cfg.credit) != "sequence":
         raise UserError(
             f"--credit {cfg.credit} needs a model that writes from left to right: use --credit sequence"
         )

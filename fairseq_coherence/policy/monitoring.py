@@ -39,17 +39,24 @@ def joint_reward(
 
 
 class CollapseWatch:
-    """Warns when texts shrink to under half of the references, as in the paper's Figure 4."""
+    """Warns when texts shrink to under half of the references, as in the paper's Figure 4.
+
+    Texts that were as short from the start have not collapsed, so they must also have lost a fifth of the
+    length that they first had.
+    """
 
     def __init__(self) -> None:
         self.recent: deque[tuple[float, float]] = deque(maxlen=WATCHED_BATCHES)
         self.collapsed = False
+        self.highest_ratio = 0.0
 
-    def observe(self, written: float, expected: float) -> None:
-        """Take one batch's mean lengths."""
+    def observe(self, written: float, expected: float, warn: bool = True) -> None:
+        """Take one batch's mean lengths. Before the first update, pass `warn=False`."""
         self.recent.append((written, expected))
         written, expected = (sum(column) / len(self.recent) for column in zip(*self.recent, strict=True))
-        was_collapsed, self.collapsed = self.collapsed, written < expected / 2
+        ratio = written / max(expected, 1)
+        self.highest_ratio = max(self.highest_ratio, ratio)
+        was_collapsed, self.collapsed = self.collapsed, warn and ratio < min(0.5, 0.8 * self.highest_ratio)
         if self.collapsed and not was_collapsed:
             logger.warning(
                 f"the texts may be collapsing: {written:.1f} words against the references' {expected:.1f}. "
@@ -65,16 +72,18 @@ class SampleDump:
         self._append("")
 
     def write(self, update: int, ids: Sequence[int], texts: Texts, rewards: Rewards, sampled: int) -> None:
+        sources, hypotheses, references = texts.strings()
+
         def entry(row: int) -> dict[str, object]:
             terms = {name: values[row] for name, values in rewards.terms.items()}
-            return {"text": " ".join(texts.hypotheses[row]), "reward": rewards.totals[row], "rewards": terms}
+            return {"text": hypotheses[row], "reward": rewards.totals[row], "rewards": terms}
 
         records = [
             {
                 "update": update,
                 "id": index,
-                "source": " ".join(texts.sources[position]),
-                "reference": " ".join(texts.references[position]),
+                "source": sources[position],
+                "reference": references[position],
                 "samples": [entry(row) for row in range(position, sampled, len(ids))],
                 "greedy": entry(sampled + position) if sampled < len(texts.hypotheses) else None,
             }

@@ -1,7 +1,4 @@
-"""What self-critical training asks of a model.
-
-A task that does not decode left to right offers `rollout_policy(model, sample) -> Policy`.
-"""
+"""What self-critical training asks of a model. A task's `rollout_policy(model, sample)` gives it."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -25,11 +22,11 @@ class Rollouts:
     lengths: Tensor
     texts: list[list[int]]
 
-    def first(self, rows: int) -> "Rollouts":
+    def first(self, rows: int, steps: int | None = None) -> "Rollouts":
+        """The first `rows`. Passing their greatest length as `steps` saves a wait for the device."""
         lengths = self.lengths[:rows]
-        return Rollouts(
-            self.inputs[:rows], self.actions[:rows, : int(lengths.max())], lengths, self.texts[:rows]
-        )
+        steps = int(lengths.max()) if steps is None else steps
+        return Rollouts(self.inputs[:rows], self.actions[:rows, :steps], lengths, self.texts[:rows])
 
 
 class Policy(Protocol):

@@ -1,26 +1,54 @@
 """One batch of self-critical training (Bosselut et al. 2018, section 4), for any policy."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
 
+from fairseq_coherence.devices import to_device, without_gradients
 from fairseq_coherence.policy import gradient
 from fairseq_coherence.policy.protocol import Policy, Rollouts
 from fairseq_coherence.rewards.credit import advantages
 from fairseq_coherence.rewards.formula import Formula, Rewards
 from fairseq_coherence.rewards.texts import Texts, Words
-from fairseq_coherence.subwords import Vocabulary
+from fairseq_coherence.subwords import PlainText, WordReader
 
 
 @dataclass
 class Batch:
+    """One batch's inputs. The two lists of prose are for a model that writes more than its words show."""
+
     sources: list[Words]
     references: list[Words]
     max_tokens: int
     device: torch.device
+    source_prose: list[str] = field(default_factory=list)
+    reference_prose: list[str] = field(default_factory=list)
+
+
+class _ProseTexts(Texts):
+    """Rewards that take strings get them as a pretrained model wrote them, capitals and spacing included."""
+
+    def __init__(self, texts: Texts, batch: Batch, written: Sequence[PlainText]) -> None:
+        super().__init__(texts.sources, texts.references, texts.hypotheses, texts.inputs, texts.delimiters)
+        self.batch, self.written = batch, written
+
+    def strings(self) -> tuple[list[str], list[str], list[str]]:
+        return (
+            [self.batch.source_prose[row] for row in self.inputs],
+            [text.text for text in self.written],
+            [self.batch.reference_prose[row] for row in self.inputs],
+        )
+
+    @cached_property
+    def sentence_strings(self) -> list[list[str]]:
+        # A teacher with delimiters of its own may split a text elsewhere than its prose was split.
+        return [
+            text.prose if text.prose and len(text.prose) == len(sentences) else list(map(" ".join, sentences))
+            for text, sentences in zip(self.written, self.sentences, strict=True)
+        ]
 
 
 @dataclass
@@ -37,7 +65,7 @@ class Episode:
 @dataclass
 class SelfCritical:
     formula: Formula
-    vocabulary: Vocabulary
+    vocabulary: WordReader
     delimiters: Sequence[str]
     credit: str = "sequence"
     baseline: str = "greedy"
@@ -49,22 +77,23 @@ class SelfCritical:
         """Decode and reward. Without `explore`, as in validation, there are greedy texts alone."""
         size = len(batch.references)
         samples = self.samples if explore else 0
-        inputs = list(range(size)) * (samples + (not explore or self.baseline == "greedy"))
-        rows = torch.tensor(inputs, device=batch.device)
+        blocks = samples + (not explore or self.baseline == "greedy")
+        rows = torch.arange(size, device=batch.device).repeat(blocks)
         rollouts = policy.roll_out(rows, samples * size, self.temperature, batch.max_tokens)
-        written = [self.vocabulary.words(ids) for ids in rollouts.texts]
-        texts = Texts(
-            batch.sources, batch.references, [words for words, _ in written], inputs, self.delimiters
-        )
-        return Episode(
-            rollouts, texts, self.formula(texts), [positions for _, positions in written], samples * size
-        )
+        written = [self.vocabulary.read(ids) for ids in rollouts.texts]
+        hypotheses, inputs = [text.words for text in written], list(range(size)) * blocks
+        texts = Texts(batch.sources, batch.references, hypotheses, inputs, self.delimiters)
+        if batch.reference_prose:
+            texts = _ProseTexts(texts, batch, written)
+        word_of_token = [text.word_of_token for text in written]
+        return Episode(rollouts, texts, self.formula(texts), word_of_token, samples * size)
 
     def loss(
         self, policy: Policy, episode: Episode, start: Policy | None = None
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """Eq. 11, and sums to log. `start` is the model before fine-tuning, for the KL penalty."""
-        samples = episode.rollouts.first(episode.sampled)
+        lengths = episode.rollouts.lengths.tolist()
+        samples = episode.rollouts.first(episode.sampled, steps=max(lengths[: episode.sampled]))
         log_probs = policy.log_probs(samples, self.temperature)
         baseline = gradient.minus_greedy if self.baseline == "greedy" else gradient.minus_other_samples
         advantage = advantages(
@@ -72,13 +101,14 @@ class SelfCritical:
             episode.rewards,
             episode.texts,
             episode.word_of_token,
-            episode.rollouts.lengths.tolist(),
+            lengths,
             partial(baseline, batch=len(episode.texts.references)),
-        )[:, : log_probs.size(1)].to(log_probs.device)
+        )
+        advantage = to_device(advantage[:, : log_probs.size(1)], log_probs.device)
         # The mean surprise of the sampled actions estimates the entropy, and costs nothing.
         sums = {"actions": samples.lengths.sum(), "entropy": -log_probs.detach().sum()}
         if start is not None:
-            with torch.no_grad():
+            with without_gradients():
                 drift = gradient.drift_to_go(log_probs, start.log_probs(samples, self.temperature))
             advantage = advantage - self.kl_weight * drift
             sums["kl"] = drift[:, 0].sum()
