@@ -18,7 +18,7 @@ MAX_TEXT_CHARACTERS = 100_000  # some metrics take time in the square of the len
 _RECORD = re.compile(r"([STHDPA])-(\d{1,12})(?:\t(.*)|\s*)", re.DOTALL)
 _LOG_LINE = re.compile(r"[\d\-]+ [\d:,]+ \| [A-Z]+ \| fairseq|(INFO|DEBUG|WARNING):fairseq")
 _TOTAL = re.compile(r"Translated ([\d,]+) sentences \(")
-_SHARDS = re.compile(r"'num_shards': (\d+)")
+_SHARD = re.compile(r"'num_shards': (\d{1,9}), 'shard_id': (\d{1,9})")
 
 
 @dataclass
@@ -49,13 +49,16 @@ def read_samples(path: FilePath) -> list[Sample]:
 
     In a plain file, an empty line is an empty hypothesis.
     """
-    lines = list(read_lines(path))
+    # Files that were joined with `cat` may each bring a byte-order mark.
+    lines = [line.removeprefix("\ufeff") for line in read_lines(path)]
     if not lines:
         raise UserError(f"{path} is empty")
+    from_fairseq = any(_RECORD.fullmatch(line) and ("\t" in line) for line in lines)
     for number, line in enumerate(lines, start=1):
-        if len(line) > MAX_TEXT_CHARACTERS and not line.startswith(("P-", "A-")):
+        is_text = not from_fairseq or line.startswith(("S-", "T-", "H-", "D-"))
+        if is_text and len(line) > MAX_TEXT_CHARACTERS:
             raise UserError(f"{path}, line {number}: longer than {MAX_TEXT_CHARACTERS:,} characters")
-    if any(_RECORD.fullmatch(line) and ("\t" in line) for line in lines):
+    if from_fairseq:
         return _parse_fairseq_output(path, lines)
     if any(_LOG_LINE.match(line) for line in lines):
         raise UserError(f"{path} is a fairseq log with no H- lines: did decoding fail, or run with --quiet?")
@@ -64,7 +67,7 @@ def read_samples(path: FilePath) -> list[Sample]:
 
 
 def refuse_json(path: FilePath, first_line: str) -> None:
-    """test.jsonl lies beside test.ref and has as many lines, so the slip would otherwise go unseen."""
+    """Refuse JSON given as text: test.jsonl lies beside test.ref, with as many lines."""
     if re.match(r'\s*\[?\s*\{\s*"[^"]*"\s*:', first_line):
         raise UserError(f"{path} is JSON: expected one text a line, as in a prepared corpus's .ref files")
 
@@ -96,7 +99,7 @@ def own_references(samples: Sequence[Sample], path: FilePath) -> list[str]:
 def line_up(
     samples: Sequence[Sample], references: Sequence[str], path: FilePath, reference_path: FilePath
 ) -> tuple[list[Sample], list[str]]:
-    """Equally many of each. Only blank lines past the end of the other file may be left over."""
+    """Pair samples with references. Only blank lines past the end of the other file may be left over."""
     count = min(len(samples), len(references))
     surplus = [sample.hypotheses[0] for sample in samples[count:]]
     if any(references[count:]) or any(extra.text or extra.score is not None for extra in surplus):
@@ -111,7 +114,7 @@ def line_up(
 
 
 def look_unrelated(texts: Sequence[str | None], references: Sequence[str]) -> bool:
-    """valid.ref and test.ref may have the same number of lines. Tokenisation and case may differ."""
+    """Whether none of the first texts resembles its reference, as when test.ref is given for valid.ref."""
     similarities = [
         fuzz.ratio(copy, reference, processor=lambda text: "".join(text.lower().split()))
         for copy, reference in zip(texts[:100], references, strict=False)
@@ -136,17 +139,28 @@ def _parse_fairseq_output(path: FilePath, lines: Sequence[str]) -> list[Sample]:
     complete = {id for id, sample in samples.items() if sample.hypotheses}
     if not complete:
         raise UserError(f"{path} has no hypotheses (H- or D- lines)")
-    expected = max(max(samples) + 1, translated)
+    expected, shard = max(max(samples) + 1, translated), _absent_shard(lines)
     if len(complete) < expected:
         first = next(id for id in range(expected) if id not in complete)
-        sharded = any(int(shards[1]) > 1 for line in lines if (shards := _SHARDS.search(line)))
         advice = (
-            "join the outputs of all shards" if sharded else "decode again, with --user-dir fairseq_coherence"
+            f"it has no {shard}, so join the outputs of all shards with cat"
+            if shard
+            else "join the outputs of all shards, or decode again with --user-dir fairseq_coherence"
         )
         raise UserError(
             f"{path} lacks {expected - len(complete)} of {expected} samples, first id {first}: {advice}"
         )
+    if shard:  # a shard that held only the last samples leaves no gap in the ids
+        logger.warning(f"{path} has no {shard}, so its last samples may be missing: check with --ref")
     return [samples[id] for id in range(expected)]
+
+
+def _absent_shard(lines: Sequence[str]) -> str | None:
+    """The flags of the first shard whose configuration fairseq did not log, if the run was sharded."""
+    logged = {(int(shard[1]), int(shard[2])) for line in lines if (shard := _SHARD.search(line))}
+    shards = max((count for count, _ in logged), default=0)
+    absent = (id for id in range(shards) if (shards, id) not in logged)
+    return next((f"--shard-id {id} of --num-shards {shards}" for id in absent), None)
 
 
 def _add_record(sample: Sample, kind: str, rest: str, opener: str, place: str) -> None:

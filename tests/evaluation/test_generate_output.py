@@ -92,3 +92,21 @@ def test_references_of_another_test_set_get_a_warning(tmp_path, caplog, referenc
 def test_counts_must_agree(tmp_path):
     with pytest.raises(UserError, match="has 2 hypotheses, but .*ref has 1 references"):
         read_pairs(write(tmp_path, "a\nb\n"), write(tmp_path, "a\n", "ref"))
+
+
+def shard(number, ids):
+    config = f"{LOG}{{'dataset': {{'num_shards': 2, 'shard_id': {number}}}, 'model': '{'x' * 100_000}'}}\n"
+    records = "".join(f"T-{id}\tgold {id}\nH-{id}\t0\ttext {id}\n" for id in ids)
+    return f"{config}{records}{LOG}Translated {len(ids)} sentences (9 tokens) in 0.1s\n"
+
+
+def test_shards_joined_in_any_order_are_one_run(tmp_path):
+    texts, references = read_pairs(write(tmp_path, shard(1, [3, 0]) + shard(0, [2, 4, 1])))
+    assert texts == [f"text {id}" for id in range(5)] and references == [f"gold {id}" for id in range(5)]
+
+
+def test_a_missing_shard_is_named_even_when_it_leaves_no_gap(tmp_path, caplog):
+    with pytest.raises(UserError, match="first id 1: it has no --shard-id 0 of --num-shards 2"):
+        read_pairs(write(tmp_path, shard(1, [2, 0])))
+    read_pairs(write(tmp_path, shard(0, [1, 0])))
+    assert "has no --shard-id 1 of --num-shards 2" in caplog.text

@@ -108,3 +108,9 @@ def test_a_wrong_encoder_or_layer_is_named(encoder, tmp_path):
         YiSi(encoder, layer=5)
     with pytest.raises(UserError, match="--yisi-encoder"):
         YiSi(str(tmp_path))
+
+
+def test_a_looping_text_is_placed_by_contexts_that_reach_its_ends():
+    looping = "stir the pot well .".split() * 400
+    # A context is unique once it is too long to fit a period later or earlier.
+    assert align(looping, looping) == [0, 1, 2, 3, 4, 1995, 1996, 1997, 1998, 1999]
