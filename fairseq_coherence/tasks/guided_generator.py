@@ -1,0 +1,187 @@
+"""`--guide`: guided decoding as a generator that `fairseq-generate` and `fairseq-interactive` call."""
+
+import logging
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Optional
+
+import torch
+from fairseq.dataclass import FairseqDataclass
+from fairseq.dataclass.configs import GenerationConfig
+from torch import Tensor
+
+from fairseq_coherence import restoring
+from fairseq_coherence.devices import to_device, without_gradients
+from fairseq_coherence.errors import UserError, require_range
+from fairseq_coherence.flags import option
+from fairseq_coherence.models.left_to_right import Stepper
+from fairseq_coherence.teachers import proposals
+from fairseq_coherence.teachers.guiding import Guide, GuidedSearch, Proposal, Row, Text
+
+logger = logging.getLogger(__name__)
+
+CANDIDATES, WEIGHT, END_BIAS = 8, 4.0, 0.0  # the best on the validation recipes
+MOST_CANDIDATES = 256
+# fairseq's other searches, and what only they can give.
+_REFUSED = (
+    "constraints diverse_beam_groups diversity_rate lm_path match_source_len nbest prefix_size "
+    "print_alignment score_reference"
+).split()
+_FAIRSEQ_DEFAULTS = GenerationConfig()
+
+
+@dataclass
+class GuideConfig(FairseqDataclass):
+    guide: Optional[str] = option(None, "a next_step teacher that helps to choose each sentence in decoding")
+    guide_candidates: Optional[int] = option(
+        None, f"candidates for each sentence ({CANDIDATES}); with no --guide, the generator chooses alone"
+    )
+    guide_weight: Optional[float] = option(
+        None, f"weight of the generator's mean log-probability beside the teacher's ({WEIGHT:g})"
+    )
+    guide_end_bias: Optional[float] = option(
+        None, f"added to the score of ending the text: lower it for longer texts ({END_BIAS:g})"
+    )
+
+
+def with_guide(task: Any, models: list[Any], args: Any, generator: Any) -> Any:
+    """The guided generator if the task's flags ask for one, and otherwise fairseq's own `generator`."""
+    cfg = task.cfg
+    if not cfg.guide and cfg.guide_candidates is None:
+        if cfg.guide_weight is not None or cfg.guide_end_bias is not None:
+            raise UserError("--guide-weight and --guide-end-bias need --guide or --guide-candidates")
+        return generator
+    _check_flags(cfg, args)
+    teacher = restoring.load_teacher(cfg.guide) if cfg.guide else None
+    if teacher and teacher.order != "next_step":
+        raise UserError(
+            f"--guide {cfg.guide} is a teacher of --order {teacher.order}, which needs a reference. "
+            "Train one with --order next_step."
+        )
+    return GuidedGenerator(task, teacher, args, generator)
+
+
+def _setting(args: Any, name: str) -> Any:
+    return getattr(args, name, getattr(_FAIRSEQ_DEFAULTS, name))
+
+
+def _check_flags(cfg: GuideConfig, args: Any) -> None:
+    limits = {
+        "guide_candidates": (1, MOST_CANDIDATES),
+        "guide_weight": (0 if cfg.guide else 1e-6, math.inf),
+        "guide_end_bias": (-1000, 1000),
+    }
+    for name, (low, high) in limits.items():
+        if getattr(cfg, name) is not None:
+            require_range(cfg, name, low, high)
+    for name in _REFUSED:
+        if _setting(args, name) and _setting(args, name) != getattr(_FAIRSEQ_DEFAULTS, name):
+            raise UserError(f"--{name.replace('_', '-')} cannot be used in guided decoding")
+    beam = _setting(args, "beam")
+    if beam == _FAIRSEQ_DEFAULTS.beam:  # as when nobody chose it
+        logger.warning("guided decoding keeps one text, not a beam of 5: --guide-candidates sets its width")
+    elif beam != 1:
+        raise UserError(f"guided decoding has no --beam {beam}: set its width with --guide-candidates")
+
+
+class GuidedGenerator:
+    """Takes its limits and penalties from `plain`, the generator that fairseq built from the same flags."""
+
+    def __init__(self, task: Any, teacher: Any, args: Any, plain: Any) -> None:
+        cfg, dictionary = task.cfg, task.target_dictionary
+        self.task, self.teacher, self.plain = task, teacher, plain
+        self.eos, self.pad, self.unk = dictionary.eos(), dictionary.pad(), dictionary.unk()
+        self.symbols_to_strip_from_output = plain.symbols_to_strip_from_output
+        self.ngram_size = _setting(args, "no_repeat_ngram_size")
+        self.sampling = None
+        if _setting(args, "sampling"):
+            self.sampling = proposals.Sampling(
+                _setting(args, "sampling_topk"), _setting(args, "sampling_topp")
+            )
+        self.guide = Guide(
+            teacher.next_log_probs if teacher else None,
+            cfg.guide_candidates or CANDIDATES,
+            WEIGHT if cfg.guide_weight is None else cfg.guide_weight,
+            (END_BIAS if teacher else 0.0) if cfg.guide_end_bias is None else cfg.guide_end_bias,
+            self.eos,
+            task.sentence_end_ids(),
+            partial(task.plain_text, role="target"),
+        )
+
+    def generate(
+        self, models: list[Any], sample: dict[str, Any], **kwargs: Any
+    ) -> list[list[dict[str, Any]]]:
+        inputs = sample["net_input"]
+        device, source_ids = inputs["src_tokens"].device, inputs["src_tokens"].tolist()
+        if self.teacher:
+            self.teacher.to(device)
+        sources = [self.task.plain_text(ids, "source") or None for ids in source_ids]
+        limits = [self._length_limit(length) for length in inputs["src_lengths"].tolist()]
+        search = GuidedSearch(self.guide, sources)
+        with without_gradients():
+            rows = to_device([row.input for row in search.rows], device)
+            steppers = [Stepper(model, model.encoder.forward_torchscript(inputs)) for model in models]
+            for stepper in steppers:
+                stepper.keep(rows)
+            prefixes = torch.full((len(rows), 1), self.eos, device=device)  # as fairseq's decoders start
+            while search.rows:
+                tokens, proposed = self._propose(steppers, prefixes, search.rows, limits)
+                prefixes = torch.cat([prefixes, tokens.unsqueeze(1)], 1)
+                kept = search.advance(proposed)
+                if kept and kept != list(range(len(proposed))):
+                    rows = to_device(kept, device)
+                    prefixes = prefixes[rows]
+                    for stepper in steppers:
+                        stepper.keep(rows)
+        return [[self._hypothesis(text)] for text in search.texts()]
+
+    def _length_limit(self, source_length: int) -> int:
+        limit = min(int(self.plain.max_len_a * source_length + self.plain.max_len_b), self.plain.max_len - 1)
+        if self.plain.min_len > limit:
+            raise UserError("--min-len is over the limit of --max-len-a and --max-len-b")
+        return limit
+
+    def _log_probs(self, steppers: list[Stepper], prefixes: Tensor) -> Tensor:
+        """(rows, vocabulary) of the ensemble, less what the flags forbid."""
+        each = [(s.logits(prefixes).float() / self.plain.temperature).log_softmax(1) for s in steppers]
+        log_probs = each[0] if len(each) == 1 else torch.stack(each).logsumexp(0) - math.log(len(each))
+        if self.pad != self.eos:
+            log_probs[:, self.pad] = -torch.inf
+        log_probs[:, self.unk] -= self.plain.unk_penalty
+        if self.ngram_size > 0:
+            proposals.ban_repeated_ngrams(log_probs, prefixes[:, 1:], self.ngram_size)
+        if prefixes.size(1) <= self.plain.min_len:
+            log_probs[:, self.eos] = -torch.inf
+        return log_probs
+
+    def _propose(
+        self, steppers: list[Stepper], prefixes: Tensor, rows: list[Row], limits: list[int]
+    ) -> tuple[Tensor, list[Proposal]]:
+        step, log_probs = prefixes.size(1) - 1, self._log_probs(steppers, prefixes)
+        facts = [[row.rank, row.opens_sentence, step >= limits[row.input]] for row in rows]
+        ranks, opening, at_limit = to_device(facts, prefixes.device).unbind(1)
+        end_log_probs = log_probs[:, self.eos].clone()
+        # The end is a candidate of its own, so no row needs to open a sentence with it.
+        log_probs[:, self.eos] = end_log_probs.masked_fill(opening.bool(), -torch.inf)
+        stuck = log_probs.amax(1) == -torch.inf
+        log_probs[:, self.eos] = log_probs[:, self.eos].masked_fill(stuck, 0.0)
+        if self.sampling:
+            tokens = proposals.sampled_tokens(log_probs, self.sampling)
+        else:
+            tokens = proposals.varied_tokens(log_probs, ranks, opening.bool(), step, self.guide.candidates)
+        tokens = tokens.masked_fill(at_limit.bool(), self.eos)
+        chosen = torch.where(tokens == self.eos, end_log_probs, log_probs.gather(1, tokens[:, None])[:, 0])
+        table = torch.stack([tokens.float(), chosen, end_log_probs], 1).tolist()  # the step's one wait
+        return tokens, [Proposal(int(token), log_prob, end) for token, log_prob, end in table]
+
+    def _hypothesis(self, text: Text) -> dict[str, Any]:
+        log_probs = torch.tensor(text.log_probs)
+        length = len(text.tokens) ** self.plain.len_penalty if self.plain.normalize_scores else 1
+        return {
+            "tokens": torch.tensor(text.tokens),
+            "score": log_probs.sum() / length,
+            "attention": None,
+            "alignment": torch.empty(0),
+            "positional_scores": log_probs,
+        }

@@ -1,0 +1,171 @@
+"""Guided decoding: a generator writes candidates for each next sentence, and a teacher helps to choose.
+
+A decoder's cache cannot be rewound, so all rows advance one token a step. As soon as a candidate is the best
+finished one, the next sentence's candidates start from it. If a longer rival beats it later, they are dropped
+and start again from the rival. The result is that of choosing one sentence at a time.
+"""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import NamedTuple, Protocol
+
+
+class Judge(Protocol):
+    def __call__(
+        self, sources: list[str | None], prefixes: list[list[str]], candidates: list[str | None]
+    ) -> list[float]:
+        """The log-probability that each candidate follows its prefix of sentences. None is the end."""
+
+
+class Text(NamedTuple):
+    tokens: list[int]
+    log_probs: list[float]  # the generator's, one for each token
+
+
+class Proposal(NamedTuple):
+    """The next token of one row."""
+
+    token: int
+    log_prob: float
+    end_log_prob: float  # of ending the text instead; minus infinity where it may not end
+
+
+@dataclass
+class Guide:
+    """A candidate's score is the teacher's log-probability plus `weight` times the generator's mean one.
+
+    Attributes:
+        judge: None for the generator to choose alone
+        end_bias: added to the score of ending the text
+        plain_text: turns a sentence's tokens into what the judge reads
+    """
+
+    judge: Judge | None
+    candidates: int
+    weight: float
+    end_bias: float
+    end: int
+    sentence_ends: Collection[int]
+    plain_text: Callable[[list[int]], str]
+
+
+@dataclass
+class _Choice:
+    """The choice of one sentence of one text."""
+
+    source: str | None
+    sentences: list[str]  # those before it
+    start: int  # the position of its first token
+    best_score: float = -math.inf
+    best: "_Choice | Text | None" = None  # what follows from the best candidate so far
+    dropped: bool = False
+
+    def replace_best(self, score: float, best: "_Choice | Text") -> None:
+        beaten, self.best_score, self.best = self.best, score, best
+        while isinstance(beaten, _Choice):
+            beaten.dropped, beaten = True, beaten.best
+
+
+@dataclass
+class Row:
+    """A candidate that is being written."""
+
+    input: int
+    rank: int  # among the candidates of its choice
+    choice: _Choice
+    text: Text = field(default_factory=lambda: Text([], []))
+
+    @property
+    def opens_sentence(self) -> bool:
+        return len(self.text.tokens) == self.choice.start
+
+
+class _Finished(NamedTuple):
+    number: int  # of its row
+    row: Row
+    text: Text
+    sentence: str | None
+
+
+class GuidedSearch:
+    """Call `advance` with a proposal for each of `rows`, until there are none."""
+
+    def __init__(self, guide: Guide, sources: Sequence[str | None]) -> None:
+        self.guide = guide
+        self.roots = [_Choice(source, [], 0) for source in sources]
+        self.rows = [
+            Row(number, rank, root)
+            for number, root in enumerate(self.roots)
+            for rank in range(guide.candidates)
+        ]
+
+    def advance(self, proposals: Sequence[Proposal]) -> list[int]:
+        """Extend every row by its proposal. Returns the old row that each new row continues."""
+        going, finished = self._extend(proposals)
+        for candidate, score in zip(finished, self._scores(finished), strict=True):
+            choice = candidate.row.choice
+            if choice.dropped or (choice.best is not None and score <= choice.best_score):
+                continue
+            if candidate.text.tokens[-1] == self.guide.end:
+                choice.replace_best(score, candidate.text)
+                continue
+            tokens, log_probs = candidate.text
+            following = _Choice(choice.source, [*choice.sentences, candidate.sentence or ""], len(tokens))
+            choice.replace_best(score, following)
+            going += [
+                (candidate.number, Row(candidate.row.input, rank, following, Text(tokens[:], log_probs[:])))
+                for rank in range(self.guide.candidates)
+            ]
+        going = [(number, row) for number, row in going if not row.choice.dropped]
+        self.rows = [row for _, row in going]
+        return [number for number, _ in going]
+
+    def texts(self) -> list[Text]:
+        """The chosen text of each input, with its end symbol."""
+        return [_chosen_text(root) for root in self.roots]
+
+    def _extend(self, proposals: Sequence[Proposal]) -> tuple[list[tuple[int, Row]], list[_Finished]]:
+        guide, going, finished = self.guide, [], []
+        for number, (row, proposal) in enumerate(zip(self.rows, proposals, strict=True)):
+            tokens, log_probs = row.text
+            if row.opens_sentence:
+                # Ending the text needs no row, so it is a candidate for every sentence.
+                if row.rank == 0 and (proposal.end_log_prob > -math.inf or proposal.token == guide.end):
+                    ended = Text([*tokens, guide.end], [*log_probs, proposal.end_log_prob])
+                    finished.append(_Finished(number, row, ended, None))
+                if proposal.token == guide.end:
+                    continue
+            tokens.append(proposal.token)
+            log_probs.append(proposal.log_prob)
+            if proposal.token == guide.end or proposal.token in guide.sentence_ends:
+                sentence = guide.plain_text([t for t in tokens[row.choice.start :] if t != guide.end])
+                finished.append(_Finished(number, row, row.text, sentence))
+            else:
+                going.append((number, row))
+        return going, finished
+
+    def _scores(self, finished: list[_Finished]) -> list[float]:
+        guide, choices = self.guide, [candidate.row.choice for candidate in finished]
+        judged = [0.0] * len(finished)
+        if guide.judge and finished:
+            judged = guide.judge(
+                [choice.source for choice in choices],
+                [choice.sentences for choice in choices],
+                [candidate.sentence for candidate in finished],
+            )
+        scores = []
+        for candidate, choice, teacher_score in zip(finished, choices, judged, strict=True):
+            tokens, log_probs = candidate.text
+            fluency = guide.weight * fmean(log_probs[choice.start :]) if guide.weight else 0.0
+            scores.append(teacher_score + fluency + guide.end_bias * (tokens[-1] == guide.end))
+        return scores
+
+
+def _chosen_text(choice: _Choice) -> Text:
+    best = choice.best
+    while isinstance(best, _Choice):
+        best = best.best
+    assert best is not None, "the search has rows left"
+    return best
