@@ -18,6 +18,3 @@ def batch_by_size(indices: Any, *args: Any, **kwargs: Any) -> list[np.ndarray]:
     # Batches are consecutive runs of `indices`, so what is missing is the dropped batch.
     kept = sum(len(batch) for batch in batches)
     return batches if kept == len(indices) else [*batches, indices[kept:]]
-
-
-data_utils.batch_by_size = batch_by_size

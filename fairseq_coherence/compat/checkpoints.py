@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 from fairseq import checkpoint_utils
-from fairseq.trainer import Trainer
 
 from fairseq_coherence.compat import run_checks
 from fairseq_coherence.errors import UserError
@@ -29,11 +28,24 @@ torch.serialization.add_safe_globals(
     ]
 )
 
+_load_to_cpu = checkpoint_utils.load_checkpoint_to_cpu
+_load_ensemble = checkpoint_utils.load_model_ensemble_and_task
+load_checkpoint = checkpoint_utils.load_checkpoint  # a name of release 0.1
+
+# Files that were inspected and are about to be loaded, which need no second inspection.
+_vetted: set[tuple[int, ...]] = set()
+
+
+def _fingerprint(path: str | os.PathLike[str]) -> tuple[int, ...]:
+    status = os.stat(path)
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
 
 def inspect_checkpoint(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The checkpoint's contents, with its tensors left on disk. Never runs code from the file."""
     if not os.path.isfile(path):
         raise UserError(f"{path}: no such checkpoint file")
+    fingerprint = _fingerprint(path)
     try:
         with open(path, "rb") as file:
             zipped = file.read(2) == b"PK"
@@ -46,6 +58,7 @@ def inspect_checkpoint(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise UserError(f"{path} is not a fairseq checkpoint, or it is cut short") from None
     if not isinstance(state, dict) or "model" not in state or not (state.get("cfg") or state.get("args")):
         raise UserError(f"{path} is not a fairseq checkpoint: it lacks a model or its configuration")
+    _vetted.add(fingerprint)
     return state
 
 
@@ -54,7 +67,8 @@ def saved_settings(state: dict[str, Any], group: str) -> dict[str, Any]:
     return run_checks.settings_of((state.get("cfg") or {}).get(group) or state.get("args"))
 
 
-def _check_task(task: Any, path: str, state: dict[str, Any]) -> None:
+def check_task(task: Any, path: str, state: dict[str, Any]) -> None:
+    """Refuse a checkpoint of one of our tasks under another task, and the reverse."""
     if hasattr(task, "check_checkpoint"):
         task.check_checkpoint(path, state)
     elif task is not None and "format_version" in (state.get("task_state") or {}):
@@ -62,17 +76,13 @@ def _check_task(task: Any, path: str, state: dict[str, Any]) -> None:
         raise UserError(f"{path} was trained with --task {name}: pass the same --task")
 
 
-_load_to_cpu = checkpoint_utils.load_checkpoint_to_cpu
-_load_ensemble = checkpoint_utils.load_model_ensemble_and_task
-_load_for_training = checkpoint_utils.load_checkpoint
-_trainer_load = Trainer.load_checkpoint
-
-
 @functools.wraps(_load_to_cpu)
 def load_checkpoint_to_cpu(path: str, *args: Any, **kwargs: Any) -> Any:
     # Some builds turn torch's guard off, so the file is vetted before they see it.
     if "://" not in str(path):
-        inspect_checkpoint(path)
+        if not os.path.isfile(path) or _fingerprint(path) not in _vetted:
+            inspect_checkpoint(path)
+        _vetted.discard(_fingerprint(path))
     return _load_to_cpu(path, *args, **kwargs)
 
 
@@ -85,54 +95,5 @@ def load_model_ensemble_and_task(
     for name in filenames:
         path = checkpoint_utils.get_maybe_sharded_checkpoint_filename(str(name), suffix, 0, shards)
         if "://" not in path:
-            _check_task(task, path, inspect_checkpoint(path))
+            check_task(task, path, inspect_checkpoint(path))
     return _load_ensemble(filenames, arg_overrides, task, *args, **kwargs)
-
-
-@functools.wraps(_load_for_training)
-def load_checkpoint(cfg: Any, trainer: Trainer, **kwargs: Any) -> Any:
-    # The best score lives on a function, so a second run in one process would inherit it.
-    vars(checkpoint_utils.save_checkpoint).pop("best", None)
-    try:
-        return _load_for_training(cfg, trainer, **kwargs)
-    except ValueError as error:
-        if str(error).startswith("--finetune-from-model"):
-            raise UserError(str(error).split(": {")[0]) from None
-        raise
-
-
-@functools.wraps(_trainer_load)
-def _load_into_trainer(
-    self: Trainer, filename: str, reset_optimizer: bool = False, *args: Any, **kwargs: Any
-) -> Any:
-    ours = run_checks.is_ours(self.task) or run_checks.is_ours(self.get_criterion())
-    if ours:
-        run_checks.check_best_metric(self)
-    if not os.path.isfile(filename):
-        run_checks.warn_of_fresh_start(self)
-        return _trainer_load(self, filename, reset_optimizer, *args, **kwargs)
-    # The trainer never shows the checkpoint to the task, so other dictionaries would pass unseen.
-    state = inspect_checkpoint(filename)
-    _check_task(self.task, filename, state)
-    misfit = f"{filename} does not fit this model. Repeat the --arch and size flags of its run"
-    if ours and (flags := run_checks.model_differences(self, saved_settings(state, "model"))):
-        raise UserError(f"{misfit}: it was trained with {', '.join(flags)}")
-    if ours and not reset_optimizer and not kwargs.get("reset_meters"):
-        groups = saved_settings(state, "task"), saved_settings(state, "criterion")
-        run_checks.check_same_objective(self, filename, *groups)
-    try:
-        return _trainer_load(self, filename, reset_optimizer, *args, **kwargs)
-    except Exception as error:
-        if str(error).startswith("Cannot load model parameters"):
-            raise UserError(f"{misfit}, and use the same corpus") from None
-        if str(error).startswith(("Criterion does not match", "Optimizer does not match")):
-            raise UserError(
-                f"{filename} is from another kind of run: use a new --save-dir. {error}"
-            ) from None
-        raise
-
-
-checkpoint_utils.load_checkpoint_to_cpu = load_checkpoint_to_cpu
-checkpoint_utils.load_model_ensemble_and_task = load_model_ensemble_and_task
-checkpoint_utils.load_checkpoint = load_checkpoint
-Trainer.load_checkpoint = _load_into_trainer

@@ -6,13 +6,10 @@ from typing import Any
 
 import torch
 from fairseq.distributed import utils as distributed_utils
-from fairseq.trainer import Trainer
 
 from fairseq_coherence.errors import UserError
 
 _call_main = distributed_utils.call_main
-_trainer_init = Trainer.__init__
-_train_step = Trainer.train_step
 
 
 def _launched_workers() -> int:
@@ -37,12 +34,9 @@ def call_main(cfg: Any, main: Any, **kwargs: Any) -> Any:
     return _call_main(cfg, main, **kwargs)
 
 
-@functools.wraps(_trainer_init)
-def _init_trainer(
-    self: Trainer, cfg: Any, task: Any, model: Any, criterion: Any, *args: Any, **kwargs: Any
-) -> None:
-    _trainer_init(self, cfg, task, model, criterion, *args, **kwargs)
-    settings = self.cfg.distributed_training
+def keep_workers_in_step(cfg: Any, our_criterion: bool) -> None:
+    """Refuse workers that would each train alone, and choose a wrapper that averages their gradients."""
+    settings = cfg.distributed_training
     if "TORCHELASTIC_RUN_ID" in os.environ and _launched_workers() > settings.distributed_world_size:
         raise UserError(
             f"torchrun started {_launched_workers()} workers, but each would train alone. Set "
@@ -50,22 +44,17 @@ def _init_trainer(
         )
     # torch's own wrapper averages gradients only after exactly one call of `forward`, and rollouts go step
     # by step. fairseq also builds it for a GPU. The legacy one averages after the backward pass, always.
-    ours = any(kind.__module__.startswith("fairseq_coherence.") for kind in type(criterion).__mro__)
-    unfit = str(settings.ddp_backend) in ("pytorch_ddp", "c10d") and (ours or _on_cpu(self.cfg))
+    unfit = str(settings.ddp_backend) in ("pytorch_ddp", "c10d") and (our_criterion or _on_cpu(cfg))
     if unfit and settings.distributed_world_size > 1:
         settings.ddp_backend = "legacy_ddp"
 
 
-@functools.wraps(_train_step)
-def _step_without_fillers(self: Trainer, samples: list[Any], *args: Any, **kwargs: Any) -> Any:
-    # At an epoch's end, a worker that is short of batches gets an empty one. With --update-freq, fairseq then
-    # keeps the gradients of its real batches, but leaves them out of the divisor and the log. The legacy
-    # wrapper meets the other workers once for each update, so the filler is not needed.
-    if str(self.cfg.distributed_training.ddp_backend) in ("legacy_ddp", "no_c10d"):
-        samples = [sample for sample in samples if sample] or samples
-    return _train_step(self, samples, *args, **kwargs)
+def without_empty_batches(cfg: Any, samples: list[Any]) -> list[Any]:
+    """One update's batches, without the empty ones that a worker gets when it runs short in an epoch.
 
-
-distributed_utils.call_main = call_main
-Trainer.train_step = _step_without_fillers
-Trainer.__init__ = _init_trainer
+    With --update-freq, fairseq would keep the gradients of the real batches, but leave them out of the
+    divisor and the log. The legacy wrapper meets the other workers once an update, so it needs no filler.
+    """
+    if str(cfg.distributed_training.ddp_backend) in ("legacy_ddp", "no_c10d"):
+        return [sample for sample in samples if sample] or samples
+    return samples

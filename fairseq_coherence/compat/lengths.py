@@ -1,13 +1,30 @@
 """fairseq stops at 200 tokens unless told otherwise, and ignores a task's own default."""
 
 import sys
+from argparse import Namespace
+from dataclasses import fields
 from typing import Any
+
+from fairseq.dataclass.configs import GenerationConfig
+
+from fairseq_coherence.compat.messages import started_by_fairseq
 
 FAIRSEQ_MAX_LEN_B = 200
 
 
 def length_limit_is_unset(generation: Any) -> bool:
-    """fairseq's default counts as no choice, unless the command line spells it out."""
-    typed = any(argument.split("=")[0] in ("--max-len-b", "generation.max_len_b") for argument in sys.argv)
+    """Whether the caller left --max-len-a and --max-len-b alone, so that the task may choose."""
     limits = getattr(generation, "max_len_a", 0), getattr(generation, "max_len_b", FAIRSEQ_MAX_LEN_B)
-    return limits == (0, FAIRSEQ_MAX_LEN_B) and not typed
+    return limits == (0, FAIRSEQ_MAX_LEN_B) and not max_len_b_is_given(generation)
+
+
+def max_len_b_is_given(generation: Any) -> bool:
+    """Tell a 200 that was asked for from fairseq's default."""
+    if isinstance(generation, Namespace):
+        if hasattr(generation, "max_len_b_given"):
+            return generation.max_len_b_given
+        if not all(hasattr(generation, field.name) for field in fields(GenerationConfig)):
+            return hasattr(generation, "max_len_b")  # not a parser's, so it has only what its maker chose
+    # A parsed configuration keeps no trace of what was typed.
+    typed = {argument.split("=")[0] for argument in sys.argv} if started_by_fairseq() else set()
+    return bool(typed & {"--max-len-b", "generation.max_len_b"})

@@ -1,7 +1,9 @@
 """Under fairseq's own commands, a user's mistake exits 2 with one message and no traceback."""
 
+import atexit
 import errno
 import functools
+import logging
 import os
 import re
 import sys
@@ -15,35 +17,26 @@ from hydra.core.utils import JobReturn
 
 from fairseq_coherence.errors import EXIT_CODE, UserError
 
-# fairseq checks flags and data with bare assertions. Those that speak to the user say one of these.
+BROKEN_PIPE_CODE = 141  # as a shell reports a command that `| head` cut short
+
+# fairseq checks flags and data with bare assertions. Only their text shows that they speak to the user.
 _ADVICE = re.compile(
-    r"(?<![\w-])--[a-z][a-z-]+|Dataset not found|should not exceed max_tokens|Could not infer"
+    r"(?<![\w-])--[a-z][a-z-]+|Dataset not found|should not exceed max_tokens|min_len cannot be larger"
 )
-# Failures that name no flag: the module that raises them, the start of their text, and what to say instead.
-_CURES = [
-    ("fairseq.options", "KeyError: None", "this command needs --task"),
-    (
-        "fairseq.registry",
-        "ValueError: optimizer is required",
-        "--optimizer is required: try --optimizer adam",
-    ),
-    ("fairseq_cli.train", "KeyError", "validation does not log --best-checkpoint-metric {}"),
-    (
-        "fairseq.data.iterators",
-        "Exception: The dataset is empty",
-        "every example is over --max-tokens or the length limits",
-    ),
-    (
-        "fairseq.sequence_generator",
-        "AssertionError: min_len",
-        "--min-len is over the limit of --max-len-a and --max-len-b",
-    ),
-    ("fairseq.tasks.translation", "Exception: Could not infer", "{}, or pass the --task that you meant"),
-    ("torch.cuda", "AssertionError: Torch not compiled", "there is no GPU here, which --fp16 and --amp need"),
-]
+# Failures that name no flag, by the function that raises them and their type, with what to say instead.
+_CURES = {
+    ("fairseq.options.parse_args_and_arch", KeyError): "this command needs --task",
+    ("fairseq_cli.train.validate", KeyError): "validation does not log --best-checkpoint-metric {}",
+    ("fairseq_cli.train.get_valid_stats", KeyError): "validation does not log --best-checkpoint-metric {}",
+    ("fairseq.registry.build_x", ValueError): "--{} Try --optimizer adam",
+    ("fairseq.data.iterators.first_batch", Exception): "every example is over --max-tokens or a length limit",
+    ("fairseq.tasks.translation.setup_task", Exception): "{}, or pass the --task that you meant",
+    ("torch.cuda._lazy_init", AssertionError): "there is no GPU here, which --fp16 and --amp need",
+}
 _WORKERS_ERROR = f"\n{UserError.__module__}.{UserError.__name__}: "
 
 _previous_hook = sys.excepthook
+_handle_logging_error = logging.Handler.handleError
 _verify_directory = checkpoint_utils.verify_checkpoint_directory
 _job_result = vars(JobReturn).get("return_value")
 
@@ -54,26 +47,60 @@ def users_mistake(error: BaseException) -> str | None:
         return str(error)
     if type(error).__name__ == "ProcessRaisedException":  # from one of fairseq's workers, on several GPUs
         return str(error).partition(_WORKERS_ERROR)[2].strip() or None
-    if isinstance(error, OSError) and error.strerror and (error.filename or error.errno == errno.ENOSPC):
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__)]
-    for module, start, cure in _CURES:
-        if modules[-1:] == [module] and f"{type(error).__name__}: {error}".startswith(start):
-            return cure.format(error)
-    in_fairseq = modules and modules[-1].startswith(("fairseq.", "fairseq_cli."))
+    if isinstance(error, OSError) and error.strerror and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"cannot write to standard output or an output file: {error.strerror}"
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    if not frames:
+        return None
+    spec = frames[-1].f_globals.get("__spec__")  # it has the module's name under `python -m` too
+    place = f"{getattr(spec, 'name', '')}.{frames[-1].f_code.co_name}"
+    if cure := _CURES.get((place, type(error))):
+        return cure.format(error)
     plain = type(error) in (AssertionError, ValueError, Exception, FileNotFoundError)
-    return str(error) if in_fairseq and plain and _ADVICE.search(str(error)) else None
+    advises = place.startswith(("fairseq.", "fairseq_cli.")) and plain and _ADVICE.search(str(error))
+    return str(error).replace("min_len", "--min-len").replace("max_len,", "--max-len-b,") if advises else None
+
+
+def _flush_output() -> OSError | None:
+    """Flush standard output. What cannot be written is dropped, so that Python does not try again at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return error
+    return None
 
 
 def _exit_if_users_mistake(error: BaseException) -> None:
-    if message := users_mistake(error):
-        print(f"error: {message}", file=sys.stderr)
-        sys.exit(EXIT_CODE)
+    message = users_mistake(error)
+    if message or isinstance(error, BrokenPipeError):
+        _flush_output()
+        if message:
+            print(f"error: {message}", file=sys.stderr)
+        sys.exit(EXIT_CODE if message else BROKEN_PIPE_CODE)
 
 
 def _report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
     _exit_if_users_mistake(error)
     _previous_hook(kind, error, trace)
+
+
+def _report_unwritten_output() -> None:
+    """A short output fails only when it is flushed at exit."""
+    if not sys.stdout.closed and (error := _flush_output()):
+        try:
+            _exit_if_users_mistake(error)
+        except SystemExit as stop:
+            os._exit(int(stop.code or 0))  # an exit handler has no other way to set the status
+
+
+def _stop_if_log_is_unwritable(handler: logging.Handler, record: logging.LogRecord) -> None:
+    """logging would print a traceback for each record, and go on."""
+    if isinstance(error := sys.exc_info()[1], OSError):
+        raise error
+    _handle_logging_error(handler, record)
 
 
 def _result_or_exit(job: Any) -> Any:
@@ -91,14 +118,16 @@ def verify_checkpoint_directory(save_dir: str) -> None:
 
 
 def started_by_fairseq() -> bool:
-    """A user's own script keeps its tracebacks."""
+    """Whether the process is one of fairseq's commands. A user's own script keeps its tracebacks."""
     program = Path(sys.argv[0]) if sys.argv else Path()
-    return program.name.startswith("fairseq-") or program.parent.name == "fairseq_cli"
+    ours = program.name == "fairseq-coherence"
+    return (program.name.startswith("fairseq-") and not ours) or program.parent.name == "fairseq_cli"
 
 
-checkpoint_utils.verify_checkpoint_directory = verify_checkpoint_directory
-if started_by_fairseq():
+def report_mistakes_in_one_line() -> None:
     sys.excepthook = _report
+    logging.Handler.handleError = _stop_if_log_is_unwritable  # type: ignore[assignment, method-assign]
+    atexit.register(_report_unwritten_output)
     # hydra catches a job's error and prints the traceback itself. Version 1.0 keeps no failed job.
     if isinstance(_job_result, property):
         JobReturn.return_value = property(_result_or_exit, _job_result.fset)  # type: ignore[assignment, method-assign]

@@ -14,6 +14,3 @@ _state_dict = AverageMeter.state_dict
 def state_dict(self: AverageMeter) -> dict[str, Any]:
     state = _state_dict(self)
     return {k: torch.as_tensor(v) if isinstance(v, np.ndarray | np.generic) else v for k, v in state.items()}
-
-
-AverageMeter.state_dict = state_dict

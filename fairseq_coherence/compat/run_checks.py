@@ -2,8 +2,11 @@
 
 import argparse
 import logging
+import os
 import re
 from typing import Any
+
+from omegaconf import OmegaConf
 
 from fairseq_coherence.errors import UserError
 
@@ -13,6 +16,14 @@ _HIGHER_IS_BETTER = ("bleu", "joint_reward", "greedy_reward", "accuracy", "margi
 # The settings of fairseq's own models come mixed with all other flags.
 _SHAPING = re.compile(r"(encoder|decoder|share)_|activation_fn")
 _FREE_TO_CHANGE = re.compile(r"^_|dropout|layerdrop|_path$|_to_keep$|freeze")
+# What shapes training besides the task, the criterion and the optimiser.
+_TRAINING_SETTINGS = {
+    "common": ("seed",),
+    "dataset": ("batch_size", "max_tokens", "train_subset", "valid_subset"),
+    "optimization": ("clip_norm", "lr", "sentence_avg", "update_freq"),
+    "checkpoint": ("best_checkpoint_metric",),
+}
+_NO_PART_OF_TRAINING = re.compile(r"_name|data|dump_samples|finetune_from_model|eval_bleu_print_samples")
 
 
 def settings_of(group: Any) -> dict[str, Any]:
@@ -20,7 +31,8 @@ def settings_of(group: Any) -> dict[str, Any]:
 
 
 def is_ours(thing: Any) -> bool:
-    return type(thing).__module__.startswith("fairseq_coherence.")
+    """Whether a task, model or criterion is of this plugin, or derives from one that is."""
+    return any(kind.__module__.startswith("fairseq_coherence.") for kind in type(thing).__mro__)
 
 
 def _flag(name: str, value: Any) -> str:
@@ -48,6 +60,58 @@ def check_same_objective(trainer: Any, path: str, task: dict[str, Any], criterio
     for name in ("order", "teacher_objective", "reward"):
         if name in saved and str(current.get(name, saved[name])) != str(saved[name]):
             raise UserError(f"{path} is from a run with {_flag(name, saved[name])}: use a new --save-dir")
+
+
+def warn_of_changed_settings(trainer: Any, path: str, saved_cfg: dict[str, Any]) -> None:
+    """Name each training setting in which a resumed run differs from its checkpoint."""
+    saved = _training_settings(saved_cfg)
+    current = _training_settings(OmegaConf.to_container(trainer.cfg, resolve=True, enum_to_str=True))
+    changes = [
+        f"--{name.replace('_', '-')} was {_shown(value)} and is now {_shown(current[name])}"
+        for name, value in saved.items()
+        if current.get(name, value) != value
+    ]
+    if changes:
+        logger.warning(
+            f"resuming {path} with other settings, so one checkpoint will mix both: {'; '.join(changes)}. "
+            "To start a separate run, use a new --save-dir."
+        )
+
+
+def _training_settings(cfg: Any) -> dict[str, Any]:
+    found = {name: value for name, value in settings_of(cfg.get("model")).items() if "dropout" in name}
+    for group in ("task", "criterion", "optimizer", "lr_scheduler"):
+        if isinstance(cfg.get(group), dict):  # an older component's Namespace holds every flag of the run
+            found |= cfg[group]
+    for group, names in _TRAINING_SETTINGS.items():
+        found |= {name: value for name, value in settings_of(cfg.get(group)).items() if name in names}
+    return {name: value for name, value in found.items() if not _NO_PART_OF_TRAINING.fullmatch(name)}
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(map(str, value))
+    return {"True": "on", "False": "off", "None": "unset", "": "unset"}.get(str(value), str(value))
+
+
+def check_training_flags(cfg: Any) -> None:
+    """Refuse flags that training would ignore, or on which fairseq would fail without naming them."""
+    checkpoint = cfg.checkpoint
+    if (cfg.dataset.num_shards, cfg.dataset.shard_id) != (1, 0):
+        raise UserError("--num-shards and --shard-id split decoding, not training: see docs/scaling.md")
+    if cfg.optimizer is None:
+        raise UserError("--optimizer is required: try --optimizer adam")
+    if not checkpoint.finetune_from_model:
+        return
+    for name in ("reset_optimizer", "reset_lr_scheduler", "reset_meters", "reset_dataloader"):
+        if checkpoint[name]:
+            raise UserError(f"--finetune-from-model already does what {_flag(name, True)} does: drop one")
+    if checkpoint.restore_file != "checkpoint_last.pt":
+        raise UserError("--finetune-from-model and --restore-file both name a start: drop one")
+    resumes = os.path.exists(f"{checkpoint.save_dir}/checkpoint_last{checkpoint.checkpoint_suffix}.pt")
+    start = checkpoint.finetune_from_model
+    if not (resumes or "://" in start or os.path.isfile(start)):
+        raise UserError(f"--finetune-from-model {start} does not exist")
 
 
 def check_best_metric(trainer: Any) -> None:

@@ -1,25 +1,17 @@
 """What a criterion needs from the trainer, and is not given."""
 
 import argparse
-import functools
 import os
 from typing import Any
 
 import torch
-from fairseq.trainer import Trainer
 
-_train_step = Trainer.train_step
 _updates_done = 0
 
 
-@functools.wraps(_train_step)
-def _counting_step(self: Trainer, *args: Any, **kwargs: Any) -> Any:
+def set_current_update(updates_done: int) -> None:
     global _updates_done
-    _updates_done = self.get_num_updates()
-    return _train_step(self, *args, **kwargs)
-
-
-Trainer.train_step = _counting_step
+    _updates_done = updates_done
 
 
 def current_update() -> int:

@@ -28,6 +28,3 @@ def import_user_module(args: Any) -> None:
         _import_user_module(args)
     elif (named / "__init__.py").exists():
         logger.warning(f"--user-dir {named} is not used: the copy at {PACKAGE} was imported first")
-
-
-utils.import_user_module = import_user_module

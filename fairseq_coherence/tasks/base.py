@@ -1,14 +1,18 @@
 """What all our tasks share: dictionaries that travel in the checkpoint, and checks on what fits."""
 
+import glob
+import itertools
 from pathlib import Path
 from typing import Any, ClassVar
 
-from fairseq.data import Dictionary
+from fairseq.data import ConcatDataset, Dictionary
 from fairseq.tasks import FairseqTask
 
 from fairseq_coherence.compat.checkpoints import saved_settings
+from fairseq_coherence.compat.run_config import run_setting
 from fairseq_coherence.data import corpus
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.tasks import generation_flags
 
 CHECKPOINT_FORMAT_VERSION = 1
 
@@ -49,12 +53,56 @@ class CoherenceTask(FairseqTask):
     def target_dictionary(self) -> Dictionary:
         return self.dictionaries["target"]
 
-    def load_split(self, prefix: Path, role: str) -> Any:
-        """A binarised file of the corpus, whose dictionaries must be the model's."""
+    @property
+    def train_subset(self) -> str:
+        """The name of the training split: --train-subset."""
+        return run_setting(self, "dataset.train_subset", "train")
+
+    def shard_names(self, split: str, combine: bool) -> list[str]:
+        """The split's name and, with `combine`, those of its further files: train, train1, train2..."""
+        further = (f"{split}{number}" for number in itertools.count(1)) if combine else ()
+        return [split, *itertools.takewhile(self._has_split, further)]
+
+    def load_split(self, prefix: Path, role: str, combine: bool = False) -> Any:
+        """A binarised file of the corpus, whose dictionaries must be the model's.
+
+        With `combine`, which fairseq passes to `load_dataset`, the split's further files follow it.
+        """
         dictionary = self.dictionaries[role]
         if _symbols_of(self._corpus_dictionaries()) != self._symbols:
             raise UserError(f"{self.cfg.data} has other dictionaries than the checkpoint was trained with")
-        return corpus.load_binarised(prefix, dictionary)
+        is_training_split = f"{prefix.name}.".startswith(f"{self.train_subset}.")  # which may hold a dot
+        split = self.train_subset if is_training_split else prefix.name.partition(".")[0]
+        shards = [
+            corpus.load_binarised(prefix.with_name(name + prefix.name.removeprefix(split)), dictionary)
+            for name in self.shard_names(split, combine)
+        ]
+        return shards[0] if len(shards) == 1 else ConcatDataset(shards)
+
+    def get_batch_iterator(self, *args: Any, **kwargs: Any) -> Any:
+        if run_setting(self, "dataset.required_seq_len_multiple", 1) != 1:
+            raise UserError(f"--task {self.name} cannot honour --required-seq-len-multiple")
+        if (kind := str(run_setting(self, "dataset.dataset_impl", "mmap"))) not in ("mmap", "lazy", "cached"):
+            raise UserError(f"--task {self.name} cannot honour --dataset-impl {kind}: binarise the corpus")
+        return super().get_batch_iterator(*args, **kwargs)
+
+    def build_generator(self, models: list[Any], args: Any, *more: Any, **kwargs: Any) -> Any:
+        """fairseq's left-to-right generator, with each flag honoured or refused. `args` may be partial."""
+        flags = generation_flags.complete_flags(args)
+        generation_flags.check_left_to_right(flags, len(self.target_dictionary))
+        generator = super().build_generator(models, flags, *more, **kwargs)
+        generation_flags.add_dropped_flags(generator, flags, models)
+        return generator
+
+    def inference_step(
+        self, generator: Any, models: Any, sample: Any, prefix_tokens: Any = None, constraints: Any = None
+    ) -> Any:
+        for name in ("prefix_size", "score_reference"):
+            if run_setting(self, f"generation.{name}") and sample.get("target") is None:
+                raise UserError(f"{generation_flags.flag(name)} needs references: use fairseq-generate")
+        if run_setting(self, "generation.constraints") and constraints is None:
+            raise UserError("--constraints are typed after each line's tab: use fairseq-interactive")
+        return super().inference_step(generator, models, sample, prefix_tokens, constraints)
 
     def state_dict(self) -> dict[str, Any]:
         # Lists of strings, since a pickled Dictionary fails safe loading.
@@ -94,6 +142,9 @@ class CoherenceTask(FairseqTask):
 
     def begin_epoch(self, epoch: int, model: Any) -> None:
         self.epoch = epoch
+
+    def _has_split(self, name: str) -> bool:
+        return any(Path(self.cfg.data).glob(f"{glob.escape(name)}.*idx"))
 
     def _corpus_dictionaries(self) -> dict[str, Dictionary]:
         corpus.read_manifest(self.cfg.data)

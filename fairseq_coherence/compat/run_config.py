@@ -1,0 +1,15 @@
+"""fairseq hands a task its own flags only. The others can be reached through their common parent."""
+
+from typing import Any
+
+from omegaconf import DictConfig
+
+
+def run_setting(task: Any, path: str, default: Any = None) -> Any:
+    """A setting such as "dataset.train_subset": of the command, or of the run that a checkpoint saved."""
+    group, name = path.split(".")
+    settings = getattr(task, "cfg", None) or getattr(task, "args", None)  # older tasks have one Namespace
+    if isinstance(settings, DictConfig):
+        settings = getattr(settings._get_root(), group, None)
+    value = getattr(settings, name, None)
+    return default if value is None else value
