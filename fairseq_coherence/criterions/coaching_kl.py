@@ -2,12 +2,13 @@
 
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Optional
 
 from fairseq.criterions import FairseqCriterion, register_criterion
 from fairseq.dataclass import FairseqDataclass
 from fairseq.logging import metrics
+from omegaconf import II
 from torch import Tensor
 
 from fairseq_coherence.compat.training import current_update, separate_workers_randomness
@@ -17,9 +18,6 @@ from fairseq_coherence.flags import option
 from fairseq_coherence.models.tree_base import TREE_TASKS
 from fairseq_coherence.tasks.tree_base import TreeTask
 from fairseq_coherence.tree.imitation import Imitation, linear_decay
-from fairseq_coherence.tree.oracles import find_oracle
-from fairseq_coherence.tree.structure import PAD
-from fairseq_coherence.tree.trajectories import depths_and_spans
 from fairseq_coherence.user_code import import_user_code
 
 logger = logging.getLogger(__name__)
@@ -30,8 +28,10 @@ Updates = Optional[int]  # noqa: UP045  (fairseq cannot parse `int | None`)
 @dataclass
 class CoachingKLConfig(FairseqDataclass):
     oracle: str = option(
-        "annealed", "left_right, uniform, coaching, annealed, or a name given to register_oracle"
+        "annealed",
+        "left_right, uniform, balanced, phrases, coaching, annealed, or a name given to register_oracle",
     )
+    oracle_prior: str = option("uniform", "the fixed oracle from which annealing and the roll-in start")
     oracle_module: str = option("", "a Python file or module that calls register_oracle")
     anneal_start: Updates = option(None, "the update at which beta starts to fall from 1")
     anneal_end: Updates = option(None, "the update at which beta reaches 0")
@@ -44,6 +44,7 @@ class CoachingKLConfig(FairseqDataclass):
     rollin_sample: bool = option(
         False, "the policy rolls in by sampling a valid word, not by taking its best"
     )
+    sentence_avg: bool = II("optimization.sentence_avg")
 
 
 @dataclass(frozen=True)
@@ -76,12 +77,21 @@ class CoachingKL(FairseqCriterion):
             raise UserError(f"--criterion coaching_kl needs {TREE_TASKS}")
         if cfg.oracle_module:
             import_user_code(cfg.oracle_module, "--oracle-module")
-        self.oracle, self.sample_rollin = find_oracle(cfg.oracle), cfg.rollin_sample
+        oracle, prior = task.find_oracle(cfg.oracle), task.find_oracle(cfg.oracle_prior, "--oracle-prior")
+        if prior.uses_policy:
+            raise UserError(
+                f"--oracle-prior needs a fixed oracle, such as phrases, but {prior.name} uses the policy"
+            )
+        if prior.name != "uniform" and not oracle.uses_policy:
+            raise UserError(f"--oracle-prior is for --oracle annealed or coaching, not {oracle.name}")
+        self.oracle = oracle if prior.name == "uniform" else replace(oracle, prior=prior)
+        # Left unresolved in a configuration that a program built for itself.
+        self.sample_rollin, self.sums_actions = cfg.rollin_sample, cfg.sentence_avg is True
         self.beta, self.rho = Schedule.from_flags(cfg, "anneal"), Schedule.from_flags(cfg, "rollin")
         if not self.oracle.uses_policy and (self.beta.in_updates or self.rho.in_updates):
             logger.warning(f"--oracle {cfg.oracle} does not use the policy, so beta and rho stay 1")
-        # While rho is 1, the roll-in of any oracle that uses the policy is the uniform one's.
-        task.loader_oracle = find_oracle("uniform") if self.oracle.uses_policy else self.oracle
+        # While rho is 1, the roll-in of any oracle that uses the policy is its prior's.
+        task.precompute_trajectories(prior if oracle.uses_policy else oracle)
 
     def imitation(self, training: bool) -> Imitation:
         """Validation stands at the schedules' end, so that its losses can be compared across a run."""
@@ -100,11 +110,10 @@ class CoachingKL(FairseqCriterion):
         if model.training:
             separate_workers_randomness()
         trajectories = tuple(sample["trajectories"]) if imitation.rho == 1 else None
-        sums, slots, actions = model(
-            sample["net_input"]["src_tokens"], sample["target"], imitation, trajectories
-        )
-        loss = (sums / (actions != PAD).sum(1)).sum()
-        depths, spans = depths_and_spans(slots, actions)
+        sums, *rolled_in = model(sample["net_input"]["src_tokens"], sample["target"], imitation, trajectories)
+        actions, depths, spans = model.measure(sample["target"], *rolled_in)
+        # A template with no gap leaves no action.
+        loss = (sums if self.sums_actions else sums / actions.clamp(min=1)).sum()
         count = sample["nsentences"]
         log = {
             "loss": loss.detach(),

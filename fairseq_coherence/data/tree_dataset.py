@@ -14,7 +14,9 @@ from fairseq_coherence.tree.rollin import roll_in_oracle
 from fairseq_coherence.tree.structure import EDGE, PAD, UNKNOWN
 from fairseq_coherence.tree.trajectories import stack_trees
 
-# (targets, generator) -> (slots, actions)
+_MOST_COUNTED = 30_000  # sentences
+
+# (targets, generator) -> a model's trajectories
 RollIn = Callable[[Tensor, torch.Generator], tuple[Tensor, Tensor]]
 
 
@@ -42,6 +44,12 @@ class Sentences:
         item = self.indexed[index].long().clamp(min=UNKNOWN)
         item[-1] = EDGE
         return item
+
+    def commonest_words(self, count: int) -> list[int]:
+        """Commonest first, without the unknown word. A large corpus is counted on an even sample."""
+        sample = range(0, len(self), 1 + len(self) // _MOST_COUNTED)
+        counts = torch.cat([self.indexed[index] for index in sample]).long().bincount()[UNKNOWN + 1 :]
+        return (counts.argsort(descending=True, stable=True)[:count] + UNKNOWN + 1).tolist()
 
 
 class Bags:

@@ -1,18 +1,24 @@
 """What the tree models share in fairseq's eyes: their flags, and a forward pass that returns the loss."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Optional
+from functools import partial
+from typing import Any, NamedTuple, Optional
 
 import torch
 from fairseq.dataclass import FairseqDataclass
 from fairseq.models import BaseFairseqModel
 from torch import Tensor
 
+from fairseq_coherence.data.tree_dataset import RollIn, roll_in_batch
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.text import read_lines
 from fairseq_coherence.flags import option
 from fairseq_coherence.tree.imitation import Imitation, imitate
 from fairseq_coherence.tree.networks.base import TreeNetwork, TreeOptions
+from fairseq_coherence.tree.oracles import Oracle
+from fairseq_coherence.tree.structure import PAD
+from fairseq_coherence.tree.trajectories import depths_and_spans
 
 TREE_TASKS = "--task word_reordering, tree_language_modeling or tree_translation"
 
@@ -68,7 +74,17 @@ def tree_options(cfg: Any, task: Any, same_width: bool = True) -> TreeOptions:
     )
 
 
+class TreeMeasures(NamedTuple):
+    """Of each tree of a batch: (batch,)."""
+
+    actions: Tensor
+    depths: Tensor
+    spans: Tensor  # 0 where no word has a child
+
+
 class TreeModel(BaseFairseqModel):
+    """Its trajectories are the slots and the actions of `stack_trees`."""
+
     def __init__(self, network: TreeNetwork, cfg: Any) -> None:
         super().__init__()
         self.network = network
@@ -79,6 +95,15 @@ class TreeModel(BaseFairseqModel):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """See `imitate`. Distributed training needs every parameter's use to lie inside this call."""
         return imitate(self.network, source, targets, imitation, trajectories)
+
+    def loader_roll_in(self, oracle: Oracle, vocabulary: Sequence[str], training: bool) -> RollIn:
+        """What makes trajectories in the data loader, from an oracle that needs no model."""
+        return partial(roll_in_batch, oracle, vocabulary)
+
+    @staticmethod
+    def measure(targets: Tensor, *trajectories: Tensor) -> TreeMeasures:
+        slots, actions = trajectories
+        return TreeMeasures((actions != PAD).sum(1), *depths_and_spans(slots, actions))
 
     @torch.no_grad()
     def load_word_vectors(self, symbols: list[str]) -> int:

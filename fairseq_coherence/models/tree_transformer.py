@@ -35,7 +35,7 @@ class TreeTransformerIwsltConfig(TreeTransformerConfig):
     """The paper has one transformer, so the sizes are the same."""
 
 
-def _stack_sizes(cfg: TreeTransformerConfig, side: str) -> StackSizes:
+def stack_sizes(cfg: TreeTransformerConfig, side: str) -> StackSizes:
     names = [f"{side}_{name}" for name in ("embed_dim", "ffn_embed_dim", "layers", "attention_heads")]
     require_positive(cfg, *names)
     sizes = StackSizes(*(getattr(cfg, name) for name in names))
@@ -50,7 +50,7 @@ def _stack_sizes(cfg: TreeTransformerConfig, side: str) -> StackSizes:
 class TreeTransformerModel(TreeModel):
     @classmethod
     def build_model(cls, cfg: TreeTransformerConfig, task: Any) -> "TreeTransformerModel":
-        encoder, decoder = _stack_sizes(cfg, "encoder"), _stack_sizes(cfg, "decoder")
+        encoder, decoder = stack_sizes(cfg, "encoder"), stack_sizes(cfg, "decoder")
         return cls(
             TreeTransformer(tree_options(cfg, task, encoder.dim == decoder.dim), encoder, decoder), cfg
         )

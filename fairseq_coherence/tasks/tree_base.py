@@ -1,8 +1,8 @@
 """What the three tree tasks share: trajectories in the loader, typed lines and decoding."""
 
 import logging
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,14 +13,14 @@ from fairseq.models import ARCH_MODEL_REGISTRY
 from omegaconf import II, MISSING, OmegaConf
 from torch import Tensor
 
-from fairseq_coherence.data.tree_dataset import Sentences, TreeDataset, roll_in_batch
+from fairseq_coherence.data.tree_dataset import RollIn, Sentences, TreeDataset
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.flags import option
 from fairseq_coherence.models.tree_base import TreeModel
 from fairseq_coherence.tasks.base import CoherenceTask
 from fairseq_coherence.tasks.tree_generator import Prompt, SearchSettings, TreeGenerator
 from fairseq_coherence.tree.networks.base import SourceKind
-from fairseq_coherence.tree.oracles import Oracle
+from fairseq_coherence.tree.oracles import COMMON_WORDS, Oracle, find_oracle
 from fairseq_coherence.tree.structure import EDGE, UNKNOWN
 
 logger = logging.getLogger(__name__)
@@ -35,6 +35,7 @@ class TreeTaskConfig(FairseqDataclass):
     max_target_positions: int = option(1024, "most tokens in a target")
     end_threshold: float = option(0.5, "decoding closes a slot when the end head's probability passes this")
     seed: int = II("common.seed")
+    train_subset: str = II("dataset.train_subset")
 
 
 def moses(args: Any, source: str, target: str) -> Any:
@@ -47,8 +48,9 @@ class TreeTask(CoherenceTask):
 
     def __init__(self, cfg: Any, **kwargs: Any) -> None:
         super().__init__(cfg, **kwargs)
-        # Set by the criterion, when its roll-in can do without the model.
-        self.loader_oracle: Oracle | None = None
+        self.loader_oracle: Oracle | None = None  # see `precompute_trajectories`
+        self._loader_roll_in: Callable[[Oracle, Sequence[str], bool], RollIn] | None = None  # the model's
+        self._commonest_words: Sequence[int] | None = None
         self.fixed_oracle: Oracle | None = None  # in self-critical training, in place of coaching
         self._generator: TreeGenerator | None = None
         self._lines_read = 0
@@ -73,17 +75,41 @@ class TreeTask(CoherenceTask):
         name = getattr(cfg, "_name", None) or getattr(cfg, "arch", None)
         if name in ARCH_MODEL_REGISTRY and not issubclass(ARCH_MODEL_REGISTRY[name], TreeModel):
             raise UserError(
-                f"--arch {name} does not fit --task {self.name}: use tree_lstm or tree_transformer"
+                f"--arch {name} does not fit --task {self.name}: use insertion_tree, tree_lstm or tree_transformer"
             )
         model = super().build_model(cfg, from_checkpoint)
+        self._loader_roll_in = model.loader_roll_in
         if model.embed_path and not from_checkpoint:
             found = model.load_word_vectors(self.trained_symbols("target"))
             logger.info(f"{model.embed_path} has {found} of the {len(self.trained_symbols('target'))} words")
         return model
 
-    def tree_dataset(self, sources: Any, sizes: Any, targets: Sentences) -> TreeDataset:
-        oracle, symbols = self.loader_oracle, self.trained_symbols("target")
-        roll_in = None if oracle is None else partial(roll_in_batch, oracle, symbols)
+    def find_oracle(self, name: str, flag: str = "--oracle") -> Oracle:
+        """The oracle of that name, knowing the commonest words of the training targets."""
+        oracle = find_oracle(name, flag)
+        if self._commonest_words is None:  # a joined dictionary's order counts the source's words too
+            self.load_dataset(self.cfg.train_subset, combine=True)
+            targets = self.datasets.pop(self.cfg.train_subset).targets
+            self._commonest_words = targets.commonest_words(COMMON_WORDS)
+        return replace(oracle, commonest=tuple(self._commonest_words))
+
+    def precompute_trajectories(self, oracle: Oracle | None) -> None:
+        self.loader_oracle = oracle
+
+    def state_dict(self) -> dict[str, Any]:
+        return {**super().state_dict(), "commonest_words": list(self._commonest_words or ())}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        if self._commonest_words is None:
+            self._commonest_words = state_dict.get("commonest_words") or find_oracle("phrases").commonest
+
+    def tree_dataset(
+        self, sources: Any, sizes: Any, targets: Sentences, training: bool = False
+    ) -> TreeDataset:
+        roll_in = None
+        if self.loader_oracle is not None and self._loader_roll_in is not None:
+            roll_in = self._loader_roll_in(self.loader_oracle, self.trained_symbols("target"), training)
         return TreeDataset(sources, sizes, targets, roll_in, self.cfg.seed)
 
     def filter_indices_by_size(

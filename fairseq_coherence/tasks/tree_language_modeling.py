@@ -46,7 +46,7 @@ class TreeLanguageModelingTask(MonolingualTreeTask):
             return
         sentences = Sentences(self.load_split(self.split_prefix(split), "target"))
         self.datasets[split] = self.tree_dataset(
-            [free] * len(sentences), [len(free)] * len(sentences), sentences
+            [free] * len(sentences), [len(free)] * len(sentences), sentences, training=combine
         )
 
     def build_generator(self, models: Any, args: Any, **kwargs: Any) -> TreeGenerator:

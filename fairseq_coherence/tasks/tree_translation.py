@@ -70,7 +70,7 @@ class TreeTranslationTask(ConditionalTreeTask):
             raise UserError(
                 f"{stem}.{source} has {len(sources)} lines, but {stem}.{target} has {len(targets)}"
             )
-        self.datasets[split] = self.tree_dataset(sources, sources.sizes, targets)
+        self.datasets[split] = self.tree_dataset(sources, sources.sizes, targets, training=combine)
 
     def build_tokenizer(self, args: Any) -> Any:
         """A template is in the target language, so it needs a tokeniser of its own."""

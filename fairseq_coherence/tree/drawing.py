@@ -18,9 +18,12 @@ def _width(text: str) -> int:
 
 
 def draw(tree: Tree, words: Sequence[str]) -> list[str]:
-    """Each word is followed by its place in the order of generation."""
-    came = {position: number for number, position in enumerate(tree.order, start=1)}
-    labels = [f"{printable(word)}({came[position]})" for position, word in enumerate(words)]
+    """Each word is followed by its place in the order of generation. A fixed word is in square brackets."""
+    came = {position: number for number, position in enumerate(tree.order[len(tree.fixed) :], start=1)}
+    labels = [
+        f"{printable(word)}({came[position]})" if position in came else f"[{printable(word)}]"
+        for position, word in enumerate(words)
+    ]
     starts = [0]
     for label in labels:
         starts.append(starts[-1] + _width(label) + 1)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fairseq_coherence.tree.networks.base import TreeNetwork
-from fairseq_coherence.tree.oracles import Choices, Oracle, previous_occurrences, valid_words
+from fairseq_coherence.tree.oracles import Choices, Oracle, find_oracle, previous_occurrences, valid_words
 from fairseq_coherence.tree.rollin import roll_in_policy
 from fairseq_coherence.tree.structure import END, PAD
 from fairseq_coherence.tree.trajectories import SlotColumns, is_word, stack_trees
@@ -22,6 +22,11 @@ class Imitation:
     rho: float = 0.0
     sample_rollin: bool = False
     vocabulary: Sequence[str] = ()
+
+    @property
+    def prior(self) -> Oracle:
+        """The fixed oracle that rolls in with probability rho."""
+        return self.oracle.prior or find_oracle("uniform")
 
 
 def linear_decay(now: float, start: float, end: float) -> float:

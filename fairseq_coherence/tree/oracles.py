@@ -1,12 +1,16 @@
 """Oracles: distributions over the valid actions of a slot, and the registry for users' own."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.tree.structure import UNKNOWN
+
+COMMON_WORDS = 10  # how many of a corpus's commonest words may start a phrase
+_FIRST_IDS = tuple(range(UNKNOWN + 1, UNKNOWN + 1 + COMMON_WORDS))
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,8 @@ class Choices:
         log_probs: (slots, length), the policy's, without gradient; None unless the oracle uses the policy
         beta: the annealing weight, which falls from 1 to 0
         vocabulary: the word that each id stands for
+        commonest: the ids of the ten commonest words of the training targets
+        prior: the fixed oracle from which annealing starts; None stands for `uniform`
     """
 
     words: Tensor
@@ -26,6 +32,8 @@ class Choices:
     log_probs: Tensor | None = None
     beta: float = 1.0
     vocabulary: Sequence[str] = ()
+    commonest: Sequence[int] = _FIRST_IDS
+    prior: "Oracle | None" = None
 
 
 Weigh = Callable[[Choices], Tensor]
@@ -36,10 +44,13 @@ class Oracle:
     name: str
     weigh: Weigh
     uses_policy: bool
+    # Settings of a run, which `distribution` hands on in the `Choices`.
+    commonest: Sequence[int] = _FIRST_IDS
+    prior: "Oracle | None" = None
 
     def distribution(self, choices: Choices) -> Tensor:
         """(slots, length): the oracle's weights, normalised over the valid words."""
-        weights = self.weigh(choices)
+        weights = self.weigh(replace(choices, commonest=self.commonest, prior=self.prior))
         if not isinstance(weights, Tensor) or weights.shape != choices.valid.shape:
             raise UserError(f"--oracle {self.name} must return a tensor shaped like `choices.valid`")
         weights = torch.where(choices.valid, weights.detach().float(), 0.0)
@@ -70,11 +81,9 @@ def register_oracle(name: str, uses_policy: bool = False) -> Callable[[Weigh], W
     return register
 
 
-def find_oracle(name: str) -> Oracle:
+def find_oracle(name: str, flag: str = "--oracle") -> Oracle:
     if name not in _ORACLES:
-        raise UserError(
-            f"--oracle {name} is unknown: use one of {', '.join(_ORACLES)}, or an --oracle-module"
-        )
+        raise UserError(f"{flag} {name} is unknown: use one of {', '.join(_ORACLES)}, or an --oracle-module")
     return _ORACLES[name]
 
 
@@ -102,6 +111,34 @@ def uniform(choices: Choices) -> Tensor:
     return choices.valid / choices.valid.sum(1, keepdim=True)
 
 
+def _positions_and_first(valid: Tensor) -> tuple[Tensor, Tensor]:
+    """Every position (length,), and where each span starts (slots, 1)."""
+    return torch.arange(valid.size(1), device=valid.device), valid.byte().argmax(1, keepdim=True)
+
+
+@register_oracle("balanced")
+def balanced(choices: Choices) -> Tensor:
+    """The word midway between the first and the last valid one, or the nearest, the left one of two."""
+    positions, first = _positions_and_first(choices.valid)
+    last = (positions * choices.valid).amax(1, keepdim=True)
+    distances = (2 * positions - first - last).abs().masked_fill(~choices.valid, 2 * len(positions))
+    return positions == distances.argmin(1, keepdim=True)
+
+
+@register_oracle("phrases")
+def phrases(choices: Choices) -> Tensor:
+    """The leftmost common word at least two places after the span's first word, or else that first word.
+
+    Common words mostly start phrases, which then grow side by side, each from left to right.
+    """
+    positions, first = _positions_and_first(choices.valid)
+    common = torch.zeros_like(choices.valid)
+    for word in choices.commonest:
+        common |= choices.words == word
+    splits = choices.valid & common & (positions >= first + 2)
+    return positions == torch.where(splits.any(1, keepdim=True), splits.byte().argmax(1, keepdim=True), first)
+
+
 @register_oracle("coaching", uses_policy=True)
 def coaching(choices: Choices) -> Tensor:
     assert choices.log_probs is not None
@@ -110,4 +147,5 @@ def coaching(choices: Choices) -> Tensor:
 
 @register_oracle("annealed", uses_policy=True)
 def annealed(choices: Choices) -> Tensor:
-    return choices.beta * uniform(choices) + (1 - choices.beta) * coaching(choices)
+    prior = uniform(choices) if choices.prior is None else choices.prior.distribution(choices)
+    return choices.beta * prior + (1 - choices.beta) * coaching(choices)

@@ -4,7 +4,7 @@ Plain Python, so that commands without a model can read and draw trees.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -99,10 +99,38 @@ class GrowingTree(NamedTuple):
 
 @dataclass(frozen=True)
 class Tree:
-    """The shape of a finished tree, over the positions of its sentence's words."""
+    """The shape of a finished tree, over the positions of its sentence's words.
+
+    Words that a template gave all at once are `fixed`. They are the first level, in place of a root, and the
+    words of each gap hang under the fixed word on their right, or else under the last one.
+    """
 
     size: int
     pairs: tuple[tuple[int, int], ...]  # (parent, child)
+    fixed: tuple[int, ...] = ()
+
+    @classmethod
+    def from_levels(cls, levels: Sequence[int]) -> "Tree":
+        """From the level at which each word came, in reading order. Level 0 holds the fixed words."""
+        parents: dict[int, int] = {}
+        above: list[int] = []  # the words so far that no word of an earlier level follows
+        for position, level in enumerate(levels):
+            child = None
+            while above and levels[above[-1]] > level:
+                child = above.pop()
+            if child is not None:
+                parents[child] = position
+            if above and level:
+                parents[position] = above[-1]
+            above.append(position)
+        children = sorted(parents, key=lambda child: (levels[child], child))
+        fixed = tuple(position for position, level in enumerate(levels) if not level)
+        return cls(len(levels), tuple((parents[child], child) for child in children), fixed)
+
+    @property
+    def alignment(self) -> list[tuple[int, int]]:
+        """The pairs of an `A-` line. A fixed word is paired with itself."""
+        return [*((position, position) for position in self.fixed), *self.pairs]
 
     @classmethod
     def from_alignment(cls, text: str, size: int | None = None) -> "Tree":
@@ -116,10 +144,12 @@ class Tree:
             if not match:
                 raise ValueError(f"{field[:20]!r} is not a parent-child pair such as 1-0")
             pairs.append((int(match[1]), int(match[2])))
-        size = len(pairs) + 1 if size is None else size
-        if len(pairs) != max(size - 1, 0):
-            raise ValueError(f"the tree has {len(pairs) + 1} words, but the sentence has {size}")
-        tree = cls(size, tuple(pairs))
+        fixed = sorted(parent for parent, child in pairs if parent == child)
+        words = len(pairs) + (not fixed)
+        size = words if size is None else size
+        if words != size and (size or pairs):
+            raise ValueError(f"the tree has {words} words, but the sentence has {size}")
+        tree = cls(size, tuple(pair for pair in pairs if pair[0] != pair[1]), tuple(fixed))
         if not tree._reads_in_order():
             raise ValueError("the pairs are not a binary tree over the sentence")
         return tree
@@ -139,7 +169,7 @@ class Tree:
 
     @cached_property
     def levels(self) -> list[list[int]]:
-        levels, level = [], [] if self.root is None else [self.root]
+        levels, level = [], list(self.fixed) or ([] if self.root is None else [self.root])
         while level:
             levels.append(level)
             level = [child for parent in level for child in self.children.get(parent, ())]
@@ -157,17 +187,22 @@ class Tree:
 
     @property
     def mean_span(self) -> float | None:
-        """Children of a word that has any: 1 for a chain, 2 for a full tree. None under two words."""
-        return len(self.pairs) / len(self.children) if self.pairs else None
+        """Children of a written word that has any: 1 for a chain, 2 for a full tree. None if no word has."""
+        counts = [len(children) for parent, children in self.children.items() if parent not in self.fixed]
+        return sum(counts) / len(counts) if counts else None
 
     def _reads_in_order(self) -> bool:
         if self.root is None:
             return self.size == 0
-        seen, spans = 0, [(self.root, -1, self.size)]
+        tops = self.fixed or (self.root,)
+        ends = [*(top + 1 for top in tops[:-1]), self.size]  # only the last may have words on its right
+        seen, spans = 0, list(zip(tops, (-1, *tops), ends, strict=False))
         while spans:
             position, after, before = spans.pop()
             children = self.children.get(position, [])
-            if not after < position < before or len({c < position for c in children}) < len(children):
+            if not after < position < min(before, self.size) or len({c < position for c in children}) < len(
+                children
+            ):
                 return False
             seen += 1
             spans += [(c, after, position) if c < position else (c, position, before) for c in children]

@@ -46,10 +46,9 @@ def test_only_trees_parse():
     parsed = 0
     for chosen in itertools.combinations_with_replacement(pairs, 3):
         try:
-            Tree.from_alignment(" ".join(chosen))
+            parsed += not Tree.from_alignment(" ".join(chosen)).fixed
         except ValueError:
             continue
-        parsed += 1
     assert parsed == 14
 
 
