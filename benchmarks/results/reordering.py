@@ -1,0 +1,34 @@
+"""Word reordering. The data are train.txt[.xz], valid.txt and test.txt, tokenised."""
+
+from benchmarks.results.runner import Row, Table
+from benchmarks.results.tree_settings import (
+    BY_BLEU,
+    DIALOGUES,
+    ORACLES,
+    POLICY,
+    SELF_CRITICAL,
+    budget,
+    imitating,
+    small_run,
+)
+
+DECODINGS = {
+    "greedy": "--beam 1",
+    "all-words": "--beam 1 --use-all-words",
+    "beam": "--beam 8 --use-all-words",
+}
+
+
+def table() -> Table:
+    updates = budget(800)
+    policy = f"--task word_reordering {POLICY} {small_run(updates)}"
+    models = {oracle: f"{policy} {imitating(oracle, updates)} {BY_BLEU}" for oracle in ORACLES}
+    # Of the three, left_right has the best validation BLEU.
+    models["scst"] = f"{policy} {SELF_CRITICAL} --use-all-words --finetune-from-model {{left_right}}"
+    rows = {
+        f"{model}-{decoding}": Row(model, f"{flags} --batch-size 128 --print-alignment")
+        for model in models
+        for decoding, flags in DECODINGS.items()
+    }
+    shown = [name for name in rows if name != "scst-greedy"]
+    return Table(DIALOGUES, models, rows, "--preset reordering --ref {bin}/{split}.txt", shown)

@@ -1,0 +1,91 @@
+"""Translation. The data are train.{de,en}[.xz], valid.{de,en} and test.{de,en}.
+
+$PREPARE adds flags to `prepare parallel`, and $EVERY=N keeps one validation and test pair in N.
+"""
+
+import os
+import re
+from statistics import fmean
+
+from benchmarks.results.runner import Row, Run, Table, best_of
+from benchmarks.results.tree_settings import (
+    BY_BLEU,
+    ORACLES,
+    POLICY,
+    SELF_CRITICAL,
+    budget,
+    imitating,
+    small_run,
+)
+
+LIMIT = "--max-len-a 2 --max-len-b 10"
+DECODING = f"{LIMIT} --post-process sentencepiece --batch-size 128"
+EVALUATE = "--preset translation --only bleu,bp,chrf,ribes --tokenize none --ref {bin}/{split}.en"
+
+
+def table() -> Table:
+    updates = budget(1500)
+    size = f"{small_run(updates)} --share-all-embeddings {BY_BLEU} --eval-bleu-remove-bpe sentencepiece"
+    policy = f"--task tree_translation {POLICY} {size}"
+    transformer = (
+        f"--task translation --arch transformer {size} --eval-bleu-args '{{\"beam\": 1}}' "
+        "--encoder-normalize-before --decoder-normalize-before --share-decoder-input-output-embed"
+    )
+    models = {
+        "transformer": f"{transformer} --criterion cross_entropy",
+        **{oracle: f"{policy} {imitating(oracle, updates)} --tree-encoding off" for oracle in ORACLES},
+        "sequential": f"{policy} {imitating('annealed', updates)}",
+        "level_parallel": f"{policy} {imitating('annealed', updates)} --level-parallel on",
+        "scst": f"{policy} {SELF_CRITICAL} --finetune-from-model {{sequential}}",
+        "transformer-scst": f"{transformer} {SELF_CRITICAL} --finetune-from-model {{transformer}}",
+    }
+    # The trees have their end threshold, so the transformer's beam gets a tuned length penalty.
+    lengths = best_of("bleu", "--lenpen 1", "--lenpen 1.5", "--lenpen 2")
+    greedy = f"{DECODING} --beam 1"
+    rows = {
+        "transformer": Row("transformer", greedy),
+        "transformer-beam": Row("transformer", f"{DECODING} --beam 5", lengths),
+        "left_right": Row("left_right", f"{greedy} --print-alignment"),
+        "left_right-beam": end_tuned("left_right", 5),
+        "uniform": Row("uniform", f"{greedy} --print-alignment"),
+        "annealed": Row("annealed", f"{greedy} --print-alignment"),
+        "tree_encoding": Row("sequential", f"{greedy} --print-alignment"),
+        "end_tuning": end_tuned("sequential", 1),
+        "beam": end_tuned("sequential", 5),
+        "scst": end_tuned("scst", 5),
+        "level_parallel": end_tuned("level_parallel", 1),
+    }
+    shown = list(rows)
+    rows["level_parallel-beam"] = end_tuned("level_parallel", 5)
+    rows["transformer-scst"] = Row("transformer-scst", f"{DECODING} --beam 5", lengths)
+    prepare = (
+        f"parallel --lowercase --vocab-size 4000 --joined-dictionary {os.environ.get('PREPARE', '')} "
+        "{data}/train.de* {data}/train.en* "
+        "--valid {out}/valid.de {out}/valid.en --test {out}/test.de {out}/test.en"
+    )
+    return Table(prepare, models, rows, EVALUATE, shown, before=_thin_held_out, after=_show_passes)
+
+
+def end_tuned(model: str, beam: int) -> Row:
+    """A row with the end threshold of the best validation BLEU."""
+
+    def tune(run: Run, row: Row, name: str) -> str:
+        flags = f"--beam {beam} --thresholds 0.4,0.5,0.6,0.7,0.8 --limit 500 {LIMIT}"
+        seed = "".join(name.partition("@")[1:])
+        return run.command(f"tune-end {{bin}} --path {{{model}}} {flags}", seed).splitlines()[-1]
+
+    return Row(model, f"{DECODING} --beam {beam} --print-step", tune)
+
+
+def _thin_held_out(run: Run) -> None:
+    for name in ("valid.de", "valid.en", "test.de", "test.en"):
+        lines = (run.data / name).read_bytes().splitlines(keepends=True)
+        (run.out / name).write_bytes(b"".join(lines[:: int(os.environ.get("EVERY", 1))]))
+
+
+def _show_passes(run: Run) -> None:
+    for name, row in run.table.rows.items():
+        output = run.out / f"{name}.test.out"
+        if "--beam 1 --print-step" in row.flags and output.exists():
+            passes = re.findall(r"^I-\d+\t(\d+)", output.read_text("utf-8"), re.MULTILINE)
+            print(f"{name}: {fmean(map(int, passes)):.1f} passes a sentence")

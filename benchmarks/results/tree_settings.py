@@ -1,0 +1,39 @@
+"""What the tree tables share. $UPDATES changes the length of every training."""
+
+import os
+
+from benchmarks.results.runner import decaying
+
+ORACLES = ("left_right", "uniform", "annealed")
+DIALOGUES = (
+    "dialogues {data}/train.txt* --valid {data}/valid.txt --test {data}/test.txt "
+    "--tokenizer none --vocab-size 4000"
+)
+BY_BLEU = "--eval-bleu --eval-tokenized-bleu --best-checkpoint-metric bleu --maximize-best-checkpoint-metric"
+SELF_CRITICAL = f"--criterion scst_teacher --reward bleu4 {decaying(3e-4, 200, 20)}"
+POLICY = "--arch tree_transformer --slot-context on"
+
+
+def budget(default: int) -> int:
+    return int(os.environ.get("UPDATES", default))
+
+
+def small_run(updates: int) -> str:
+    """The size and the schedule. A run that sees each sentence only a few times has no use for dropout."""
+    sizes = " ".join(
+        f"--{side}-embed-dim 128 --{side}-ffn-embed-dim 512 --{side}-layers 2 --{side}-attention-heads 4"
+        for side in ("encoder", "decoder")
+    )
+    return (
+        f"{sizes} --dropout {0.1 if updates > 2000 else 0} --adam-betas (0.9,0.98) --batch-size 64 "
+        f"--clip-norm 1 {decaying(3e-3, updates, 200)}"
+    )
+
+
+def imitating(oracle: str, updates: int) -> str:
+    """beta and rho fall over the middle half of the updates."""
+    start, end = updates // 4, updates * 3 // 4
+    return (
+        f"--criterion coaching_kl --oracle {oracle} "
+        f"--anneal-start {start} --anneal-end {end} --rollin-start {start} --rollin-end {end}"
+    )
