@@ -2,20 +2,22 @@
 
 import logging
 import math
+from argparse import Namespace
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Optional
 
 import torch
 from fairseq.dataclass import FairseqDataclass
-from fairseq.dataclass.configs import GenerationConfig
 from torch import Tensor
 
 from fairseq_coherence import restoring
+from fairseq_coherence.compat.ngrams import block_repeated_ngrams
 from fairseq_coherence.devices import to_device, without_gradients
 from fairseq_coherence.errors import UserError, require_range
 from fairseq_coherence.flags import option
 from fairseq_coherence.models.left_to_right import Stepper
+from fairseq_coherence.tasks.generation_flags import DEFAULTS, complete_flags, refuse_other_flags
 from fairseq_coherence.teachers import proposals
 from fairseq_coherence.teachers.guiding import Guide, GuidedSearch, Proposal, Row, Text
 
@@ -23,12 +25,10 @@ logger = logging.getLogger(__name__)
 
 CANDIDATES, WEIGHT, END_BIAS = 8, 4.0, 0.0  # the best on the validation recipes
 MOST_CANDIDATES = 256
-# fairseq's other searches, and what only they can give.
-_REFUSED = (
-    "constraints diverse_beam_groups diversity_rate lm_path match_source_len nbest prefix_size "
-    "print_alignment score_reference"
+HONOURED_FLAGS = (
+    "beam lenpen max_len_a max_len_b min_len no_repeat_ngram_size retain_dropout retain_dropout_modules "
+    "sampling sampling_topk sampling_topp temperature unkpen unnormalized"
 ).split()
-_FAIRSEQ_DEFAULTS = GenerationConfig()
 
 
 @dataclass
@@ -52,21 +52,18 @@ def with_guide(task: Any, models: list[Any], args: Any, generator: Any) -> Any:
         if cfg.guide_weight is not None or cfg.guide_end_bias is not None:
             raise UserError("--guide-weight and --guide-end-bias need --guide or --guide-candidates")
         return generator
-    _check_flags(cfg, args)
+    flags = complete_flags(args)
+    _check_flags(cfg, flags)
     teacher = restoring.load_teacher(cfg.guide) if cfg.guide else None
     if teacher and teacher.order != "next_step":
         raise UserError(
             f"--guide {cfg.guide} is a teacher of --order {teacher.order}, which needs a reference. "
             "Train one with --order next_step."
         )
-    return GuidedGenerator(task, teacher, args, generator)
+    return GuidedGenerator(task, teacher, flags, generator)
 
 
-def _setting(args: Any, name: str) -> Any:
-    return getattr(args, name, getattr(_FAIRSEQ_DEFAULTS, name))
-
-
-def _check_flags(cfg: GuideConfig, args: Any) -> None:
+def _check_flags(cfg: GuideConfig, flags: Namespace) -> None:
     limits = {
         "guide_candidates": (1, MOST_CANDIDATES),
         "guide_weight": (0 if cfg.guide else 1e-6, math.inf),
@@ -75,30 +72,25 @@ def _check_flags(cfg: GuideConfig, args: Any) -> None:
     for name, (low, high) in limits.items():
         if getattr(cfg, name) is not None:
             require_range(cfg, name, low, high)
-    for name in _REFUSED:
-        if _setting(args, name) and _setting(args, name) != getattr(_FAIRSEQ_DEFAULTS, name):
-            raise UserError(f"--{name.replace('_', '-')} cannot be used in guided decoding")
-    beam = _setting(args, "beam")
-    if beam == _FAIRSEQ_DEFAULTS.beam:  # as when nobody chose it
+    refuse_other_flags(flags, HONOURED_FLAGS, "guided decoding")
+    if flags.beam == DEFAULTS["beam"]:  # as when nobody chose it
         logger.warning("guided decoding keeps one text, not a beam of 5: --guide-candidates sets its width")
-    elif beam != 1:
-        raise UserError(f"guided decoding has no --beam {beam}: set its width with --guide-candidates")
+    elif flags.beam != 1:
+        raise UserError(f"guided decoding has no --beam {flags.beam}: set its width with --guide-candidates")
 
 
 class GuidedGenerator:
     """Takes its limits and penalties from `plain`, the generator that fairseq built from the same flags."""
 
-    def __init__(self, task: Any, teacher: Any, args: Any, plain: Any) -> None:
+    def __init__(self, task: Any, teacher: Any, flags: Namespace, plain: Any) -> None:
         cfg, dictionary = task.cfg, task.target_dictionary
         self.task, self.teacher, self.plain = task, teacher, plain
         self.eos, self.pad, self.unk = dictionary.eos(), dictionary.pad(), dictionary.unk()
         self.symbols_to_strip_from_output = plain.symbols_to_strip_from_output
-        self.ngram_size = _setting(args, "no_repeat_ngram_size")
+        self.ngram_size = flags.no_repeat_ngram_size
         self.sampling = None
-        if _setting(args, "sampling"):
-            self.sampling = proposals.Sampling(
-                _setting(args, "sampling_topk"), _setting(args, "sampling_topp")
-            )
+        if flags.sampling:
+            self.sampling = proposals.Sampling(flags.sampling_topk, flags.sampling_topp)
         self.guide = Guide(
             teacher.next_log_probs if teacher else None,
             cfg.guide_candidates or CANDIDATES,
@@ -150,7 +142,7 @@ class GuidedGenerator:
             log_probs[:, self.pad] = -torch.inf
         log_probs[:, self.unk] -= self.plain.unk_penalty
         if self.ngram_size > 0:
-            proposals.ban_repeated_ngrams(log_probs, prefixes[:, 1:], self.ngram_size)
+            log_probs = block_repeated_ngrams(prefixes[:, 1:], log_probs, self.ngram_size)
         if prefixes.size(1) <= self.plain.min_len:
             log_probs[:, self.eos] = -torch.inf
         return log_probs

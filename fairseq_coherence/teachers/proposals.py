@@ -48,19 +48,9 @@ def sampled_tokens(log_probs: Tensor, sampling: Sampling) -> Tensor:
     size = log_probs.size(1)
     probabilities, tokens = log_probs.softmax(1), None
     if sampling.top_k > 0 or sampling.top_p > 0:
-        probabilities, tokens = probabilities.topk(size if sampling.top_p > 0 else min(sampling.top_k, size))
+        probabilities, tokens = probabilities.topk(min(sampling.top_k, size) if sampling.top_k > 0 else size)
     if sampling.top_p > 0:
         mass_before = probabilities.cumsum(1) - probabilities
         probabilities = probabilities * (mass_before < sampling.top_p)
     drawn = torch.multinomial(probabilities, 1)
     return (drawn if tokens is None else tokens.gather(1, drawn)).squeeze(1)
-
-
-def ban_repeated_ngrams(log_probs: Tensor, written: Tensor, size: int) -> None:
-    """Forbid, in place, each token that would repeat an n-gram of `written` (rows, time)."""
-    time = written.size(1)
-    if time < size:
-        return
-    ngrams = written.unfold(1, size, 1)  # (rows, n-grams, size)
-    repeats = (ngrams[..., :-1] == written[:, None, time - size + 1 :]).all(2)
-    log_probs.scatter_add_(1, ngrams[..., -1], torch.where(repeats, -torch.inf, 0.0))

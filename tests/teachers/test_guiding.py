@@ -82,10 +82,3 @@ def test_sampling_keeps_to_its_limits(limits, allowed):
     torch.manual_seed(0)
     log_probs = torch.tensor([0.2, 0.4, 0.1, 0.3]).log().expand(500, 4)
     assert set(proposals.sampled_tokens(log_probs, proposals.Sampling(**limits)).tolist()) == allowed
-
-
-@pytest.mark.parametrize(("size", "banned"), [(1, [0, 1, 2, 3]), (2, [2, 3]), (3, [2]), (4, []), (9, [])])
-def test_a_token_that_would_repeat_an_ngram_is_banned(size, banned):
-    log_probs = torch.zeros(1, 5)
-    proposals.ban_repeated_ngrams(log_probs, torch.tensor([[0, 1, 2, 1, 3, 0, 1]]), size)
-    assert log_probs[0].isinf().nonzero().flatten().tolist() == banned
