@@ -37,7 +37,7 @@ def to_lists(*tensors: Tensor) -> list[Any]:
     """`tolist()` of each of several tensors on one device, with one wait for all of them."""
     if len(tensors) < 2 or tensors[0].is_cpu:
         return [tensor.tolist() for tensor in tensors]
-    as_bytes = [tensor.detach().contiguous().view(-1).view(torch.uint8) for tensor in tensors]
+    as_bytes = [t.detach().contiguous().as_strided([t.numel()], [1]).view(torch.uint8) for t in tensors]
     copies = torch.cat(as_bytes).cpu().split([len(part) for part in as_bytes])
     # Cloned, because a wider type cannot be viewed at just any offset.
     return [

@@ -20,38 +20,42 @@ def chosen_log_probs(features: Tensor, weight: Tensor, bias: Tensor, chosen: Ten
         weight: (vocabulary, size)
         bias: (vocabulary,), -inf for tokens that are ruled out
     """
-    with torch.autocast(features.device.type, enabled=False):
-        return _ChosenLogProbs.apply(features.to(weight.dtype), weight, bias, chosen)
+    device = features.device.type
+    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
+    with torch.autocast(device, enabled=False):
+        return _ChosenLogProbs.apply(features.to(dtype), weight, bias, chosen)
 
 
 class _ChosenLogProbs(torch.autograd.Function):
+    """Products are in the features' precision. The softmax and the sums over blocks are in float32."""
+
     @staticmethod
     def forward(ctx: Any, features: Tensor, weight: Tensor, bias: Tensor, chosen: Tensor) -> Tensor:
         ctx.rows = CPU_BLOCK if features.is_cpu else len(features)
-        blocks, totals, picked = [], [], []
-        for inputs, columns in zip(features.split(ctx.rows), chosen.split(ctx.rows), strict=True):
+        weight, bias = weight.to(features.dtype), bias.to(features.dtype)
+        log_probs, errors = [], []
+        for inputs, columns in zip(features.split(ctx.rows), chosen[:, None].split(ctx.rows), strict=True):
             logits = torch.addmm(bias, inputs, weight.t()).float()
             logits -= logits.amax(1, keepdim=True)
-            picked.append(logits.gather(1, columns.unsqueeze(1)).squeeze(1))
-            totals.append(logits.exp_().sum(1))
-            blocks.append(logits.to(weight.dtype))  # the probabilities, times their row's total
-        total = torch.cat(totals)
-        ctx.save_for_backward(features, weight, chosen, total, *blocks)
-        return torch.cat(picked) - total.log()
+            picked = logits.gather(1, columns)
+            total = logits.exp_().sum(1, keepdim=True)
+            log_probs.append(picked - total.log())
+            # The probabilities, less 1 at the chosen token. Summed apart, the two would cancel only roughly.
+            errors.append(logits.scatter_add_(1, columns, -total).mul_(1 / total).to(features.dtype))
+        ctx.save_for_backward(features, weight, *errors)
+        return torch.cat(log_probs)[:, 0]
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        """A logit's slope is 1 at the chosen token, less its probability. The two parts are taken apart."""
-        features, weight, chosen, total, *blocks = ctx.saved_tensors
-        scale = (-gradient / total).to(weight.dtype)
-        gradient = gradient.to(weight.dtype)
-        to_features = weight[chosen] * gradient.unsqueeze(1)
-        to_weight = torch.zeros_like(weight).index_add_(0, chosen, features * gradient.unsqueeze(1))
-        to_bias = weight.new_zeros(len(weight)).index_add_(0, chosen, gradient)
-        parts = (tensor.split(ctx.rows) for tensor in (features, scale, to_features))
-        for block, inputs, scales, to_inputs in zip(blocks, *parts, strict=True):
-            to_inputs.addcmul_(block @ weight, scales.unsqueeze(1))
-            to_weight.addmm_(block.t(), inputs * scales.unsqueeze(1))
-            to_bias.addmv_(block.t(), scales)
-        return to_features, to_weight, to_bias, None
+        features, weight, *errors = ctx.saved_tensors
+        to_features = []
+        to_weight = torch.zeros_like(weight, dtype=torch.float32)
+        to_bias = to_weight.new_zeros(len(weight))
+        for block, inputs, scales in zip(
+            errors, features.split(ctx.rows), (-gradient).split(ctx.rows), strict=True
+        ):
+            to_features.append(block @ weight * scales[:, None])
+            to_weight += block.t() @ (inputs * scales[:, None]).to(block.dtype)
+            to_bias += scales @ block.float()
+        return torch.cat(to_features), to_weight, to_bias, None

@@ -8,6 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from fairseq_coherence.devices import to_device
+
+# To ask an accelerator which rows have ended drains its queue, which costs more than a few needless steps.
+STEPS_BETWEEN_WAITS = 10
+
 
 class Stepper(Protocol):
     def logits(self, prefixes: Tensor) -> Tensor:
@@ -48,6 +53,7 @@ def decode(
     prefixes = torch.full((rows, max_tokens + 1), end, device=device)
     actions = prefixes[:, 1:].clone()
     live = torch.arange(rows, device=device)
+    interval = 1 if banned.is_cpu else STEPS_BETWEEN_WAITS
     for step in range(max_tokens):
         logits = stepper.logits(prefixes[:, : step + 1]).index_fill_(1, banned, -torch.inf)
         chosen = prefixes[:, step + 1]
@@ -55,12 +61,16 @@ def decode(
             chosen[:sampled] = draw(logits[:sampled], temperature)
         if sampled < len(live):
             chosen[sampled:] = logits[sampled:].argmax(1)
-        going = (chosen != end).tolist()  # the step's one wait for the device
+        if step % interval:  # a row that ended since the last look stays ended
+            chosen.masked_fill_(prefixes[:, step] == end, end)
+        if (step + 1) % interval or step + 1 == max_tokens:
+            continue
+        going = (chosen != end).tolist()
         if not all(going):
             actions[live] = prefixes[:, 1:]
             if not any(going):
                 break
-            kept = torch.tensor([row for row, goes in enumerate(going) if goes], device=device)
+            kept = to_device([row for row, goes in enumerate(going) if goes], device)
             sampled, live, prefixes = sum(going[:sampled]), live[kept], prefixes[kept]
             stepper.keep(kept)
     actions[live] = prefixes[:, 1:]
@@ -70,7 +80,7 @@ def decode(
 
 @contextlib.contextmanager
 def without_dropout(model: nn.Module) -> Iterator[None]:
-    """Evaluation mode in which gradients still work: cuDNN refuses them for an RNN in that mode."""
+    """Turn dropout off. Unlike `eval()`, this leaves RNNs in training mode, as cuDNN's gradients need."""
     was_training = model.training
     recurrent = [(module, module.dropout) for module in model.modules() if isinstance(module, nn.RNNBase)]
     model.eval()

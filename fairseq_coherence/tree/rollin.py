@@ -3,12 +3,12 @@
 import math
 import random
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-from fairseq_coherence.devices import without_gradients
+from fairseq_coherence.devices import to_device, without_gradients
 from fairseq_coherence.tree.networks.base import Encoded, Request, TreeNetwork
 from fairseq_coherence.tree.oracles import Choices, Oracle, previous_occurrences, valid_words
 from fairseq_coherence.tree.structure import UNKNOWN, GrowingTree
@@ -52,75 +52,115 @@ def roll_in_oracle(
     return trees
 
 
-class _Walk:
-    """One sentence's roll-in. It stops only where the policy has a choice to make."""
+class _RollIn:
+    """One sentence's roll-in. It stops only where the policy or the prior has a choice to make."""
 
-    def __init__(self, sentence: list[int], rho: float, sample: bool, rng: random.Random) -> None:
-        self.sentence, self.rho, self.sample, self.rng = sentence, rho, sample, rng
+    def __init__(self, sentence: list[int], rho: float, sample: bool, has_prior: bool, seed: int) -> None:
+        self.sentence, self.rho, self.sample, self.has_prior = sentence, rho, sample, has_prior
+        self.rng = random.Random(seed)
         self.tree = GrowingTree.empty(len(sentence))
         self.state: Any = None
         self.read = 0  # how many slots the network has read
-        self.logits: dict[int, list[float]] = {}  # by step, for each position of the sentence
-        self.waiting = False
+        # By step, for each position of the sentence.
+        self.logits: dict[int, list[float]] = {}
+        self.prior_weights: dict[int, list[float]] = {}
+        self.waits_for: Literal["policy", "prior"] | None = None
 
     def advance(self) -> None:
+        """Fill slots until the tree is finished, or the next one `waits_for` scores."""
         while self.tree.open_count:
-            slot, step = self.tree.next_slot, len(self.tree.actions)
-            first = slot.after + 1
-            if first == slot.before:
+            slot = self.tree.next_slot
+            if slot.after + 1 == slot.before:
                 self.tree = self.tree.close()
                 continue
-            leftmost = {self.sentence[at]: at for at in range(slot.before - 1, first - 1, -1)}
+            leftmost = {self.sentence[at]: at for at in range(slot.before - 1, slot.after, -1)}
             valid = sorted(leftmost.values())
-            if len(valid) == 1 or (not self.waiting and self.rng.random() < self.rho):
-                position = self.rng.choice(valid)
-            elif step in self.logits:
-                position = self._by_policy(valid, self.logits.pop(step))
-            else:
-                self.waiting = True
+            position = self.rng.choice(valid) if len(valid) == 1 else self._choose(valid)
+            if position is None:
                 return
-            self.waiting = False
+            self.waits_for = None
             self.tree = self.tree.place(self.sentence[position], position)
 
-    def _by_policy(self, valid: list[int], logits: list[float]) -> int:
+    def _choose(self, valid: list[int]) -> int | None:
+        """One of the `valid` positions, or None if the scores that decide are not known yet."""
+        step = len(self.tree.actions)
+        self.waits_for = self.waits_for or ("prior" if self.rng.random() < self.rho else "policy")
+        if self.waits_for == "prior":
+            if not self.has_prior:
+                return self.rng.choice(valid)
+            weights = self.prior_weights.get(step)
+            return None if weights is None else self.rng.choices(valid, [weights[at] for at in valid])[0]
+        logits = self.logits.pop(step, None)
+        if logits is None:
+            return None
         if self.sample:  # the Gumbel-max trick
             return max(valid, key=lambda at: logits[at] - math.log(self.rng.expovariate(1) + 1e-30))
         return max(valid, key=logits.__getitem__)
 
 
+def _advance_to_policy(
+    roll_ins: list[_RollIn], targets: Tensor, prior: Oracle | None, vocabulary: Sequence[str]
+) -> None:
+    """Advance until each tree is finished or waits for the policy. The prior weighs many slots at once."""
+    waiting = list(enumerate(roll_ins))
+    while waiting:
+        for _, roll_in in waiting:
+            roll_in.advance()
+        waiting = [(row, roll_in) for row, roll_in in waiting if roll_in.waits_for == "prior"]
+        spans = [
+            (row, step, slot.after, slot.before)
+            for row, roll_in in waiting
+            for step, slot in enumerate(roll_in.tree.slots)
+            if step >= len(roll_in.tree.actions) and slot.before - slot.after > 2
+        ]
+        if spans and prior is not None:
+            rows, _, after, before = torch.tensor(spans).unbind(1)
+            valid = valid_words(previous_occurrences(targets)[rows], after, before)
+            weights = prior.distribution(Choices(targets[rows], valid, vocabulary=vocabulary))
+            for (row, step, _, _), values in zip(spans, weights.tolist(), strict=True):
+                roll_ins[row].prior_weights[step] = values
+
+
 @without_gradients()
 def roll_in_policy(
-    network: TreeNetwork, encoded: Encoded, targets: Tensor, rho: float, sample: bool = False
+    network: TreeNetwork,
+    encoded: Encoded,
+    targets: Tensor,
+    rho: float,
+    sample: bool = False,
+    prior: Oracle | None = None,
+    vocabulary: Sequence[str] = (),
 ) -> list[GrowingTree]:
-    """Take a uniform valid word with probability `rho`, and otherwise the policy's best, or its sample.
+    """Take the prior's word with probability `rho`, and otherwise the policy's best, or its sample.
 
-    Forced actions (`<end>`, a span of one word) cost no pass of their own, and only the sentence's own
-    words are scored.
+    Without a `prior`, all valid words are alike. Forced actions (`<end>`, a span of one word) cost no pass of
+    their own, and only the sentence's own words are scored.
     """
-    seeds = torch.randint(1 << 62, (len(targets),)).tolist()
-    walks = [
-        _Walk(sentence, rho, sample, random.Random(seed))
-        for sentence, seed in zip(sentences_of(targets), seeds, strict=True)
+    seeds, host_targets = torch.randint(1 << 62, (len(targets),)).tolist(), targets.cpu()
+    has_prior = prior is not None and prior.name != "uniform"
+    roll_ins = [
+        _RollIn(sentence, rho, sample, has_prior, seed)
+        for sentence, seed in zip(sentences_of(host_targets), seeds, strict=True)
     ]
-    reader = network.reader(encoded)
-    weights, biases = network.output_parameters(targets)
+    reader, score_words = network.reader(encoded), network.word_scorer(targets)
     while True:
+        _advance_to_policy(roll_ins, host_targets, prior, vocabulary)
         requests = []
-        for row, walk in enumerate(walks):
-            walk.advance()
-            if walk.tree.open_count:
-                stop = network.readable(walk.tree) if reader.reads_many else walk.read + 1
-                requests.append(Request(row, walk.state, walk.tree, walk.read, stop))
+        for row, roll_in in enumerate(roll_ins):
+            if roll_in.tree.open_count:
+                stop = network.readable(roll_in.tree) if reader.reads_many else roll_in.read + 1
+                requests.append(Request(row, roll_in.state, roll_in.tree, roll_in.read, stop))
         if not requests:
-            return [walk.tree for walk in walks]
+            return [roll_in.tree for roll_in in roll_ins]
         features, states = reader.read(requests)
         wanted, offset = [], 0
         for (row, _, tree, start, stop), state in zip(requests, states, strict=True):
-            walks[row].state, walks[row].read = state, stop
+            roll_ins[row].state, roll_ins[row].read = state, stop
             wanted += [(offset + step - start, row, step) for step in range(len(tree.actions), stop)]
             offset += stop - start
         if wanted:
-            index, rows, _ = torch.tensor(wanted, device=targets.device).unbind(1)
-            logits = (weights[rows] * features[index, None]).sum(2) + biases[rows]
-            for (_, row, step), values in zip(wanted, logits.tolist(), strict=True):
-                walks[row].logits[step] = values
+            index, rows, _ = to_device(wanted, targets.device).unbind(1)
+            for (_, row, step), logits in zip(
+                wanted, score_words(features[index], rows).tolist(), strict=True
+            ):
+                roll_ins[row].logits[step] = logits

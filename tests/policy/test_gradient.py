@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import nn
 
+from benchmarks.pretended_device import PretendedDevice
 from fairseq_coherence.policy.protocol import Rollouts
 from fairseq_coherence.policy.rollout import decode, draw, tempered_log_probs, without_dropout
 from fairseq_coherence.policy.self_critical import Batch, SelfCritical
@@ -105,6 +106,28 @@ def test_draws_follow_the_tempered_distribution_and_never_a_masked_token():
     shares = draw(logits.expand(40000, -1), 0.5).bincount(minlength=45) / 40000
     torch.testing.assert_close(shares, (logits / 0.5).softmax(0), atol=0.005, rtol=0)
     assert not shares[logits.isinf()].any()
+
+
+def test_a_rollout_on_another_device_asks_every_ten_steps_which_rows_have_ended():
+    class Counting:
+        """Each row writes `a` as often as its number says, then the end symbol, then `a` again."""
+
+        def __init__(self, stops):
+            self.stops = stops
+
+        def logits(self, prefixes):
+            tokens = torch.where(self.stops == prefixes.size(1) - 1, END, 2)
+            return 99.0 * nn.functional.one_hot(tokens, 4)
+
+        def keep(self, rows):
+            self.stops = self.stops[rows]
+
+    stops = [0, 12, 3, 99, 9, 10, 24]
+    with PretendedDevice() as device:
+        stepper = Counting(device.place(torch.tensor(stops)))
+        actions, lengths = decode(stepper, len(stops), 3, 1.0, 25, END, device.place(BANNED.clone()))
+    assert actions.tolist() == [([2] * stop + [END] * 25)[:25] for stop in stops]
+    assert lengths.tolist() == [1, 13, 4, 25, 10, 11, 25] and device.waits == 2
 
 
 def test_dropout_is_off_inside_the_block_and_back_after_it():

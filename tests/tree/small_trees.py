@@ -94,6 +94,6 @@ def tree_log_probs(net, source, trees, **settings):
 def decode(net, sources, rules, search, shortlist, vocabulary=None, **settings):
     """`search(rule, vocabulary)` for each source."""
     vocabulary = vocabulary or OutputVocabulary(net.options.vocabulary)
-    encoded = net.encode(batch(sources).to(net.output_bias.device))
+    encoded = net.encode(batch(sources).to(net.embedding.weight.device))
     scorer = Scorer(net, encoded, rules, Distribution(vocabulary, **settings), shortlist)
     return scorer.run([search(rule, vocabulary) for rule in rules])

@@ -75,6 +75,6 @@ def test_fixed_words_first_loses_trees_but_no_sentence(items):
 @settings(max_examples=30)
 def test_a_gap_holds_whole_words(pieces, gap, items, shortest):
     scheme = OutputVocabulary.of(SPECIAL + pieces * 2)
-    vocabulary = OutputVocabulary(6, scheme.glued, scheme.to_left)
+    vocabulary = OutputVocabulary(6, scheme.joining, scheme.to_left)
     expected = fillings(items, 4, shortest, gap)
     assert reachable(Template(items, vocabulary, 4, shortest), vocabulary) == trees_of(expected)

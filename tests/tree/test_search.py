@@ -11,10 +11,20 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmarks.pretended_device import PretendedDevice
 from fairseq_coherence.tree.search.beam import BeamSearch, normalised_score
-from fairseq_coherence.tree.search.constraints import GAP, AllWords, AnyWords, OutputVocabulary, Template
+from fairseq_coherence.tree.search.constraints import (
+    GAP,
+    AllWords,
+    AnyWords,
+    Options,
+    OutputVocabulary,
+    Template,
+)
+from fairseq_coherence.tree.search.hypothesis import Hypothesis
+from fairseq_coherence.tree.search.sampling import draw_words
 from fairseq_coherence.tree.search.single_path import Greedy, Sampler, single_path
-from fairseq_coherence.tree.structure import END
+from fairseq_coherence.tree.structure import END, UNKNOWN
 from tests.tree.small_trees import (
     VARIANTS,
     all_sentences,
@@ -80,7 +90,7 @@ CASES = {
     "bag": (AllWords([4, 5, 5, 3]), set(itertools.permutations([4, 5, 5, 3]))),
     "template": (
         Template([GAP, 4, GAP], OutputVocabulary(6), 3),
-        [s for s in all_sentences([3, 4, 5], 3) if 4 in s],
+        [s for s in all_sentences([4, 5], 3) if 4 in s],
     ),
 }
 
@@ -146,11 +156,20 @@ def test_samples_follow_the_policy(variant):
         ({"top_k": 3, "top_p": 0.6}, [0, 5, 0, 3]),
     ],
 )
-def test_top_k_and_top_p(cuts, expected):
+def test_top_k_and_top_p_on_the_host_and_on_the_device(cuts, expected):
+    log_probs, expected = np.log([0.05, 0.5, 0.15, 0.3]), np.array(expected)
     sampler = Sampler(OutputVocabulary(4), 0, **cuts)
-    drawn = np.bincount([sampler.pick(np.log([0.05, 0.5, 0.15, 0.3])) for _ in range(2000)], minlength=4)
-    assert drawn / 2000 == pytest.approx(np.array(expected) / sum(expected), abs=0.035)
+    drawn = np.bincount([sampler.pick(log_probs) for _ in range(2000)], minlength=4)
+    assert drawn / 2000 == pytest.approx(expected / expected.sum(), abs=0.035)
     assert drawn[0] == 0
+    for placed in (False, True):
+        with PretendedDevice() as device:
+            inputs = torch.tensor(log_probs).float().repeat(1000, 1), torch.arange(1000) / 1000
+            words, masses = draw_words(
+                *(device.place(inputs) if placed else inputs), sampler.top_k, sampler.top_p
+            )
+        assert words.bincount(minlength=4) / 1000 == pytest.approx(expected / expected.sum(), abs=0.002)
+        assert masses.exp() == pytest.approx([expected.sum() / 10] * 1000)
 
 
 @pytest.mark.parametrize("variant", ["lstm", "transformer-head"])
@@ -197,7 +216,7 @@ def test_every_search_uses_the_whole_bag(variant, bag):
 def test_every_search_fits_the_template(variant, items, room, subwords):
     vocabulary = OutputVocabulary(9, np.arange(9) < 8 if subwords else None)
     limit = len(items) - items.count(GAP) + room
-    gap = "(8[3-8]*)?" if subwords else "[3-8]*"
+    gap = "(8[4-8]*)?" if subwords else "[4-8]*"  # 3 is <unk>
     pattern = "".join(gap if item == GAP else f"{item:x}" for item in items)
     for words in outputs(variant, Template(items, vocabulary, limit, 1), vocabulary):
         assert re.fullmatch(pattern, "".join(f"{word:x}" for word in words)) and len(words) <= limit
@@ -225,3 +244,68 @@ def test_level_parallel_takes_one_pass_for_each_level():
     net = network("level-parallel")
     for (found,) in decode(net, SOURCES, [AllWords([4, 5, 6, 7, 8] * 3)] * 4, sampling(net), None):
         assert found.passes == found.tree.shape().depth + 1
+
+
+@pytest.mark.parametrize("variant", ["lstm", "transformer-head"])
+def test_a_typed_word_competes_with_the_free_words_as_the_unknown_word(variant):
+    net, count, typed = network(variant, vocabulary=6), 800, 9
+    with torch.no_grad():
+        net.output_bias[END] = -50
+        if net.end_head:
+            net.end_head.bias.fill_(-50)
+    rules = [Template([GAP, typed], OutputVocabulary(6), 2)] * count
+    found = decode(net, [[4]] * count, rules, sampling(net), None, temperature=3.0)
+    roots = Counter(hypothesis.tree.actions[0] for (hypothesis,) in found)
+    expected = dense_log_probs(net, [4], all_trees([4]), temperature=3.0)[0, 0, UNKNOWN:].softmax(0)
+    assert [roots[word] / count for word in (typed, 4, 5)] == pytest.approx(expected.tolist(), abs=0.06)
+
+
+def test_no_gap_is_filled_with_the_unknown_word(monkeypatch):
+    net = network("transformer-head")
+    with torch.no_grad():
+        net.output_bias[UNKNOWN] = 9
+    monkeypatch.setitem(NETWORKS, "unknown", net)
+    assert all(UNKNOWN in words for words in outputs("unknown", AnyWords(5, 3)))
+    for rules in (AnyWords(5, 3, unknown=False), Template([GAP, 10, GAP], OutputVocabulary(9), 5, 3)):
+        assert all(UNKNOWN not in words and len(words) >= 3 for words in outputs("unknown", rules))
+
+
+@pytest.mark.parametrize("variant", ["lstm", "level-parallel"])
+def test_unknown_words_of_a_bag_take_one_place_in_the_beam(variant):
+    """A bag of different unknown words is decoded as if they were one, whatever else is in the batch."""
+    net, bag = NETWORKS[variant], [4, 5, 9, 10, 11]
+    typed, _ = decode(net, [bag, [6] * 9], [AllWords(bag), AllWords([6] * 9)], beam(4, 4), 4)
+    (plain,) = decode(net, [bag], [AllWords([4, 5, 3, 3, 3])], beam(4, 4), 4)
+    assert [[3 if word > 8 else word for word in h.tree.read()] for h in typed] == [
+        h.tree.read() for h in plain
+    ]
+    assert len(typed) == 4 and all(
+        [word for word in h.tree.actions if word > 8] == [9, 10, 11] for h in typed
+    )
+
+
+@pytest.mark.parametrize("variant", ["lstm", "lstm-sentence", "transformer", "level-parallel"])
+def test_another_device_finds_the_same_trees_and_is_read_once_a_pass(variant):
+    vocabulary = OutputVocabulary(9, np.arange(9) < 6)
+    rules = [AnyWords(9, 3), Template([GAP, 10, GAP, 4], vocabulary, 7), AllWords([4, 9, 9]), AnyWords(5)]
+    for search, shortlist in [
+        (greedy, 1),
+        (lambda net: sampling(net, top_p=0.9), None),
+        (lambda _: beam(3), 3),
+    ]:
+        net = network(variant)
+        expected = decode(net, SOURCES, rules, search(net), shortlist, vocabulary)
+        with PretendedDevice() as device:
+            found = decode(device.place(net), SOURCES, rules, search(net), shortlist, vocabulary)
+        assert [h.tree for (h,) in found] == [h.tree for (h,) in expected]
+        assert [h.score for (h,) in found] == pytest.approx([h.score for (h,) in expected], abs=1e-4)
+        if shortlist != 3:  # a beam goes on after its best tree is finished
+            assert device.to_host.total() == max(h.passes for (h,) in found) + (variant == "lstm-sentence")
+
+
+def test_fields_answer_to_their_released_names():
+    assert OutputVocabulary(2, glued=np.array([False, True])).sticks(1)
+    assert Options(True, glued_gaps=[2]).glued_gaps == Options(True, {}, (), [2]).joining_gaps == [2]
+    hypothesis = Hypothesis(AnyWords(1).start(), ahead=[1])
+    hypothesis.floors = [2]
+    assert (hypothesis.next_scores, hypothesis.closing_thresholds) == ([1], [2])

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from fairseq_coherence.recipes.networks.generator import TITLE, word_embedding
 
 NEVER = -1e4  # a logit of no probability that float16 can hold
-FLOOR = 1e-3  # under the record, so that its logarithm's slope fits in float16
+EPSILON = 1e-3  # added to the record, so that its logarithm's slope fits in float16
 
 
 class Agenda(NamedTuple):
@@ -54,9 +54,8 @@ class AgendaEncoder(nn.Module):
         evidence = F.softplus(4 * self.to_evidence(vectors).squeeze(2))
         items = members.transpose(1, 2) @ vectors
         before = F.pad(vectors[:, :-1], (0, 0, 1, 0))
-        place = (phrases * inside).unsqueeze(2).to(
-            vectors.dtype
-        ) / 10  # cooks list ingredients in order of use
+        # Cooks list ingredients in order of use.
+        place = (phrases * inside).unsqueeze(2).to(vectors.dtype) / 10
         keys = self.to_keys(torch.cat([vectors, before, members @ items, place], dim=2)).tanh()
         return Agenda(words, members, evidence, keys, items)
 
@@ -91,9 +90,8 @@ class Checklist(nn.Module):
         """
         batch, time, _ = states.shape
         copyable = (agenda.words >= 0).unsqueeze(1)
-        record = torch.stack(
-            [-evidence, torch.log(FLOOR - torch.expm1(-evidence))], dim=2
-        )  # log new, log used
+        log_new, log_used = -evidence, torch.log(EPSILON - torch.expm1(-evidence))
+        record = torch.stack([log_new, log_used], dim=2)
         prior = record.flatten(1, 2).clamp(min=-30).to(states.dtype) @ agenda.members.transpose(1, 2)
         queries = self.to_queries(torch.cat([states, embedded], dim=2)).view(batch, 2 * time, -1)
         scores = (queries @ agenda.keys.transpose(1, 2) + prior).masked_fill(~copyable, NEVER)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
+from fairseq_coherence.devices import to_device
 from fairseq_coherence.recipes.networks.gated_gru import GatedGRU
 
 TITLE = 0
@@ -35,24 +36,24 @@ class RecipeEncoder(nn.Module):
 
     def forward(self, tokens: Tensor, phrases: Tensor) -> Tensor:
         """(batch, output), from `tokens` and their `number_phrases`, both (batch, source)."""
-        batch = len(tokens)
         counts = phrases.amax(1).clamp(min=0)  # (batch,) ingredients
-        lengths = counts.clamp(min=1).cpu()
-        width = int(lengths.max())
-        rows, columns = (phrases == TITLE).nonzero(as_tuple=True)
-        title = _bags(self.title_embedding(tokens[rows, columns]), rows, batch)
-        rows, columns = (phrases > TITLE).nonzero(as_tuple=True)
-        slots = rows * width + phrases[rows, columns] - 1
-        bags = _bags(self.ingredient_embedding(tokens[rows, columns]), slots, batch * width)
+        lengths, order = counts.clamp(min=1).cpu().sort(descending=True)  # the one wait for the device
+        title = (self.title_embedding(tokens) * (phrases == TITLE).unsqueeze(2)).sum(1)
+        bags = _bags(self.ingredient_embedding(tokens), phrases.clamp(min=TITLE), 1 + int(lengths[0]))
+        bags = self.dropout(bags[:, 1:])  # the first holds all that is no ingredient
 
-        bags = self.dropout(bags).view(batch, width, -1)
-        _, last = self.gru(pack_padded_sequence(bags, lengths, batch_first=True, enforce_sorted=False))
-        ingredients = torch.cat([last[0], last[1]], dim=1) * (counts > 0).unsqueeze(1)
+        longest_first, back = to_device(torch.stack([order, order.argsort()]), tokens.device)
+        _, last = self.gru(pack_padded_sequence(bags[longest_first], lengths, batch_first=True))
+        ingredients = torch.cat([last[0], last[1]], dim=1)[back] * (counts > 0).unsqueeze(1)
         return self.dropout(torch.cat([title, ingredients], dim=1))
 
 
 def _bags(vectors: Tensor, bag_of_vector: Tensor, count: int) -> Tensor:
-    return vectors.new_zeros(count, vectors.size(1)).index_add(0, bag_of_vector, vectors)
+    """Sum `vectors` (batch, source, size) into `count` bags for each row: (batch, count, size)."""
+    batch, _, size = vectors.shape
+    index = bag_of_vector + count * torch.arange(batch, device=vectors.device).unsqueeze(1)
+    sums = vectors.new_zeros(batch * count, size).index_add(0, index.flatten(), vectors.flatten(0, 1))
+    return sums.view(batch, count, size)
 
 
 class RecipeDecoder(nn.Module):
@@ -74,13 +75,14 @@ class RecipeDecoder(nn.Module):
     def forward(self, inputs: Tensor, lengths: Tensor, context: Tensor) -> Tensor:
         """The state after each embedded token: (batch, time, hidden), 0 past `lengths`."""
         batch, time, _ = inputs.shape
-        positions = torch.arange(batch * time, device=inputs.device).view(batch, time)
+        positions = torch.arange(batch * time).view(batch, time)
         packed = pack_padded_sequence(positions, lengths.cpu(), batch_first=True, enforce_sorted=False)
-        context = context[packed.sorted_indices]
-        inputs = self.dropout(inputs.flatten(0, 1).index_select(0, packed.data))
+        context = context[to_device(packed.sorted_indices, inputs.device)]
+        real = to_device(packed.data, inputs.device)  # the positions that are no padding, step after step
+        inputs = self.dropout(inputs.flatten(0, 1).index_select(0, real))
         states = self.gru(inputs, packed.batch_sizes.tolist(), context, self.first_state(context))
         padded = states.new_zeros(batch * time, states.size(1))
-        return padded.index_copy(0, packed.data, self.dropout(states)).view(batch, time, -1)
+        return padded.index_copy(0, real, self.dropout(states)).view(batch, time, -1)
 
     def step(self, inputs: Tensor, context: Tensor, state: Tensor) -> Tensor:
         """The state after one more embedded token, (batch, embed)."""

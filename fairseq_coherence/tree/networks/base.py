@@ -1,7 +1,7 @@
 """What the tree policies share: how a slot is embedded, and how features become probabilities."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -62,7 +62,7 @@ class Reader(Protocol):
 
 
 def dropout(x: Tensor, probability: float, training: bool) -> Tensor:
-    """On a CPU, 16 random bits for each element are several times cheaper than torch's own draws."""
+    """`F.dropout`. On a CPU it takes 16 random bits for each element, which is several times cheaper."""
     if not training or probability == 0:
         return x
     if x.device.type != "cpu":
@@ -170,6 +170,14 @@ class TreeNetwork(nn.Module):
         """The output layer's weights (..., dim) and biases (...) for a few words."""
         words = self.embedding.known(words)
         return self.embedding.weight[words], self.output_bias[words]
+
+    def word_scorer(self, words: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
+        """A function that gives the logits of a few `words` (batch, length), without projecting to all.
+
+        It takes features (slots, dim) and each slot's row (slots,), and returns (slots, length) in float32.
+        """
+        weights, biases = (tensor.float() for tensor in self.output_parameters(words))
+        return lambda features, rows: (weights[rows] * features[:, None]).sum(2) + biases[rows]
 
     def score(
         self,

@@ -8,22 +8,34 @@ may be of different lengths, and one pass can read a whole level.
 from collections.abc import Sequence
 from functools import partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
-from fairseq_coherence.tree.networks.base import Encoded, Request
+from fairseq_coherence.devices import to_device
+from fairseq_coherence.tree.networks.base import Encoded, Request, TreeOptions, WordEmbedding
+from fairseq_coherence.tree.networks.layer import Layer
 from fairseq_coherence.tree.trajectories import SlotColumns, slot_row
-
-if TYPE_CHECKING:
-    from fairseq_coherence.tree.networks.transformer import TreeTransformer
 
 _SPARE_ENTRIES = 16
 _MANY_POOLS = 4  # from here on, two batched products beat the CPU's fused attention, which loops over heads
 _DROP_FINISHED_BELOW = 0.7  # of the pools; dropping them copies the others
+# (256, 8): each byte's bits, the lowest first, as terms to add to attention scores.
+_MASK_OF_BYTE = (torch.arange(256)[:, None] >> torch.arange(8) & 1).log()
+
+
+class LayeredDecoder(Protocol):
+    """What the reader needs of a network."""
+
+    options: TreeOptions
+    embedding: WordEmbedding
+    layers: list[Layer]
+    norm: nn.LayerNorm
+
+    def embed_slots(self, slots: SlotColumns) -> Tensor: ...
 
 
 class _Layout(NamedTuple):
@@ -38,9 +50,11 @@ class _Layout(NamedTuple):
 class TransformerReader:
     reads_many = True
 
-    def __init__(self, network: "TreeTransformer", encoded: Encoded) -> None:
-        self.network = network
-        self.source_mask = torch.zeros(encoded.size)  # to be added to the attention scores
+    def __init__(self, network: LayeredDecoder, encoded: Encoded) -> None:
+        self.network, weight = network, network.embedding.weight
+        self.device = weight.device
+        self.mask_of_byte = to_device(_MASK_OF_BYTE, weight.device, weight.dtype)
+        self.source_mask = weight.new_zeros(encoded.size)  # to be added to the attention scores
         if encoded.tensors:
             self.source_mask = encoded.tensors[0].to(encoded.tensors[1].dtype).log()
         # For each layer, like the caches: (2, pools, heads, entries, head dim), keys first.
@@ -51,54 +65,63 @@ class TransformerReader:
 
     def read(self, requests: Sequence[Request]) -> tuple[Tensor, Sequence[Any]]:
         self._drop_finished(requests)
-        rows, views, states = self._append(requests)
-        weight = self.network.embedding.weight
-        table = np.fromiter(chain.from_iterable(rows), np.int64).reshape(len(rows), -1)
-        width = 1 + int(table[:, 2].max())
-        table[:, 2] += table[:, 0] * width
-        cells = table[:, 2].tolist()
-        columns = torch.from_numpy(table).to(weight.device).unbind(1)
-        mask = torch.from_numpy(self._mask(cells, views, width)).to(weight.device, weight.dtype)
-        full = len(cells) == len(self.filled) * width
-        layout = _Layout(columns[0], columns[1], None if full else columns[2], mask)
-
-        x = self.network.embed_slots(SlotColumns(*columns[3:]))
+        rows, visible, states = self._append(requests)
+        layout, slots = self._lay_out(rows, visible)
+        x = self.network.embed_slots(slots)
         for number, layer in enumerate(self.network.layers):
             attend_self = partial(self._attend_self, number, layout)
             x = layer.forward(x, attend_self, partial(self._attend_source, number, layout), 0.0)
         return self.network.norm(x), states
 
     def _append(self, requests: Sequence[Request]) -> tuple[list[tuple[int, ...]], list[int], list[int]]:
-        """Each slot's (pool, entry, column, *inputs) and visible entries, and each request's state."""
-        rows, views, states = [], [], []
-        level_parallel, filled, started = self.network.options.level_parallel, self.filled, self.filled.copy()
-        for row, state, tree, start, stop in requests:
-            pool, view = self.pool_of[row], state or 0
-            entry, unseen = filled[pool], 0
-            for step in range(start, stop):
-                rows.append((pool, entry, entry - started[pool]) + slot_row(tree, step))
-                view |= 1 << entry
-                entry, unseen = entry + 1, unseen + 1
-                if (
-                    not level_parallel
-                    or step + 1 == stop
-                    or tree.slots[step + 1].depth > tree.slots[step].depth
-                ):
-                    views += [view] * unseen
-                    unseen = 0
-            filled[pool] = entry
-            states.append(view)
-        return rows, views, states
+        """Give each slot the next entry of its input's pool.
 
-    def _mask(self, cells: list[int], views: list[int], width: int) -> np.ndarray:
+        Returns:
+            rows: for each slot, its pool, its entry, its column in the grid of queries, and its `SlotColumns`
+            visible: for each slot, the entries that it attends to, as bits
+            states: for each request, the entries that its later slots will see
+        """
+        rows, visible, states = [], [], []
+        level_parallel, filled_before = self.network.options.level_parallel, self.filled.copy()
+        for row, state, tree, start, stop in requests:
+            pool, seen = self.pool_of[row], state or 0
+            entry = self.filled[pool]
+            for step in range(start, stop):
+                rows.append((pool, entry, entry - filled_before[pool]) + slot_row(tree, step))
+                seen |= 1 << entry
+                entry += 1
+                # The slots of a parallel level see each other, so their bits are known only at its last.
+                level_goes_on = (
+                    level_parallel
+                    and step + 1 < stop
+                    and tree.slots[step + 1].depth == tree.slots[step].depth
+                )
+                if not level_goes_on:
+                    visible += [seen] * (len(rows) - len(visible))
+            self.filled[pool] = entry
+            states.append(seen)
+        return rows, visible, states
+
+    def _lay_out(self, rows: list[tuple[int, ...]], visible: list[int]) -> tuple[_Layout, SlotColumns]:
+        """The results of `_append` as tensors on the device."""
+        table = np.fromiter(chain.from_iterable(rows), np.int64).reshape(len(rows), -1)
+        width = 1 + int(table[:, 2].max())
+        table[:, 2] += table[:, 0] * width  # from a column to a cell of the flattened grid
+        mask = self._mask(table[:, 2].tolist(), visible, width)
+        pools, entries, cells, *inputs = to_device(table, self.device).unbind(1)
+        fills_grid = len(rows) == len(self.filled) * width
+        return _Layout(pools, entries, None if fills_grid else cells, mask), SlotColumns(*inputs)
+
+    def _mask(self, cells: list[int], visible: list[int], width: int) -> Tensor:
+        """`_Layout.mask`. It goes to the device as bits, and is unpacked there."""
         entries = max(self.filled)
         size = (entries + 7) // 8
         grid = [(1).to_bytes(size, "little")] * (len(self.filled) * width)  # an empty cell must see something
-        for cell, view in zip(cells, views, strict=True):
-            grid[cell] = view.to_bytes(size, "little")
-        packed = np.frombuffer(b"".join(grid), dtype=np.uint8).reshape(len(self.filled), 1, width, size)
-        visible = np.unpackbits(packed, axis=3, count=entries, bitorder="little")
-        return np.array([-np.inf, 0], dtype=np.float32).take(visible)
+        for cell, bits in zip(cells, visible, strict=True):
+            grid[cell] = bits.to_bytes(size, "little")
+        packed = to_device(torch.frombuffer(bytearray().join(grid), dtype=torch.uint8), self.device)
+        unpacked = self.mask_of_byte.index_select(0, packed.int())
+        return unpacked.view(len(self.filled), 1, width, -1).narrow(3, 0, entries)
 
     def _attend_self(self, layer: int, layout: _Layout, inputs: Tensor) -> Tensor:
         entries = layout.mask.size(3)
@@ -120,8 +143,8 @@ class TransformerReader:
         if len(rows) >= _DROP_FINISHED_BELOW * len(self.filled):
             return
         kept = [self.pool_of[row] for row in rows]
-        index = torch.tensor(kept, device=self.network.embedding.weight.device)
-        self.source_mask = self.source_mask.to(index.device).index_select(0, index)
+        index = to_device(kept, self.device)
+        self.source_mask = self.source_mask.index_select(0, index)
         self.sources = [memory.index_select(1, index) for memory in self.sources]
         self.caches = {layer: cache.index_select(1, index) for layer, cache in self.caches.items()}
         self.filled = [self.filled[pool] for pool in kept]

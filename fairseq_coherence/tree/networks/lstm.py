@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
+from fairseq_coherence.devices import to_device
 from fairseq_coherence.tree.networks.base import (
     Encoded,
     Request,
@@ -103,7 +104,7 @@ class LSTMReader:
     def read(self, requests: Sequence[Request]) -> tuple[Tensor, Sequence[Any]]:
         network = self.network
         table = np.array([(row, *slot_rows(tree, start, stop)[0]) for row, _, tree, start, stop in requests])
-        columns = torch.from_numpy(table).to(self.first.device)
+        columns = to_device(table, self.first.device)
         encoded = self.encoded.select(columns[:, 0])
         x = network.embed_slots(SlotColumns.of(columns[:, 1:]))
         if encoded.tensors:

@@ -1,96 +1,25 @@
-"""The transformer policy, with layer normalisation before each block."""
+"""The transformer policy."""
 
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fairseq_coherence.tree.networks.base import Encoded, TreeNetwork, TreeOptions, WordEmbedding, dropout
 from fairseq_coherence.tree.networks.cache import TransformerReader
+from fairseq_coherence.tree.networks.layer import Layer, StackSizes
 from fairseq_coherence.tree.structure import PAD
 from fairseq_coherence.tree.trajectories import SlotColumns
 
 
-class StackSizes(NamedTuple):
-    dim: int
-    inner: int
-    layers: int
-    heads: int
-
-
 def sinusoids(positions: Tensor, dim: int) -> Tensor:
-    """(..., dim) in float32."""
+    """Sinusoidal encodings of `positions`: (..., dim) in float32."""
     half = (dim + 1) // 2
     angles = positions[..., None] * torch.exp(
         torch.arange(half, device=positions.device) * -math.log(1e4) / half
     )
     return torch.cat([angles.sin(), angles.cos()], -1)[..., :dim]
-
-
-def _linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
-    layer = nn.Linear(inputs, outputs)
-    nn.init.xavier_uniform_(layer.weight, gain)
-    nn.init.zeros_(layer.bias)
-    return layer
-
-
-class Layer(nn.Module):
-    """Self-attention, attention to a source of width `source_dim` if there is one, and a feed-forward block.
-
-    The caller supplies the attention itself, so the full pass and the cached one share this code.
-    """
-
-    def __init__(self, sizes: StackSizes, source_dim: int | None = None) -> None:
-        super().__init__()
-        dim, self.heads = sizes.dim, sizes.heads
-        self.self_norm = nn.LayerNorm(dim)
-        self.self_input = _linear(dim, 3 * dim)
-        self.self_output = _linear(dim, dim)
-        self.has_source = source_dim is not None
-        if source_dim is not None:
-            self.source_norm = nn.LayerNorm(dim)
-            self.source_query = _linear(dim, dim, 0.5**0.5)
-            self.source_input = _linear(source_dim, 2 * dim)
-            self.source_output = _linear(dim, dim)
-        self.inner_norm = nn.LayerNorm(dim)
-        self.inner_input = nn.Linear(dim, sizes.inner)
-        self.inner_output = nn.Linear(sizes.inner, dim)
-
-    def forward(
-        self,
-        x: Tensor,
-        attend_self: Callable[[Tensor], Tensor],
-        attend_source: Callable[[Tensor], Tensor],
-        drop: float,
-    ) -> Tensor:
-        """`attend_self` takes (..., 3, heads, head dim) and `attend_source` (..., heads, head dim)."""
-        attended = attend_self(self.self_input(self.self_norm(x)).unflatten(-1, (3, self.heads, -1)))
-        x = x + dropout(self.self_output(attended), drop, True)
-        if self.has_source:
-            attended = attend_source(self.source_query(self.source_norm(x)).unflatten(-1, (self.heads, -1)))
-            x = x + dropout(self.source_output(attended), drop, True)
-        return x + dropout(self.inner_output(self.inner_input(self.inner_norm(x)).relu_()), drop, True)
-
-    def whole(
-        self, x: Tensor, mask: Tensor | None, source: tuple[Tensor, Tensor] | None, drop: float
-    ) -> Tensor:
-        """On (batch, steps, dim). No mask means a causal one. `source` is a mask, and keys with values."""
-
-        def attend_self(inputs: Tensor) -> Tensor:
-            queries, keys, values = (part.transpose(1, 2) for part in inputs.unbind(2))
-            heads = F.scaled_dot_product_attention(queries, keys, values, mask, is_causal=mask is None)
-            return heads.transpose(1, 2).flatten(2)
-
-        def attend_source(queries: Tensor) -> Tensor:
-            assert source is not None
-            keys, values = source[1].unbind(1)
-            heads = F.scaled_dot_product_attention(queries.transpose(1, 2), keys, values, source[0])
-            return heads.transpose(1, 2).flatten(2)
-
-        return self(x, attend_self, attend_source, drop)
 
 
 class TreeTransformer(TreeNetwork):
@@ -117,9 +46,8 @@ class TreeTransformer(TreeNetwork):
         if self.options.source == "none":
             return Encoded(len(source))
         if self.options.source == "bag":
-            source = (
-                self.source_embedding.known(source).sort(1, descending=True).values
-            )  # the same sums in any order
+            # Sorted, so that a bag gives the same sums in any order.
+            source = self.source_embedding.known(source).sort(1, descending=True).values
         x = self.source_embedding(source)
         if self.options.source == "sequence":
             x = x + sinusoids(torch.arange(x.size(1), device=x.device), x.size(2)).to(x.dtype)

@@ -9,9 +9,9 @@ import math
 
 import numpy as np
 
-from fairseq_coherence.tree.search.constraints import Options, OutputVocabulary, Rules
-from fairseq_coherence.tree.search.scoring import Hypothesis, Scores, Search
-from fairseq_coherence.tree.structure import END, UNKNOWN
+from fairseq_coherence.tree.search.constraints import Options, OutputVocabulary, Rules, Template
+from fairseq_coherence.tree.search.hypothesis import Draws, Hypothesis, Scores, Search, Support
+from fairseq_coherence.tree.structure import END
 
 
 class Greedy:
@@ -24,31 +24,16 @@ class Greedy:
         """The slot closes if the end head's probability reaches this."""
         return 0.5
 
-    def action(self, scores: Scores, options: Options, with_end: bool) -> int:
-        words = scores.words
-        if not isinstance(words, dict):
-            return self._action_from_row(scores, options, with_end)
-        best = max(
-            (word for word in words if self.vocabulary.positions(word, options)), key=words.__getitem__
-        )
-        return END if with_end and scores.close >= words[best] else best
+    def draws(self, slots: int, supports: tuple[Support, ...]) -> Draws | None:
+        """What to draw on the device for the next `slots` slots."""
+        return None
 
-    def _action_from_row(self, scores: Scores, options: Options, with_end: bool) -> int:
-        row = scores.words
-        if not options.gaps:  # a few words: no need to look at the whole row
-            actions = [END] * with_end + list(options.owed)
-            few = [scores.close if a == END else row[a if a < len(row) else UNKNOWN] for a in actions]
-            return actions[self.pick(np.array(few))]
-        typed = [word for word in options.owed if word >= len(row)]
-        values = np.concatenate([row, row[[UNKNOWN] * len(typed)]])
-        if self.vocabulary.glued is not None and not options.glued_gaps:
-            values[: len(row)][self.vocabulary.glued] = -np.inf
-            known = [word for word in options.owed if word < len(row)]
-            values[known] = row[known]
-        values[END] = scores.close if with_end else -np.inf
-        first = END if with_end else UNKNOWN
-        index = first + self.pick(values[first:])
-        return index if index < len(row) else typed[index - len(row)]
+    def action(self, scores: Scores, options: Options, with_end: bool) -> int:
+        """Choose a word that `options` allow or, if `with_end`, perhaps END."""
+        words = scores.words
+        allowed = (word for word in words if self.vocabulary.positions(word, options))
+        best = max(allowed, key=words.__getitem__)
+        return END if with_end and scores.close >= words[best] else best
 
     def pick(self, log_probs: np.ndarray) -> int:
         return int(log_probs.argmax())
@@ -69,7 +54,26 @@ class Sampler(Greedy):
         limit = 0.5 if self.top_k == 1 else max(self.top_p, 0.5) if self.top_p > 0 else 1.0
         return min(max(self.rng.random(), 1 - limit), limit)
 
+    def draws(self, slots: int, supports: tuple[Support, ...]) -> Draws:
+        return Draws(self.rng.random(slots).tolist(), supports, self.top_k, self.top_p)
+
+    def action(self, scores: Scores, options: Options, with_end: bool) -> int:
+        """Free words are drawn on the device. That draw competes here with the words that are only owed."""
+        if options.gaps:
+            joining = bool(options.joining_gaps) or self.vocabulary.joining is None
+            drawn, mass = scores.drawn[Support(with_end, joining)]
+            owed = [word for word in options.owed if not self.vocabulary.free_positions(word, options)]
+            candidates = {word: scores.words[word] for word in owed}
+            if drawn == END or self.vocabulary.free_positions(drawn, options):
+                candidates[drawn] = mass
+        else:
+            candidates = {END: scores.close} if with_end else {}
+            candidates |= {word: scores.words[word] for word in options.owed}
+        actions = list(candidates)
+        return actions[0] if len(actions) == 1 else actions[self.pick(np.array([*candidates.values()]))]
+
     def pick(self, log_probs: np.ndarray) -> int:
+        """Draw an index of `log_probs`, which need not be normalised."""
         best = log_probs.max()
         if not np.isfinite(best):
             return int(log_probs.argmax())
@@ -92,24 +96,34 @@ class Sampler(Greedy):
 
 
 def single_path(rules: Rules, chooser: Greedy, end_head: bool) -> Search:
+    """Grow one tree, in which `chooser` takes every decision."""
     hypothesis = Hypothesis(rules.start())
-    floors: list[float] = []  # by step: the slot closes if `go_on` is at or under this
+    thresholds: list[float] = []  # by step: the slot closes if `go_on` is at or under this
+    # Only a template can leave room for one piece, and none for a second that it would join.
+    has_subwords = chooser.vocabulary.joining is not None
+    joining = (True, False) if has_subwords and isinstance(rules, Template) else (True,)
+    word_supports, end_supports = (tuple(Support(end, joins) for joins in joining) for end in (False, True))
     while hypothesis.tree.open_count:
         tree, step = hypothesis.tree, len(hypothesis.tree.actions)
         options = rules.options(tree)
-        if not hypothesis.ahead:
+        if not hypothesis.next_scores:
+            all_may_close = tree.word_count >= rules.min_words and not rules.owed(tree)
             if end_head:
-                floors += [math.log1p(-chooser.closing_point()) for _ in range(len(tree.slots) - len(floors))]
-                if tree.word_count >= rules.min_words and not rules.owed(tree):  # every slot may close
-                    hypothesis.floors = floors[step:]
+                new_slots = range(len(thresholds), len(tree.slots))
+                thresholds += [math.log1p(-chooser.closing_point()) for _ in new_slots]
+                hypothesis.closing_thresholds = thresholds[step:] if all_may_close else ()
+                supports = word_supports
+            else:
+                supports = end_supports if all_may_close else end_supports + word_supports
+            hypothesis.draws = chooser.draws(tree.open_count, supports) if rules.free else None
             yield [hypothesis]
-        scores = hypothesis.ahead[0]
+        scores = hypothesis.next_scores[0]
         if not options.owed and not options.gaps:
             action = END
         elif end_head:
-            action = END if scores.go_on <= floors[step] else chooser.action(scores, options, False)
+            action = END if scores.go_on <= thresholds[step] else chooser.action(scores, options, False)
         else:
-            action = chooser.action(scores, options, True)
+            action = chooser.action(scores, options, options.close or bool(options.owed))
         if action == END and not options.close:
             options = Options(False, options.owed) if options.owed else options
             action = chooser.action(scores, options, False)
