@@ -300,7 +300,9 @@ def test_another_device_finds_the_same_trees_and_is_read_once_a_pass(variant):
         assert [h.tree for (h,) in found] == [h.tree for (h,) in expected]
         assert [h.score for (h,) in found] == pytest.approx([h.score for (h,) in expected], abs=1e-4)
         if shortlist != 3:  # a beam goes on after its best tree is finished
-            assert device.to_host.total() == max(h.passes for (h,) in found) + (variant == "lstm-sentence")
+            assert device.to_host.total() == max(h.passes for (h,) in found) + 2 * (
+                variant == "lstm-sentence"
+            )
 
 
 def test_fields_answer_to_their_released_names():
