@@ -25,4 +25,4 @@ def __getattr__(name: str) -> Any:
 
 
 aliases.install()
-after_import("fairseq", lambda: importlib.import_module(f"{__name__}.register"))
+after_import("fairseq", lambda: importlib.import_module(f"{__name__}.register"), keep_logging=True)

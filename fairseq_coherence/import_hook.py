@@ -1,16 +1,36 @@
 """Run a function as soon as a module is imported, whether that has happened yet or not."""
 
+import contextlib
 import importlib.util
+import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 
+@contextlib.contextmanager
+def root_logger_kept() -> Iterator[None]:
+    """Leave the root logger's level and handlers as they were.
+
+    Importing fairseq calls `logging.basicConfig(level=DEBUG)`, which does nothing while there is a handler.
+    """
+    root = logging.getLogger()
+    level, handlers = root.level, list(root.handlers)
+    if not handlers:
+        root.addHandler(logging.lastResort or logging.NullHandler())  # which prints warnings, as before
+    try:
+        yield
+    finally:
+        root.handlers[:] = handlers
+        root.setLevel(level)
+
+
 class _Watcher(MetaPathFinder):
-    def __init__(self, name: str, callback: Callable[[], object]) -> None:
+    def __init__(self, name: str, callback: Callable[[], object], keep_logging: bool) -> None:
         self.name = name
+        self.keep_logging = keep_logging
         self.callback = callback
         self.searching = False
 
@@ -28,7 +48,8 @@ class _Watcher(MetaPathFinder):
 
         # The watcher stays until the module really runs: find_spec alone imports nothing.
         def execute_then_call(module: ModuleType) -> None:
-            execute(module)
+            with root_logger_kept() if self.keep_logging else contextlib.nullcontext():
+                execute(module)
             if self in sys.meta_path:
                 sys.meta_path.remove(self)
                 self.callback()
@@ -37,9 +58,12 @@ class _Watcher(MetaPathFinder):
         return spec
 
 
-def after_import(name: str, callback: Callable[[], object]) -> None:
-    """Call `callback` once: now if `name` is imported, and otherwise right after its import."""
+def after_import(name: str, callback: Callable[[], object], keep_logging: bool = False) -> None:
+    """Call `callback` once: now if `name` is imported, and otherwise right after its import.
+
+    With `keep_logging`, that import cannot change the root logger.
+    """
     if name in sys.modules:
         callback()
     else:
-        sys.meta_path.insert(0, _Watcher(name, callback))
+        sys.meta_path.insert(0, _Watcher(name, callback, keep_logging))

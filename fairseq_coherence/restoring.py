@@ -7,7 +7,7 @@ import torch
 from fairseq import checkpoint_utils, models, tasks
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 
-from fairseq_coherence.compat.checkpoints import inspect_checkpoint, saved_settings
+from fairseq_coherence.compat.checkpoints import check_task, inspect_checkpoint, saved_settings
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.teachers.teacher import Teacher
 
@@ -16,8 +16,10 @@ PathLike = str | os.PathLike[str]
 
 def restore(path: PathLike, data: PathLike | None = None) -> tuple[Any, Any]:
     """The task, and the model: frozen, without dropout, on the CPU."""
-    path = os.fspath(path)
-    saved = inspect_checkpoint(path)
+    return _restore(os.fspath(path), inspect_checkpoint(path), data)
+
+
+def _restore(path: str, saved: dict[str, Any], data: PathLike | None = None) -> tuple[Any, Any]:
     carries_dictionaries = "dictionaries" in (saved.get("task_state") or {})
     if data is None and not carries_dictionaries:
         raise UserError(
@@ -39,12 +41,12 @@ def restore(path: PathLike, data: PathLike | None = None) -> tuple[Any, Any]:
 
 
 def load_teacher(path: PathLike) -> Teacher:
-    name = _task_name(inspect_checkpoint(path))
-    if name != "sentence_order":
+    saved = inspect_checkpoint(path)
+    if (name := _task_name(saved)) != "sentence_order":
         raise UserError(
             f"--teacher {path} was trained with --task {name}. A teacher comes from --task sentence_order."
         )
-    task, model = restore(path)
+    task, model = _restore(os.fspath(path), saved)
     return task.teacher(model)
 
 
@@ -71,10 +73,13 @@ def load_teachers(paths: str) -> dict[str, Teacher]:
 def load_frozen_model(path: str, task: Any) -> Any:
     """A model for a task that is set up already."""
     state = checkpoint_utils.load_checkpoint_to_cpu(path)
-    if hasattr(task, "check_checkpoint"):
-        task.check_checkpoint(path, state)
-    model = models.build_model(state["cfg"].model, task, from_checkpoint=True)
-    model.load_state_dict(state["model"], strict=True, model_cfg=state["cfg"].model)
+    check_task(task, path, state)
+    with torch.random.fork_rng(devices=[]):
+        model = models.build_model(state["cfg"].model, task, from_checkpoint=True)
+    try:
+        model.load_state_dict(state["model"], strict=True, model_cfg=state["cfg"].model)
+    except RuntimeError:  # fairseq's own tasks store no dictionaries to compare
+        raise UserError(f"{path} was trained with other dictionaries than those of this corpus") from None
     return model.eval().requires_grad_(False)
 
 

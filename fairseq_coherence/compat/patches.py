@@ -27,6 +27,7 @@ from fairseq_coherence.compat import (
     saving,
     shards,
     trainer,
+    typed_text,
     user_dir,
 )
 from fairseq_coherence.import_hook import after_import
@@ -53,6 +54,12 @@ FOR_OUR_RUNS = [
         "load_model_ensemble_and_task",
         checkpoints.load_model_ensemble_and_task,
         "a checkpoint of another task or corpus would load unnoticed",
+    ),
+    Patch(
+        FairseqTask,
+        "build_tokenizer",
+        typed_text.build_tokenizer,
+        "typed lines skip the corpus's preparation",
     ),
     Patch(utils, "import_user_module", user_dir.import_user_module, "a second path to this package fails"),
 ]

@@ -2,19 +2,25 @@
 
 import glob
 import itertools
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
 from fairseq.data import ConcatDataset, Dictionary
 from fairseq.tasks import FairseqTask
+from torch import Tensor
 
 from fairseq_coherence.compat.checkpoints import saved_settings
 from fairseq_coherence.compat.run_config import run_setting
+from fairseq_coherence.compat.typed_text import TypedText, corpus_preparation
+from fairseq_coherence.corpora.preparation import Preparation
 from fairseq_coherence.data import corpus
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.tasks import generation_flags
 
 CHECKPOINT_FORMAT_VERSION = 1
+# Checkpoints of release 0.1 hold no preparation. This task knew only one.
+_RELEASED_PREPARATIONS = {"recipe_generation": Preparation("recipes", "recipe", lowercase=True)}
 
 
 class CoherenceTask(FairseqTask):
@@ -27,12 +33,16 @@ class CoherenceTask(FairseqTask):
     name: ClassVar[str]
     # The values of --criterion that fit. Criterions that users register are always let through.
     criterions: ClassVar[tuple[str, ...]]
+    # Whether the task applies `preparation` to typed lines itself. If not, fairseq's `encode_fn` does.
+    prepares_typed_lines: ClassVar[bool] = False
 
     def __init__(self, cfg: Any, **kwargs: Any) -> None:
         super().__init__(cfg)
         self._dictionaries: dict[str, Dictionary] = {}
         # The symbols as trained. Decoding may add typed words to the dictionaries themselves.
         self._symbols: dict[str, list[str]] = {}
+        self._preparation: Preparation | None = None
+        self.typed_text: TypedText | None = None  # set when `preparation` stands in for --tokenizer and --bpe
         self.epoch = 1
 
     def dictionary_paths(self) -> dict[str, Path]:
@@ -52,6 +62,14 @@ class CoherenceTask(FairseqTask):
     @property
     def target_dictionary(self) -> Dictionary:
         return self.dictionaries["target"]
+
+    @property
+    def preparation(self) -> Preparation:
+        """How the model's texts were prepared: as its checkpoint says, or else as its corpus does."""
+        if self._preparation is None:
+            released = _RELEASED_PREPARATIONS.get(self.name, Preparation())
+            self._preparation = corpus_preparation(self.cfg) if self._corpus_is_at_hand() else released
+        return self._preparation
 
     @property
     def train_subset(self) -> str:
@@ -88,11 +106,19 @@ class CoherenceTask(FairseqTask):
 
     def build_generator(self, models: list[Any], args: Any, *more: Any, **kwargs: Any) -> Any:
         """fairseq's left-to-right generator, with each flag honoured or refused. `args` may be partial."""
-        flags = generation_flags.complete_flags(args)
-        generation_flags.check_left_to_right(flags, len(self.target_dictionary))
-        generator = super().build_generator(models, flags, *more, **kwargs)
-        generation_flags.add_dropped_flags(generator, flags, models)
-        return generator
+        build = super().build_generator
+        return generation_flags.checked_generator(
+            lambda models, flags: build(models, flags, *more, **kwargs), models, args, self.target_dictionary
+        )
+
+    def target_ids(self, text: str, encode_fn: Callable[[str], str]) -> Tensor:
+        """A typed text as the model would write it, with the end symbol."""
+        symbols = self.preparation.encode(text, "target") if self.prepares_typed_lines else encode_fn(text)
+        return corpus.encode(symbols.split(), self.target_dictionary)
+
+    def output_text(self, ids: Sequence[int]) -> str | None:
+        """A hypothesis as text, or None if its symbols only need their subwords and tokenisation undone."""
+        return None
 
     def inference_step(
         self, generator: Any, models: Any, sample: Any, prefix_tokens: Any = None, constraints: Any = None
@@ -107,10 +133,17 @@ class CoherenceTask(FairseqTask):
     def state_dict(self) -> dict[str, Any]:
         # Lists of strings, since a pickled Dictionary fails safe loading.
         symbols = {role: self._symbols[role] for role in self.dictionaries}
-        return {**super().state_dict(), "format_version": CHECKPOINT_FORMAT_VERSION, "dictionaries": symbols}
+        return {
+            **super().state_dict(),
+            "format_version": CHECKPOINT_FORMAT_VERSION,
+            "dictionaries": symbols,
+            "preparation": self.preparation.to_json(),
+        }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
+        if "preparation" in state_dict:
+            self._preparation = Preparation.from_json(state_dict["preparation"])
         if not self._dictionaries:
             saved = state_dict["dictionaries"]
             self._adopt({role: corpus.dictionary_of(symbols) for role, symbols in saved.items()})
@@ -142,6 +175,15 @@ class CoherenceTask(FairseqTask):
 
     def begin_epoch(self, epoch: int, model: Any) -> None:
         self.epoch = epoch
+
+    def _corpus_is_at_hand(self) -> bool:
+        """Whether `cfg.data` is still the model's corpus. It may have been moved or prepared again."""
+        if not self._dictionaries:
+            return bool(self.dictionaries)  # which reads them from the corpus
+        try:
+            return _symbols_of(self._corpus_dictionaries()) == self._symbols
+        except (UserError, OSError):
+            return False
 
     def _has_split(self, name: str) -> bool:
         return any(Path(self.cfg.data).glob(f"{glob.escape(name)}.*idx"))

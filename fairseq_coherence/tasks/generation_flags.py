@@ -1,10 +1,11 @@
 """fairseq's generation flags: complete them, and refuse by name those that a generator cannot honour."""
 
 from argparse import Namespace
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import fields
 from typing import Any
 
+from fairseq.data import Dictionary
 from fairseq.dataclass.configs import GenerationConfig
 
 from fairseq_coherence.compat.lengths import max_len_b_is_given
@@ -75,15 +76,18 @@ def check_left_to_right(flags: Namespace, vocabulary_size: int) -> None:
         raise UserError(f"--diverse-beam-groups must divide --beam ({flags.beam})")
 
 
-def add_dropped_flags(generator: Any, flags: Namespace, models: Sequence[Any]) -> None:
-    """Give a SequenceGenerator what fairseq leaves out of it."""
+def checked_generator(
+    build: Callable[..., Any], models: Sequence[Any], args: Any, dictionary: Dictionary
+) -> Any:
+    """What a task's `build` gives, with each flag honoured or refused. `args` may be partial."""
+    flags = complete_flags(args)
+    check_left_to_right(flags, len(dictionary))
+    generator = build(models, flags)
     if flags.score_reference:
-        return
+        return generator
     if flags.sampling_topk > 0 and flags.sampling_topp > 0:
-        generator.search = TopKAndNucleusSampling(
-            generator.tgt_dict, flags.sampling_topk, flags.sampling_topp
-        )
+        generator.search = TopKAndNucleusSampling(dictionary, flags.sampling_topk, flags.sampling_topp)
     if flags.lm_path and generator.lm_model is None:
-        weights = next(models[0].parameters())
-        generator.lm_model = load_language_model(flags.lm_path, generator.tgt_dict).to(weights)
+        generator.lm_model = load_language_model(flags.lm_path, dictionary).to(next(models[0].parameters()))
         generator.lm_weight = flags.lm_weight
+    return generator

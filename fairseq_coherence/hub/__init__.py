@@ -1,0 +1,44 @@
+"""`load()`: a checkpoint becomes a writer or a teacher."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from omegaconf import OmegaConf
+
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.hub.writer import Hypothesis, Writer
+from fairseq_coherence.import_hook import root_logger_kept
+from fairseq_coherence.restoring import PathLike, load_frozen_model, restore
+
+__all__ = ["Hypothesis", "Writer", "load"]
+
+
+@root_logger_kept()
+def load(
+    path: PathLike | Sequence[PathLike],
+    data: PathLike | None = None,
+    *,
+    tokenizer: Any = None,
+    bpe: Any = None,
+) -> Any:
+    """A teacher or a `Writer`, on the CPU. Call `.to(device)` to move it.
+
+    Args:
+        path: a checkpoint, or a list of generators' checkpoints that decode as an ensemble
+        data: the corpus, for checkpoints of fairseq's own tasks, which carry no dictionaries
+        tokenizer: as fairseq's flag, such as "moses". This and `bpe` replace the corpus's own preparation.
+        bpe: a name with its settings, such as {"_name": "sentencepiece", "sentencepiece_model": "spm.model"}
+    """
+    paths = [os.fspath(each) for each in ([path] if isinstance(path, str | os.PathLike) else path)]
+    if not paths:
+        raise UserError("load() needs at least one checkpoint")
+    task, model = restore(paths[0], data)
+    if getattr(task, "name", None) == "sentence_order":
+        if len(paths) > 1:
+            raise UserError(f"{paths[0]} is a teacher, and only generators form an ensemble")
+        return task.teacher(model)
+    given = {"tokenizer": tokenizer, "bpe": bpe}
+    encoders = {kind: {"_name": value} if isinstance(value, str) else value for kind, value in given.items()}
+    models = [model, *(load_frozen_model(other, task) for other in paths[1:])]
+    return Writer(models, task, OmegaConf.create(encoders))
