@@ -11,8 +11,9 @@ from torch import Tensor
 
 from fairseq_coherence.criterions.logs import add_up
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.teachers.cheats import reordered
+from fairseq_coherence.teachers.corruptions import reordered
 from fairseq_coherence.teachers.network import Documents
+from fairseq_coherence.teachers.next_step.objective import ask
 from fairseq_coherence.teachers.objectives import OBJECTIVES, follows_common_direction
 from fairseq_coherence.teachers.teacher import text_reward
 from fairseq_coherence.teachers.windows import Windows
@@ -28,6 +29,18 @@ class SentenceOrderCriterion(FairseqCriterion):
     def forward(
         self, model: Any, sample: dict[str, Any], reduce: bool = True
     ) -> tuple[Tensor, int, dict[str, Any]]:
+        loss, size, log = (self._next_step if self.task.is_next_step else self._with_reference)(model, sample)
+        sizes = {"sample_size": size, "ntokens": sample["ntokens"], "nsentences": len(sample["id"])}
+        return loss, size, {**log, **sizes, "loss": loss.detach()}
+
+    def _next_step(self, model: Any, sample: dict[str, Any]) -> tuple[Tensor, int, dict[str, Any]]:
+        # fairseq seeds torch before each update. Validation asks the same questions every time.
+        seed = torch.randint(2**62, ()) if model.training else sample["id"][0]
+        questions = ask(sample["texts"].examples, self.task.reader.source(""), random.Random(int(seed)))
+        loss, counts = model(questions)
+        return loss, len(questions.prefixes), {**counts, "compared": len(questions.copies)}
+
+    def _with_reference(self, model: Any, sample: dict[str, Any]) -> tuple[Tensor, int, dict[str, Any]]:
         cfg = self.task.cfg
         texts = [text for text in sample["texts"] if len(text) > 1]
         # With nothing to learn from, a pass of no weight keeps distributed workers in step.
@@ -40,12 +53,7 @@ class SentenceOrderCriterion(FairseqCriterion):
             windows = Windows.sample(documents, cfg.windows, cfg.min_window, cfg.max_window, generator)
         losses = OBJECTIVES[str(cfg.teacher_objective)](model, documents, windows, generator)
         loss, size = losses.sum() * bool(texts), len(losses) * bool(texts)
-        log = {
-            "loss": loss.item(),
-            "sample_size": size,
-            "ntokens": sample["ntokens"],
-            "nsentences": len(sample["id"]),
-        }
+        log: dict[str, Any] = {}
         if not model.training:
             log |= self._against_shuffles(model, sample)
             log["judged"] = size if len(texts) > 1 else 0

@@ -62,3 +62,17 @@ class DocumentDataset(FairseqDataset):
             return {}
         ids, texts = zip(*samples, strict=True)
         return {"id": torch.tensor(ids), "texts": list(texts), "ntokens": int(self.sizes[list(ids)].sum())}
+
+
+def find_source_side(folder: str, language: str | None) -> tuple[str, str] | None:
+    """As `find_target_side`, for the other side of the target's pair. None if there is no such side."""
+    suffix, _ = find_target_side(folder, language)
+    if not suffix:
+        return None
+    _, pair, target = suffix.split(".")
+    source = pair.removesuffix(f"-{target}")
+    return (
+        (f".{pair}.{source}", f"dict.{source}.txt")
+        if Path(folder, f"train.{pair}.{source}.idx").exists()
+        else None
+    )

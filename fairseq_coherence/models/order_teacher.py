@@ -5,22 +5,23 @@ from typing import Any
 
 from fairseq.dataclass import FairseqDataclass
 from fairseq.models import BaseFairseqModel, register_model
-from torch import Tensor
 
 from fairseq_coherence.errors import UserError, require_range
-from fairseq_coherence.teachers.network import Documents, OrderEncoder
+from fairseq_coherence.teachers.network import OrderEncoder
+from fairseq_coherence.teachers.next_step.network import NextStepNetwork
+from fairseq_coherence.teachers.next_step.objective import next_step_loss
 
 
 @dataclass
 class OrderTeacherConfig(FairseqDataclass):
     encoder_embed_dim: int = field(default=100, metadata={"help": "size of the word embeddings"})
     encoder_hidden_size: int = field(default=100, metadata={"help": "size of the GRU over sentences"})
-    dropout: float = field(default=0.3, metadata={"help": "dropout between the bags of words and the GRU"})
+    dropout: float = field(default=0.3, metadata={"help": "dropout on each sentence's pooled words"})
 
 
 @register_model("order_teacher", dataclass=OrderTeacherConfig)
 class OrderTeacherModel(BaseFairseqModel):
-    def __init__(self, network: OrderEncoder) -> None:
+    def __init__(self, network: OrderEncoder | NextStepNetwork) -> None:
         super().__init__()
         self.network = network
 
@@ -31,8 +32,19 @@ class OrderTeacherModel(BaseFairseqModel):
         require_range(cfg, "encoder_embed_dim", 1)
         require_range(cfg, "encoder_hidden_size", 1)
         require_range(cfg, "dropout", 0, 1)
-        words = len(task.target_dictionary)
-        return cls(OrderEncoder(words, cfg.encoder_embed_dim, cfg.encoder_hidden_size, cfg.dropout))
+        sizes = cfg.encoder_embed_dim, cfg.encoder_hidden_size, cfg.dropout
+        if task.is_next_step:
+            return cls(NextStepNetwork(task.build_embedding(cfg.encoder_embed_dim), *sizes))
+        return cls(OrderEncoder(len(task.target_dictionary), *sizes))
 
-    def forward(self, documents: Documents, readings: Tensor, kept: Tensor | None = None) -> Tensor:
-        return self.network(documents, readings, kept)
+    def forward(self, *inputs: Any, **options: Any) -> Any:
+        """A next-step teacher gives its loss in one call, which is what distributed training wraps."""
+        if isinstance(self.network, NextStepNetwork):
+            return next_step_loss(self.network, *inputs, **options)
+        return self.network(*inputs, **options)
+
+    def upgrade_state_dict_named(self, state_dict: dict[str, Any], name: str) -> None:
+        """Fine-tuning an encoder may start from a teacher that kept it frozen, and so did not store it."""
+        encoder = {key: value for key, value in self.state_dict().items() if ".finetuned." in key}
+        if encoder.keys().isdisjoint(state_dict):
+            state_dict.update(encoder)

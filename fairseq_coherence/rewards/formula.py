@@ -7,8 +7,11 @@ from dataclasses import dataclass
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.rewards.registry import NAME
 from fairseq_coherence.rewards.terms import Resources, build_term
-from fairseq_coherence.rewards.texts import Texts, Values
+from fairseq_coherence.rewards.texts import Itemised, Texts, Values
 from fairseq_coherence.teachers.teacher import text_reward
+
+# The gradient's norm squares the reward, and float32 ends at 3e38.
+LARGEST_REWARD = 1e15
 
 _TERM = re.compile(rf"\s*(?:(-?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*\*\s*)?({NAME})\s*")
 
@@ -57,16 +60,29 @@ class Formula:
         terms: dict[str, list[float]] = {name: [] for name in values}
         for name, weight in self.weights.items():
             for row, value in enumerate(values[name]):
-                if isinstance(value, list):
-                    by_sentence[row] = [
-                        old + weight * new for old, new in zip(by_sentence[row], value, strict=True)
-                    ]
-                    terms[name].append(text_reward(value, texts.gold_counts[row]))
+                if isinstance(value, Itemised):
+                    reward, shared, each = value.reward, value.reward, value.deviations
+                elif isinstance(value, list):
+                    reward, shared, each = text_reward(value, texts.gold_counts[row]), 0.0, value
                 else:
-                    whole[row] += weight * value
-                    terms[name].append(float(value))
+                    reward, shared, each = value, value, [0.0] * len(by_sentence[row])
+                _refuse_huge(name, weight, max([shared, *each], key=abs))
+                terms[name].append(float(reward))
+                whole[row] += weight * shared
+                by_sentence[row] = [
+                    old + weight * new for old, new in zip(by_sentence[row], each, strict=True)
+                ]
         totals = [
             sum(weight * terms[name][row] for name, weight in self.weights.items())
             for row in range(len(whole))
         ]
         return Rewards(whole, by_sentence, totals, values, terms)
+
+
+def _refuse_huge(name: str, weight: float, value: float) -> None:
+    if abs(weight * value) > LARGEST_REWARD:
+        weighted = "" if weight == 1 else f", which its weight makes {weight * value:.3g}"
+        raise UserError(
+            f"reward {name} gave {value:.3g}{weighted}. That is too large for training in float32: "
+            f"keep each term within {LARGEST_REWARD:g}, and best near 1."
+        )

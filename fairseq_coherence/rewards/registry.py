@@ -10,6 +10,7 @@ from fairseq_coherence.errors import UserError
 BUILT_IN = (
     "absolute_order",
     "relative_order",
+    "next_step",
     "bleu1",
     "bleu4",
     "rouge_l",

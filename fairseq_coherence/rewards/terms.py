@@ -1,6 +1,7 @@
 """Build each term that `--reward` can name."""
 
 import math
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
@@ -11,10 +12,12 @@ from sacrebleu.metrics import CHRF
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.metrics.cider import CiderD
 from fairseq_coherence.metrics.overlap import bleu_batch, rouge_l_batch
+from fairseq_coherence.metrics.unknown_words import mask_hypothesis, mask_reference
 from fairseq_coherence.recipes.source import ingredients_of
 from fairseq_coherence.rewards.registry import BUILT_IN, REGISTERED
-from fairseq_coherence.rewards.texts import Term, Texts, Values, Words
+from fairseq_coherence.rewards.texts import Itemised, Term, Texts, Values, Words
 from fairseq_coherence.sentences import split_sentences
+from fairseq_coherence.teachers.next_step.teacher import NextStepTeacher
 from fairseq_coherence.teachers.teacher import Teacher
 
 
@@ -22,7 +25,7 @@ from fairseq_coherence.teachers.teacher import Teacher
 class Resources:
     """What some terms need beyond the texts."""
 
-    teachers: Mapping[str, Teacher]  # by their order
+    teachers: Mapping[str, Any]  # by their order
     training_references: Callable[[], Iterable[Words]]
     cider_sigma: float
     has_ingredients: bool
@@ -33,6 +36,8 @@ def build_term(name: str, resources: Resources) -> Term:
         return partial(_user_reward, name)
     if name in ("absolute_order", "relative_order"):
         return partial(_order_reward, _teacher_for(name, resources.teachers))
+    if name == "next_step":
+        return partial(_next_step_reward, _teacher_for(name, resources.teachers))
     if name in ("bleu1", "bleu4"):
         # Unsmoothed, BLEU-4 is 0 for most samples.
         return partial(_overlap, partial(bleu_batch, order=int(name[-1]), smooth=True))
@@ -53,7 +58,7 @@ def build_term(name: str, resources: Resources) -> Term:
     )
 
 
-def _teacher_for(name: str, teachers: Mapping[str, Teacher]) -> Teacher:
+def _teacher_for(name: str, teachers: Mapping[str, Any]) -> Any:
     order = name.removesuffix("_order")
     if order not in teachers:
         lack = (
@@ -76,16 +81,24 @@ def _order_reward(teacher: Teacher, texts: Texts) -> Values:
     return teacher.rewards(hypotheses, references, texts.inputs)
 
 
+def _next_step_reward(teacher: NextStepTeacher, texts: Texts) -> Values:
+    values = []
+    for score in teacher.score_sentences(texts.sentence_strings, texts.strings()[0]):
+        deviations = [reward - score.reward for _, reward in score.sentences]
+        if deviations and score.end is not None:
+            deviations[-1] += score.end - score.reward  # the last sentence answers for ending the text
+        values.append(Itemised(score.reward, deviations))
+    return values
+
+
 def _overlap(metric: Callable[..., Any], texts: Texts) -> Values:
     return metric(texts.hypotheses, texts.paired_references).tolist()
 
 
 def _chrf(texts: Texts) -> Values:
     metric, (_, hypotheses, references) = CHRF(), texts.strings()
-    # The letters of the unknown symbol are no match: each side gets a character that the other lacks.
     return [
-        metric.sentence_score(ours.replace("<unk>", "\ue000"), [gold.replace("<<unk>>", "\ue001")]).score
-        / 100
+        metric.sentence_score(mask_hypothesis(ours), [mask_reference(gold)]).score / 100
         for ours, gold in zip(hypotheses, references, strict=True)
     ]
 
@@ -113,6 +126,8 @@ def _user_reward(name: str, texts: Texts) -> Values:
                 f"reward {name} returned {len(value)} values for the {len(sentences)} sentences of {text}"
             )
         for number in value if isinstance(value, list) else [value]:
+            if isinstance(number, int) and abs(number) > sys.float_info.max:
+                raise UserError(f"reward {name} returned an integer too large for float32, for {text}")
             if not isinstance(number, int | float) or not math.isfinite(number):
                 shown = "NaN" if number != number else repr(number)
                 raise UserError(f"reward {name} returned {shown}, which is no finite number, for {text}")

@@ -24,6 +24,10 @@ class Texts:
         return [split_sentences(words, self.delimiters) for words in self.hypotheses]
 
     @cached_property
+    def sentence_strings(self) -> list[list[str]]:
+        return [list(map(" ".join, sentences)) for sentences in self.sentences]
+
+    @cached_property
     def gold_counts(self) -> list[int]:
         """For each hypothesis, the number of sentences in its reference."""
         counts = [len(split_sentences(words, self.delimiters)) for words in self.references]
@@ -42,6 +46,14 @@ class Texts:
         return [sources[row] for row in self.inputs], hypotheses, [references[row] for row in self.inputs]
 
 
-# For each hypothesis, one number or one for each of its sentences.
-Values = Sequence[float | list[float]]
+@dataclass
+class Itemised:
+    """A text's reward, and by how much each of its sentences lies above or below it."""
+
+    reward: float
+    deviations: list[float]
+
+
+# For each hypothesis: one number, one for each of its sentences, or both.
+Values = Sequence[float | list[float] | Itemised]
 Term = Callable[[Texts], Values]

@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fairseq_coherence.devices import to_device
+
 
 class Documents(NamedTuple):
     """The sentences of several texts, end to end.
@@ -27,7 +29,7 @@ class Documents(NamedTuple):
         sentences = list(chain.from_iterable(texts))
         offsets = list(accumulate(map(len, sentences), initial=0))[:-1]
         columns = chain.from_iterable(sentences), offsets, map(len, texts)
-        return cls(*(torch.from_numpy(np.fromiter(column, np.int64)).to(device) for column in columns))
+        return cls(*(to_device(np.fromiter(column, np.int64), device) for column in columns))
 
     @property
     def starts(self) -> Tensor:

@@ -6,6 +6,8 @@ from itertools import chain, islice
 
 import torch
 
+from fairseq_coherence.corpora.preparation import Preparation
+from fairseq_coherence.devices import to_device, without_gradients
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.recipes.cleaning import tokenize
 from fairseq_coherence.sentences import DELIMITERS, split_sentences
@@ -22,6 +24,7 @@ Sentences = Sequence[Sequence[int]]  # one text, as the teacher's own ids
 class TextScore:
     reward: float
     sentences: list[tuple[str, float]]
+    end: float | None = None  # a next-step teacher's log-probability that the text ends where it does
 
 
 def text_reward(sentence_rewards: Sequence[float], gold_sentences: int) -> float:
@@ -35,7 +38,8 @@ class Teacher:
 
     Attributes:
         order: "absolute" or "relative"
-        cleaned: whether its corpus went through our cleaning, as its input then must
+        cleaned: whether its corpus was cleaned as recipes are, as its input then must be
+        preparation: how its corpus was prepared, if that is known; it takes the place of `cleaned`
     """
 
     encoder: OrderEncoder
@@ -45,6 +49,7 @@ class Teacher:
     max_window: int = 6
     delimiters: Sequence[str] = DELIMITERS
     cleaned: bool = False
+    preparation: Preparation | None = None
 
     def to(self, device: torch.device | str) -> "Teacher":
         self.encoder.to(device)
@@ -75,12 +80,14 @@ class Teacher:
         return scores
 
     def sentences_of(self, text: str) -> list[list[str]]:
+        if self.preparation:
+            return split_sentences(self.preparation.words(text), self.delimiters)
         return split_sentences(tokenize(text) if self.cleaned else text.split(), self.delimiters)
 
     def encode(self, sentences: Sequence[Sequence[str]]) -> Sentences:
         return [list(chain.from_iterable(map(self.vocabulary.ids_of, words))) for words in sentences]
 
-    @torch.no_grad()
+    @without_gradients()
     def rewards(
         self, hypotheses: Sequence[Sentences], references: Sequence[Sentences], reference_of: Sequence[int]
     ) -> Sequence[float | list[float]]:
@@ -92,7 +99,7 @@ class Teacher:
         else:
             read = list(hypotheses)
         documents = Documents.of([text or [[]] for text in [*references, *read]], device)
-        rows = torch.tensor(reference_of, device=device)
+        rows = to_device(reference_of, device)
         with torch.autocast(device.type, enabled=False):
             if self.order == "absolute":
                 whole = absolute_rewards(self.encoder, documents, rows).tolist()

@@ -1,0 +1,94 @@
+"""Batches for the next-step teacher: from a corpus's binarised words, or from its text as typed."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fairseq_coherence.data.documents import DocumentDataset
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.text import read_lines
+from fairseq_coherence.recipes.source import INGREDIENT_END, TITLE_END
+from fairseq_coherence.teachers.next_step.inputs import Example
+from fairseq_coherence.teachers.next_step.reading import CorpusReader, Reader
+
+
+@dataclass
+class Examples:
+    """A wrapper that fairseq does not look into. Moving a batch to a GPU would make named tuples plain."""
+
+    examples: list[Example]
+
+
+class NextStepDataset(DocumentDataset):
+    """`read(index)` gives a text with its source. `generated` are a generator's texts for the first ones."""
+
+    def __init__(
+        self,
+        documents: DocumentDataset,
+        read: Callable[[int], Example],
+        reader: Reader,
+        generated: Sequence[str],
+    ) -> None:
+        super().__init__(documents.texts, documents.delimiters, documents.shuffle)
+        self.read, self.reader, self.generated = read, reader, generated
+
+    def __getitem__(self, index: int) -> tuple[int, Any]:
+        source, sentences, _ = self.read(index)
+        generated = self.reader.split(self.generated[index]) if index < len(self.generated) else []
+        sentences = sentences or [self.reader.sentence("")]  # fairseq-preprocess keeps empty lines
+        return index, Example(source, sentences, list(map(self.reader.sentence, generated)))
+
+    def collater(self, samples: list[tuple[int, Any]]) -> dict[str, Any]:
+        batch = super().collater(samples)
+        return batch and {**batch, "texts": Examples(batch["texts"])}
+
+
+def binarised_examples(
+    documents: DocumentDataset, sources: Any, source_symbols: Sequence[str], reader: CorpusReader
+) -> Callable[[int], Example]:
+    """The reader's words start with the target's, so only the ids of `sources`, if any, need translating."""
+    reader_id = np.array([reader.vocabulary.index[symbol] for symbol in source_symbols])
+
+    def read(index: int) -> Example:
+        source = [] if sources is None else reader_id[sources[index].numpy()[:-1]].tolist()
+        return Example(reader.source_of_ids(source), list(map(reader.sentence_of_ids, documents[index][1])))
+
+    return read
+
+
+def typed_examples(path: Path, count: int, reader: Reader) -> Callable[[int], Example]:
+    """From a SPLIT.jsonl of `prepare documents` or `prepare recipes`, which must have `count` texts."""
+    if not path.is_file():
+        raise UserError(
+            f"--sentence-encoder reads the texts as typed, but {path} is missing: "
+            "make the corpus with `fairseq-coherence prepare documents` or `prepare recipes`"
+        )
+    try:
+        texts = [_typed(json.loads(line), reader) for line in read_lines(path, encoding="utf-8")]
+    except (ValueError, KeyError, TypeError):
+        texts = []
+    if len(texts) != count:
+        raise UserError(f"{path} does not hold the {count:,} texts of its split: prepare the corpus again")
+    examples: dict[int, Example] = {}
+
+    def read(index: int) -> Example:
+        if index not in examples:
+            source, sentences = texts[index]
+            examples[index] = Example(reader.source(source), list(map(reader.sentence, sentences)))
+        return examples[index]
+
+    return read
+
+
+def _typed(record: dict[str, Any], reader: Reader) -> tuple[str, list[str]]:
+    if "instructions" not in record:
+        return record.get("source") or "", record.get("sentences") or reader.split(record["text"])
+    marks = str.maketrans({TITLE_END: ",", INGREDIENT_END: ","})
+    title, *ingredients = (phrase.translate(marks) for phrase in (record["title"], *record["ingredients"]))
+    return f"{title} {TITLE_END} {f' {INGREDIENT_END} '.join(ingredients)}", reader.split(
+        record["instructions"]
+    )

@@ -1,0 +1,122 @@
+"""What the next-step network reads: sentences, sources, and a tree of the prefixes to be continued."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, chain
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fairseq_coherence.devices import to_device
+
+
+class Sentence(NamedTuple):
+    """At least one word. Two words match if they have the same stem, as "egg" and "eggs" do."""
+
+    words: tuple[int, ...]
+    stems: tuple[int, ...]
+    text: str = ""  # for a pretrained encoder
+
+
+class Source(NamedTuple):
+    """`head` is read as the sentence before the text's first. `items` are what the text should mention.
+
+    In a recipe they are the title and the ingredients. Any other source is its own head, and its words are
+    the items.
+    """
+
+    head: Sentence
+    items: tuple[Sentence, ...] = ()
+
+
+class Example(NamedTuple):
+    source: Source
+    sentences: list[Sentence]
+    generated: Sequence[Sentence] = ()  # a generator's text for this source, as a negative
+
+
+Prefix = tuple[int, int]  # its number of sentences, and its place among the prefixes of that length
+
+
+class PrefixTree:
+    """Numbers the sentences, sources and prefixes of a batch, so that each is encoded once."""
+
+    def __init__(self) -> None:
+        self.sentences: dict[Sentence, int] = {}
+        self.sources: dict[Source, int] = {}
+        # For each length from 1, the place of the prefix that extends (a shorter one's place, a sentence).
+        self.levels: list[dict[tuple[int, int], int]] = []
+
+    def number(self, sentence: Sentence) -> int:
+        return self.sentences.setdefault(sentence, len(self.sentences))
+
+    def add(self, source: Source, numbers: Iterable[int]) -> list[Prefix]:
+        """Every prefix of a text, from the empty one to the whole. `numbers` are its sentences'."""
+        self.number(source.head)
+        place = self.sources.setdefault(source, len(self.sources))
+        path = [(0, place)]
+        for length, number in enumerate(numbers, start=1):
+            if length > len(self.levels):
+                self.levels.append({})
+            level = self.levels[length - 1]
+            place = level.setdefault((place, number), len(level))
+            path.append((length, place))
+        return path
+
+    def rows(self, prefixes: Iterable[Prefix]) -> list[int]:
+        """Where these prefixes stand when all are listed from short to long. Add nothing afterwards."""
+        starts = [0, *accumulate(map(len, self.levels), initial=len(self.sources))]
+        return [starts[length] + place for length, place in prefixes]
+
+
+@dataclass
+class Inputs:
+    """A batch's sentences and sources as tensors. Stems are renumbered from 0, which is padding.
+
+    Attributes:
+        words, stems: (words,), the sentences end to end
+        lengths: (sentences,)
+        heads: (sources,), a sentence number
+        item_words, item_stems: (sources, items, words)
+    """
+
+    texts: list[str]
+    words: Tensor
+    stems: Tensor
+    lengths: Tensor
+    heads: Tensor
+    item_words: Tensor
+    item_stems: Tensor
+    stem_count: int
+
+    @classmethod
+    def of(cls, tree: PrefixTree, device: torch.device) -> "Inputs":
+        sentences, sources = list(tree.sentences), list(tree.sources)
+        items = [item for source in sources for item in source.items]
+        counts = np.array([len(source.items) for source in sources])
+        item_lengths = np.zeros((len(sources), max(1, counts.max())), np.int64)
+        item_lengths[np.arange(item_lengths.shape[1]) < counts[:, None]] = [len(item.words) for item in items]
+        filled = np.arange(max(1, item_lengths.max())) < item_lengths[:, :, None]
+
+        words = _joined(sentence.words for sentence in sentences)
+        every_stem = _joined([[-1], *(sentence.stems for sentence in chain(sentences, items))])
+        distinct, renumbered = np.unique(every_stem, return_inverse=True)
+        item_words, item_stems = np.zeros((2, *filled.shape), np.int64)
+        item_words[filled] = _joined(item.words for item in items)
+        item_stems[filled] = renumbered[1 + len(words) :]
+        arrays = {
+            "words": words,
+            "stems": renumbered[1 : 1 + len(words)],
+            "lengths": np.array([len(sentence.words) for sentence in sentences]),
+            "heads": np.array([tree.sentences[source.head] for source in sources]),
+            "item_words": item_words,
+            "item_stems": item_stems,
+        }
+        tensors = {name: to_device(array, device) for name, array in arrays.items()}
+        return cls(texts=[sentence.text for sentence in sentences], stem_count=len(distinct), **tensors)
+
+
+def _joined(rows: Iterable[Iterable[int]]) -> np.ndarray:
+    return np.fromiter(chain.from_iterable(rows), np.int64)
