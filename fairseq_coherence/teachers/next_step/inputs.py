@@ -37,6 +37,8 @@ class Example(NamedTuple):
     generated: Sequence[Sentence] = ()  # a generator's text for this source, as a negative
 
 
+END = -1  # in place of a sentence's number
+
 Prefix = tuple[int, int]  # its number of sentences, and its place among the prefixes of that length
 
 
@@ -79,7 +81,8 @@ class Inputs:
         words, stems: (words,), the sentences end to end
         lengths: (sentences,)
         heads: (sources,), a sentence number
-        item_words, item_stems: (sources, items, words)
+        item_stems: (sources, items, words)
+        item_words, item_places: (words of all items,), and where each stands in the flattened `item_stems`
     """
 
     texts: list[str]
@@ -88,6 +91,7 @@ class Inputs:
     lengths: Tensor
     heads: Tensor
     item_words: Tensor
+    item_places: Tensor
     item_stems: Tensor
     stem_count: int
 
@@ -103,15 +107,15 @@ class Inputs:
         words = _joined(sentence.words for sentence in sentences)
         every_stem = _joined([[-1], *(sentence.stems for sentence in chain(sentences, items))])
         distinct, renumbered = np.unique(every_stem, return_inverse=True)
-        item_words, item_stems = np.zeros((2, *filled.shape), np.int64)
-        item_words[filled] = _joined(item.words for item in items)
+        item_stems = np.zeros(filled.shape, np.int64)
         item_stems[filled] = renumbered[1 + len(words) :]
         arrays = {
             "words": words,
             "stems": renumbered[1 : 1 + len(words)],
             "lengths": np.array([len(sentence.words) for sentence in sentences]),
             "heads": np.array([tree.sentences[source.head] for source in sources]),
-            "item_words": item_words,
+            "item_words": _joined(item.words for item in items),
+            "item_places": np.flatnonzero(filled),
             "item_stems": item_stems,
         }
         tensors = {name: to_device(array, device) for name, array in arrays.items()}

@@ -13,11 +13,11 @@ from fairseq_coherence.teachers.next_step.inputs import Inputs, PrefixTree
 # A word's recency is 3 if the last sentence has it, 2 for the one before, 1 for earlier ones, and else 0.
 LAST_SENTENCE = 3
 WORD_STATES = 2 * (LAST_SENTENCE + 1)  # each recency, for words in the source and not
-WORD_CHANNELS = 12
+WORD_CHANNELS = 8
 HISTORY = 16  # sentences with which a candidate is compared one by one
 HEADS, HEAD_SIZE = 4, 12
 PAIR_SIZE = 64
-ITEM_FEATURES = 6
+ITEM_SIZE, ITEM_FEATURES = 32, 6
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Encoded:
         has_stem: (sentences, stems), and `in_source`: (sources, stems); 0 or 1
         word_features: (words * WORD_STATES, WORD_CHANNELS), what a word adds in each of its states
         item_weights: (sources, items, words), how well each word identifies its item
-        item_vectors: (sources, items, embedding)
+        item_vectors: (sources, items, ITEM_SIZE)
     """
 
     inputs: Inputs
@@ -99,11 +99,11 @@ class NextStepNetwork(nn.Module):
         self.sentence = nn.Linear(3 * hidden_size + self.embedding.sentence_size, hidden_size)
         self.sentence_norm = nn.LayerNorm(hidden_size)
         self.word_features = nn.Linear(hidden_size, WORD_STATES * WORD_CHANNELS)
-        self.item_weight = nn.Linear(embed_size, 1)
+        self.item = nn.Linear(embed_size, 1 + ITEM_SIZE)
 
-        self.first_state = nn.Linear(hidden_size + embed_size, hidden_size)
+        self.first_state = nn.Linear(hidden_size + ITEM_SIZE, hidden_size)
         self.gru = nn.GRUCell(hidden_size, hidden_size)
-        self.context = nn.Linear(2 * hidden_size + 2 * embed_size + 3, hidden_size)
+        self.context = nn.Linear(2 * hidden_size + 2 * ITEM_SIZE + 3, hidden_size)
         self.end = nn.Linear(hidden_size, 1)
 
         self.query = nn.Linear(hidden_size, 2 * PAIR_SIZE)
@@ -140,9 +140,7 @@ class NextStepNetwork(nn.Module):
 
         has_stem = lengths.new_zeros(len(lengths), inputs.stem_count, dtype=torch.uint8)
         has_stem[sentence_of_word, inputs.stems] = 1
-        item_embedded = self.embedding(inputs.item_words)  # (sources, items, words, embedding)
-        item_weights = F.softplus(self.item_weight(item_embedded).squeeze(3)) * (inputs.item_stems > 0)
-        shares = item_weights / (item_weights.sum(2, keepdim=True) + 0.1)
+        item_weights, item_vectors = self._encode_items(inputs)
         return Encoded(
             inputs,
             vectors,
@@ -151,7 +149,21 @@ class NextStepNetwork(nn.Module):
             in_source=has_stem[inputs.heads].scatter(1, inputs.item_stems.flatten(1), 1),
             word_features=self.word_features(hidden).view(-1, WORD_CHANNELS),
             item_weights=item_weights,
-            item_vectors=(shares.unsqueeze(2) @ item_embedded).squeeze(2),
+            item_vectors=item_vectors,
+        )
+
+    def _encode_items(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
+        """Each word's weight in its item, and each item's vector: the weighted mean of its words'."""
+        sources, items, width = inputs.item_stems.shape
+        projected = self.item(self.embedding(inputs.item_words))  # (words of all items, 1 + ITEM_SIZE)
+        weights = F.softplus(projected[:, :1])
+        weighted = torch.cat([weights, weights * projected[:, 1:]], 1)
+        sums = weighted.new_zeros(sources * items, 1 + ITEM_SIZE).index_add(
+            0, inputs.item_places // width, weighted
+        )
+        padded = weights.new_zeros(sources * items * width).index_add(0, inputs.item_places, weights[:, 0])
+        return padded.view(sources, items, width), (sums[:, 1:] / (sums[:, :1] + 0.1)).view(
+            sources, items, -1
         )
 
     def start(self, encoded: Encoded, longest: int) -> Prefixes:
@@ -270,6 +282,5 @@ def _word_features(encoded: Encoded, prefixes: Prefixes, candidates: Tensor) -> 
     word = shift.index_select(0, pair) + torch.arange(len(pair), device=pair.device)
     states = prefixes.recency * 2 + encoded.in_source.index_select(0, prefixes.source)
     state = states[pair // candidates.size(1), encoded.inputs.stems.index_select(0, word)]
-    features = encoded.word_features.index_select(0, word * WORD_STATES + state)
-    total = features.new_zeros(len(lengths), WORD_CHANNELS).index_add(0, pair, features)
+    total = F.embedding_bag(word * WORD_STATES + state, encoded.word_features, offsets, mode="sum")
     return torch.cat([total / 2, 3 * total / lengths.unsqueeze(1)], 1).unflatten(0, candidates.shape)

@@ -15,7 +15,7 @@ from torch.nn import functional as F
 
 from fairseq_coherence.devices import to_device
 from fairseq_coherence.teachers import corruptions
-from fairseq_coherence.teachers.next_step.inputs import Example, Prefix, PrefixTree, Sentence, Source
+from fairseq_coherence.teachers.next_step.inputs import END, Example, Prefix, PrefixTree, Sentence, Source
 from fairseq_coherence.teachers.next_step.network import Encoded, NextStepNetwork, Prefixes
 
 CANDIDATES = 8  # after each prefix
@@ -125,14 +125,13 @@ def next_step_loss(network: NextStepNetwork, questions: Questions) -> tuple[Tens
     among_remaining = judgement.fit.masked_fill(~F.pad(is_later[:, 1:], (1, 0), value=True), -torch.inf)
 
     text = ends.cumsum(0) - ends.long()  # (prefixes,)
-    gold_scores = _means(judgement.step_log_probs(ends), text, sum(questions.ends))
-    margins = _margins(network, encoded, prefixes, questions, gold_scores)
+    margins = _margins(network, encoded, prefixes, questions, judgement.step_log_probs(ends))
     loss = (
         F.binary_cross_entropy_with_logits(judgement.end, ends.float(), reduction="sum")
         + 0.5 * F.binary_cross_entropy_with_logits(judgement.fit, right.float(), reduction="sum")
         - F.log_softmax(among_remaining, 1)[:, 0].sum()
         + F.softplus(-RANKING_SCALE * margins).sum()
-        + 0.5 * _precedence_loss(network, encoded, candidates, is_later, ends, text, len(gold_scores))
+        + 0.5 * _precedence_loss(network, encoded, candidates, is_later, ends, text, sum(questions.ends))
     )
     margins = margins.detach()
     return loss, {"won": (margins > 0).sum(), "margin": margins.sum()}
@@ -149,18 +148,41 @@ def _means(values: Tensor, group: Tensor, groups: int, weights: Tensor | None = 
 
 
 def _margins(
-    network: NextStepNetwork, encoded: Encoded, prefixes: Prefixes, questions: Questions, gold_scores: Tensor
+    network: NextStepNetwork, encoded: Encoded, prefixes: Prefixes, questions: Questions, gold_steps: Tensor
 ) -> Tensor:
-    """(copies,): by how much each gold text outscores its corrupted copy."""
+    """(copies,): by how much each gold text outscores its corrupted copy.
+
+    A copy starts as its gold text does, so only the steps that no gold text has are judged anew.
+    """
     if not questions.copies:
-        return gold_scores[:0]
+        return gold_steps[:0]
+    gold = [
+        (prefix, END if ends else candidates[0])
+        for prefix, candidates, ends in zip(
+            questions.prefixes, questions.candidates, questions.ends, strict=True
+        )
+    ]
     paths, copies, originals = zip(*questions.copies, strict=True)
-    rows = to_device(questions.tree.rows(prefix for path in paths for prefix in path), network.device)
-    following = to_device([number for copy in copies for number in (*copy, -1)], network.device)
-    ends = following < 0
+    asked = [
+        step
+        for path, copy in zip(paths, copies, strict=True)
+        for step in zip(path, [*copy, END], strict=True)
+    ]
+    known = set(gold)
+    new = [step for step in dict.fromkeys(asked) if step not in known] or gold[:1]
+    place = {step: row for row, step in enumerate(gold + new)}
+    rows, following = to_device(
+        [questions.tree.rows(prefix for prefix, _ in new), [number for _, number in new]], network.device
+    )
     judgement = network(encoded, prefixes.select(rows), following.clamp(min=0).unsqueeze(1))
-    scores = _means(judgement.step_log_probs(ends), ends.cumsum(0) - ends.long(), len(copies))
-    return gold_scores[to_device(originals, network.device)] - scores
+    steps = torch.cat([gold_steps, judgement.step_log_probs(following == END)])
+
+    every = gold + asked
+    places, ends = to_device(
+        [[place[step] for step in every], [step[1] == END for step in every]], network.device
+    )
+    scores = _means(steps.index_select(0, places), ends.cumsum(0) - ends, sum(questions.ends) + len(copies))
+    return scores[to_device(originals, network.device)] - scores[-len(copies) :]
 
 
 def _precedence_loss(

@@ -17,7 +17,7 @@ CACHED = 2**14
 # What lies past these limits is not read.
 MAX_WORDS = 256  # of a sentence, or of a source's head
 MAX_ITEMS = 40
-MAX_ITEM_WORDS = 8
+MAX_ITEM_WORDS = 6
 
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|e|s)$")
 

@@ -12,7 +12,7 @@ import torch
 from fairseq_coherence.devices import to_device
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.teachers.next_step import sorting
-from fairseq_coherence.teachers.next_step.inputs import PrefixTree
+from fairseq_coherence.teachers.next_step.inputs import END, PrefixTree
 from fairseq_coherence.teachers.next_step.network import NextStepNetwork
 from fairseq_coherence.teachers.next_step.reading import Reader
 from fairseq_coherence.teachers.teacher import TextScore
@@ -83,7 +83,7 @@ class NextStepTeacher:
             if key not in seen:
                 seen[key] = tree.add(self._source(source), self._numbers(tree, prefix))[-1]
             asked.append(seen[key])
-            following.append(-1 if candidate is None else tree.number(self.reader.sentence(candidate)))
+            following.append(END if candidate is None else tree.number(self.reader.sentence(candidate)))
         return self._log_probs(tree, tree.rows(asked), following)
 
     def sort(self, sentences: Sequence[str], source: Text | None = None) -> list[str]:
@@ -131,19 +131,19 @@ class NextStepTeacher:
         for sentences, source in zip(texts, sources, strict=True):
             numbers = self._numbers(tree, sentences)
             asked += tree.add(self._source(source), numbers)
-            following += [*numbers, -1]
+            following += [*numbers, END]
         flat = iter(self._log_probs(tree, tree.rows(asked), following))
         return [list(islice(flat, len(sentences) + 1)) for sentences in texts]
 
     def _log_probs(self, tree: PrefixTree, rows: list[int], following: list[int]) -> list[float]:
-        """`following` holds sentence numbers, and -1 for the end."""
+        """`following` holds sentence numbers, or END."""
         network = self.network
         with self._inference():
             asked, candidates = to_device([rows, following], network.device)
             encoded = network.encode(tree)
             prefixes = network.read(encoded, tree).select(asked)
             judgement = network(encoded, prefixes, candidates.clamp(min=0).unsqueeze(1))
-            return judgement.step_log_probs(candidates < 0).tolist()
+            return judgement.step_log_probs(candidates == END).tolist()
 
     @contextmanager
     def _inference(self) -> Iterator[None]:
