@@ -1,4 +1,4 @@
-"""The flags that `evaluate` and `report` share."""
+"""The flags that `evaluate`, `report` and `judge` share."""
 
 import argparse
 import dataclasses
@@ -23,6 +23,10 @@ def add_system_arguments(parser: argparse.ArgumentParser, required: bool) -> Non
     parser.add_argument("--recipes", metavar="F", help="the corpus's test.jsonl, for titles and ingredients")
 
 
+def add_source_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--src", metavar="S", help="one source a line (by default, the S- lines of H)")
+
+
 def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
     add, default = parser.add_argument, Settings()
     add(
@@ -43,6 +47,7 @@ def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="13a, intl, zh, char or none; for recipes, recipe or none; for documents, prose or none",
     )
+    add("--delimiters", nargs="+", metavar="TOKEN", help="what ends a sentence of a document (. ! ?)")
     add("--lowercase", action="store_true", help="ignore case")
     add("--yisi-encoder", metavar="NAME", help="a Hugging Face encoder or its folder (multilingual BERT)")
     add("--yisi-layer", type=whole_number(0), metavar="N", help="its layer (three quarters of the way up)")
@@ -58,7 +63,9 @@ def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def settings_of(args: argparse.Namespace) -> Settings:
-    return Settings(**{field.name: getattr(args, field.name) for field in dataclasses.fields(Settings)})
+    return Settings(
+        **{field.name: getattr(args, field.name, field.default) for field in dataclasses.fields(Settings)}
+    )
 
 
 def _names(text: str) -> list[str]:

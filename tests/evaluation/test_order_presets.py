@@ -30,6 +30,30 @@ def test_documents_have_no_cooking_scores_and_get_the_bootstrap(write):
     assert "lexicon" not in result["signature"]
 
 
+RAW = ["Dr. Lee tried 3.5 ways, e.g. Bayes. She said “it works.” Then, it failed!", FILLER[:-2] + "."]
+TOKENISED = ['dr. lee tried 3.5 ways , e.g. bayes . she said " it works " . then , it failed !', FILLER]
+
+
+@pytest.mark.parametrize(
+    ("hyp", "ref"), [(RAW, RAW), (RAW, TOKENISED), (TOKENISED, RAW), (TOKENISED, TOKENISED)]
+)
+def test_raw_and_tokenised_documents_are_the_same_text(write, hyp, ref):
+    write(hyp=hyp, ref=ref)
+    found = scores("--hyp hyp --ref ref --preset documents")
+    others = {"inverted": 0, "repeated_sentences": 0, "length_ratio": 1}
+    assert found == pytest.approx(dict.fromkeys(found, 100) | others)
+
+
+def test_raw_prose_is_split_only_where_sentences_end_even_if_it_is_cut_short(write):
+    write(hyp=["Dr. Lee ran. Dr. Lee ran. Dr. Lee hid. And so"], ref=["lee ran ."])
+    assert scores("--hyp hyp --ref ref --preset documents")["repeated_sentences"] == 25
+
+
+def test_documents_take_other_delimiters(write):
+    write(text=["a ; a ; b ."])
+    assert scores("--hyp text --ref text --preset documents --delimiters ;")["repeated_sentences"] == 100 / 3
+
+
 def test_references_with_nothing_to_order_say_so(write):
     write(text=["stir . bake .", "eat ."])
     result = coherence("evaluate --hyp text --ref text --preset documents --json")

@@ -28,6 +28,7 @@ class Settings:
     only: Collection[str] | None = None
     resamples: int = 1000
     seed: int = 12345
+    delimiters: Sequence[str] | None = None
 
 
 class Preset:

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
+from fairseq_coherence.corpora.preparation import Preparation
+from fairseq_coherence.errors import UserError
 from fairseq_coherence.evaluation.presets.base import Preset, Settings, fingerprint
 from fairseq_coherence.evaluation.systems import System, read_training_texts
 from fairseq_coherence.metrics.cider import CiderD
@@ -13,19 +15,20 @@ from fairseq_coherence.metrics.overlap import bleu_batch, rouge_l_batch
 from fairseq_coherence.metrics.statistics import Statistic, mean, ratio
 from fairseq_coherence.metrics.unknown_words import mask_hypothesis, mask_reference
 from fairseq_coherence.metrics.word_order import COMMON_WORDS, Sentences, WordOrder
-from fairseq_coherence.recipes.cleaning import tokenize
-from fairseq_coherence.sentences import split_sentences
+from fairseq_coherence.sentences import DELIMITERS, parse_delimiters, split_sentences
 
 logger = logging.getLogger(__name__)
 
 Texts = Sequence[Sequence[str]]
 OVERLAP_SCORES = ("bleu1", "bleu4", "rouge_l")
-_RAW_ENDING = re.compile(r"\w[.!?][\"')]*$")
+_ATTACHED_MARK = re.compile(r"\w[.!?][\"'”’)]*(?=\s|$)")
+_LONE_MARK = re.compile(r"(?<!\S)[.!?](?!\S)")
 
 
 def is_raw(texts: Sequence[str]) -> bool:
-    """Whether most texts end as people write them, with the full stop on the word."""
-    return 2 * sum(bool(_RAW_ENDING.search(text[-20:])) for text in texts) > sum(map(bool, texts))
+    """Whether most texts are as people write them, with more of their full stops on a word than alone."""
+    raw = sum(len(_ATTACHED_MARK.findall(text)) > len(_LONE_MARK.findall(text)) for text in texts)
+    return 2 * raw > sum(map(bool, texts))
 
 
 def overlap_statistics(
@@ -44,8 +47,8 @@ class DocumentsPreset(Preset):
         *OVERLAP_SCORES,
         *("cider", "order_f1", "inverted", "repeated_sentences", "length_ratio"),
     )
-    accepts: ClassVar[tuple[str, ...]] = ("train", "cider_sigma", "tokenize")
-    # The first is for raw text.
+    accepts: ClassVar[tuple[str, ...]] = ("train", "cider_sigma", "tokenize", "delimiters")
+    # The first is the corpus's own tokeniser, for raw text.
     tokenizers = ("prose", "none")
 
     def __init__(self, systems: Sequence[System], references: Sequence[str], settings: Settings) -> None:
@@ -53,14 +56,20 @@ class DocumentsPreset(Preset):
         raw = any(map(is_raw, [references, *(system.texts for system in systems)]))
         self._tokenizer = settings.tokenize or (self.tokenizers[0] if raw else "none")
         self.signature["tok"] = self._tokenizer
+        self._delimiters = (
+            DELIMITERS if settings.delimiters is None else parse_delimiters(settings.delimiters)
+        )
+        if not self._delimiters:
+            raise UserError("--delimiters is empty")
+        if settings.delimiters is not None:
+            self.signature["delimiters"] = " ".join(self._delimiters)
+        self._cleaning = Preparation(
+            tokenizer=self.tokenizers[0], lowercase=True, delimiters=tuple(self._delimiters)
+        )
         gold = [self._sentences(mask_reference(text)) for text in references]
         self.gold_words = list(map(_words, gold))
         self._cider = self._prepare_cider(references) if self.wants("cider") else None
         self._order = self._prepare_order(gold) if self.wants("order_f1", "inverted") else None
-
-    def split_raw(self, text: str) -> Sentences:
-        """Raw text as sentences of lower-cased tokens."""
-        return split_sentences(tokenize(text))
 
     def measure(self, system: System) -> dict[str, Statistic]:
         texts = [self._sentences(mask_hypothesis(text)) for text in system.texts]
@@ -80,7 +89,8 @@ class DocumentsPreset(Preset):
         return measured
 
     def _sentences(self, text: str) -> Sentences:
-        return split_sentences(text.split()) if self._tokenizer == "none" else self.split_raw(text)
+        words = text.split() if self._tokenizer == "none" else self._cleaning.words(text)
+        return split_sentences(words, self._delimiters)
 
     def _prepare_order(self, gold: Sequence[Sentences]) -> WordOrder | None:
         order = WordOrder(gold)
@@ -100,7 +110,7 @@ class DocumentsPreset(Preset):
         if self.settings.train:
             texts, kind = read_training_texts(self.settings.train), "training text"
             self.signature["cider-df"] = f"train-{fingerprint(texts)}"
-            documents = map(_words, map(self.split_raw, texts)) if is_raw(texts) else map(str.split, texts)
+            documents = map(self._cleaning.words if is_raw(texts) else str.split, texts)
         if len(set(texts)) == 1:
             logger.warning(
                 f"one {kind} gives no document frequencies, so CIDEr is 0 even for a perfect text: "

@@ -16,11 +16,8 @@ from fairseq_coherence.evaluation.presets.documents import (
 from fairseq_coherence.evaluation.systems import System, read_recipes_for
 from fairseq_coherence.metrics.ingredients import extra_ingredients, ingredient_coverage, ingredient_keys
 from fairseq_coherence.metrics.statistics import Statistic, mean
-from fairseq_coherence.metrics.word_order import Sentences
-from fairseq_coherence.recipes.cleaning import tokenize
 from fairseq_coherence.recipes.lexicon import load_lexicon
 from fairseq_coherence.recipes.recipe import Recipe
-from fairseq_coherence.sentences import split_sentences
 
 
 class RecipesPreset(DocumentsPreset):
@@ -48,9 +45,6 @@ class RecipesPreset(DocumentsPreset):
             **self.signature,
         }
         self.counts["references_without_action"] = sum(not actions for actions in self._gold_events["action"])
-
-    def split_raw(self, text: str) -> Sentences:
-        return split_sentences(tokenize(text))
 
     def measure_words(self, texts: Texts) -> dict[str, Statistic]:
         measured = super().measure_words(texts)
