@@ -7,7 +7,8 @@ from typing import Any
 
 from fairseq_coherence.cli.values import whole_number
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.evaluation.generate_output import Hypothesis, read_samples
+from fairseq_coherence.evaluation.generate_output import read_samples
+from fairseq_coherence.evaluation.trees import words_and_tree
 from fairseq_coherence.tree.drawing import PLAIN_LINES, draw, printable
 from fairseq_coherence.tree.structure import Tree
 
@@ -26,7 +27,7 @@ def run(args: argparse.Namespace) -> None:
             raise UserError(f"--id {number}: the ids of {args.file} end at {len(samples) - 1}")
     chosen = [samples[number] for number in args.id] if args.id else samples
     trees = [
-        (sample.id, *_parse(hypothesis, f"{args.file}, sample {sample.id}"))
+        (sample.id, *words_and_tree(hypothesis, f"{args.file}, sample {sample.id}"))
         for sample in chosen[: args.limit]
         for hypothesis in sample.hypotheses
     ]
@@ -41,19 +42,6 @@ def run(args: argparse.Namespace) -> None:
         print(text)
 
 
-def _parse(hypothesis: Hypothesis, place: str) -> tuple[list[str], Tree]:
-    if hypothesis.alignment is None:
-        raise UserError(f"{place} has no A- line: decode a tree model with --print-alignment")
-    words = hypothesis.tokenised.split()
-    try:
-        return words, Tree.from_alignment(hypothesis.alignment, len(words))
-    except ValueError as error:
-        raise UserError(
-            f"{place}: {error}. Trees come from a tree model, decoded without --post-process, "
-            "which joins the subwords that the A- line counts (--bpe leaves the H- line alone)."
-        ) from None
-
-
 def _describe(number: int, words: list[str], tree: Tree) -> dict[str, Any]:
     shape = {"order": tree.order, "pairs": tree.pairs, "depth": tree.depth, "mean_span": tree.mean_span}
-    return {"id": number, "words": words, **shape}
+    return {"id": number, "words": words, **shape, **({"fixed": tree.fixed} if tree.fixed else {})}
