@@ -1,38 +1,61 @@
 """fairseq-coherence report"""
 
 import argparse
+import dataclasses
 import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from fairseq_coherence.cli.evaluation_input import add_scoring_arguments, add_system_arguments, settings_of
+from fairseq_coherence.cli.evaluation_input import (
+    add_scoring_arguments,
+    add_source_argument,
+    add_system_arguments,
+    settings_of,
+)
 from fairseq_coherence.cli.values import whole_number
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.evaluation.comparison import PRESETS, evaluate, match_references
-from fairseq_coherence.evaluation.systems import System, read_recipes_for, read_systems
-from fairseq_coherence.files.atomic import atomic_file
+from fairseq_coherence.evaluation.comparison import PRESETS, Evaluation, evaluate, match_references
+from fairseq_coherence.evaluation.orders import measure_orders
+from fairseq_coherence.evaluation.presets.base import Settings
+from fairseq_coherence.evaluation.systems import (
+    System,
+    check_same_inputs,
+    read_recipes_for,
+    read_systems,
+    with_sources,
+)
+from fairseq_coherence.evaluation.text_kinds import are_recipes, guess_preset
+from fairseq_coherence.files.atomic import atomic_file, refuse_overwriting
 from fairseq_coherence.metrics.statistics import Statistic, mean
 from fairseq_coherence.recipes.lexicon import load_lexicon
-from fairseq_coherence.recipes.source import TITLE_END
-from fairseq_coherence.report import examples
-from fairseq_coherence.report.drawing import draw_chart
-from fairseq_coherence.report.logs import read_curves
+from fairseq_coherence.report import examples, picking
+from fairseq_coherence.report.flags import compare_flags
+from fairseq_coherence.report.logs import read_run
 from fairseq_coherence.report.page import Page
-
-if TYPE_CHECKING:
-    from fairseq_coherence.teachers.teacher import TextScore
+from fairseq_coherence.report.shading import Shader
+from fairseq_coherence.report.training import overlay
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add_system_arguments(parser, required=False)
+    add_source_argument(parser)
     add("--output", required=True, metavar="PAGE", help="the HTML file to write")
     add("--teacher", metavar="T", help="a teacher's checkpoint, to shade sentences by reward")
     add("--trees", action="extend", nargs="+", metavar="F", help="output decoded with --print-alignment")
-    add("--log", action="extend", nargs="+", metavar="L", help="what fairseq-train printed")
+    add("--log", action="extend", nargs="+", metavar="L", help="what fairseq-train printed; one for each run")
     add("--examples", type=whole_number(0), default=12, metavar="N", help="texts and trees to show (12)")
+    choice = parser.add_mutually_exclusive_group().add_argument
+    choice(
+        "--pick",
+        choices=list(picking.PICKS),
+        help="which examples: random ones (the default), the last --hyp's best or worst, "
+        "or its greatest gains or losses against the first",
+    )
+    choice("--id", type=whole_number(0), action="extend", nargs="+", metavar="N", help="show these samples")
+    choice("--find", metavar="TEXT", help="show the samples whose title or source holds this text")
+    add("--by", metavar="SCORE", help="the score for --pick (the teacher's reward, or else one of overlap)")
     add("--title", default="fairseq-coherence report", help="of the page")
     add("--preset", choices=list(PRESETS), help="which scores (by default, found from the first --hyp)")
     add_scoring_arguments(parser)
@@ -42,15 +65,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     _check(args)
     page = Page(args.title)
-    for path, run_name in zip(args.log, _short_names(args.log), strict=True):
-        page.charts.append(
-            (run_name, [draw_chart(name, subsets) for name, subsets in read_curves(path).items()])
-        )
+    if args.log:
+        _add_training(page, args.log)
     systems = read_systems(args.hyp, args.name or _short_names(args.hyp))
-    for system in read_systems(args.trees, _short_names(args.trees)) or filter(examples.has_trees, systems):
-        page.trees.append((system.name, examples.grown_trees(system, args.examples, args.seed)))
     if systems:
         _add_systems(page, systems, args)
+    if args.trees:
+        _add_trees(page, read_systems(args.trees, _short_names(args.trees)), args.id, args)
+    else:
+        shown = [example.id for example in page.examples]
+        _add_trees(page, list(filter(examples.has_trees, systems)), shown, args)
     html = page.render()
     with atomic_file(args.output) as file:
         file.write(html.encode(errors="replace").decode())  # a file's name need not be valid Unicode
@@ -59,16 +83,21 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _check(args: argparse.Namespace) -> None:
-    inputs = [*args.hyp, *args.trees, *args.log]
-    if not inputs:
+    if not (args.hyp or args.trees or args.log):
         raise UserError("nothing to report: give --hyp, --trees or --log")
-    for flag in ("ref", "recipes", "teacher", "train", "lexicon"):
-        if getattr(args, flag):
-            if not args.hyp:
-                raise UserError(f"--{flag} needs --hyp")
-            inputs.append(getattr(args, flag))
-    if os.path.realpath(args.output) in map(os.path.realpath, inputs):
-        raise UserError(f"--output {args.output} is one of the inputs")
+    defaults = dict.fromkeys(("name", "ref", "src", "teacher", "preset", "find", "by"))
+    for flag, default in (defaults | dataclasses.asdict(Settings(seed=args.seed))).items():
+        if not args.hyp and getattr(args, flag) != default:
+            raise UserError(f"--{flag.replace('_', '-')} needs --hyp")
+    if args.id and not (args.hyp or args.trees):
+        raise UserError("--id needs --hyp or --trees")
+    if args.pick in (None, "random"):
+        if args.by:
+            raise UserError("--by needs --pick best, worst, gains or losses")
+    elif len(args.hyp) < (2 if args.pick in ("gains", "losses") else 1):
+        raise UserError(f"--pick {args.pick} needs {'another' if args.hyp else 'a'} --hyp")
+    others = [args.ref, args.src, args.recipes, args.teacher, args.train, args.lexicon]
+    refuse_overwriting([*args.hyp, *args.trees, *args.log, *others], [args.output])
 
 
 def _short_names(paths: Sequence[str]) -> list[str]:
@@ -78,43 +107,107 @@ def _short_names(paths: Sequence[str]) -> list[str]:
     return ["/".join(names[shared:]) for names in parts]
 
 
+def _add_training(page: Page, paths: Sequence[str]) -> None:
+    runs = dict(zip(_short_names(paths), map(read_run, paths), strict=True))
+    page.charts.append((", ".join(runs), overlay({name: run.curves for name, run in runs.items()})))
+    if len(runs) > 1:
+        page.flags = compare_flags({name: run.flags for name, run in runs.items()})
+
+
+def _add_trees(
+    page: Page, systems: Sequence[System], ids: list[int] | None, args: argparse.Namespace
+) -> None:
+    for system in systems:
+        _check_ids(ids or (), system)
+        page.trees.append((system.name, examples.grown_trees(system, args.examples, args.seed, ids)))
+        if examples.trees_fit_words(system):
+            page.orders.append((system.name, measure_orders(system)))
+
+
 def _add_systems(page: Page, systems: Sequence[System], args: argparse.Namespace) -> None:
-    preset = args.preset or _guess_preset(systems, args)
-    paired = PRESETS[preset].paired
-    if args.teacher and not paired:
-        raise UserError(f"--teacher needs a reference for each text, which --preset {preset} does not have")
-    systems, references = match_references(preset, systems, args.ref)
-    rewards = _rewards(args.teacher, systems, references) if args.teacher else {}
+    preset, systems, pool = _line_up(systems, args)
+    references = pool if PRESETS[preset].paired else None
+    recipes = None
+    if args.recipes:
+        check_same_inputs(systems)
+        recipes = read_recipes_for(args.recipes, len(systems[0].samples), references or ())
+    shader, rewards = None, {}
+    if args.teacher:
+        from fairseq_coherence.restoring import load_teacher  # here, since it imports torch
+
+        if any(any(system.sources) for system in systems):
+            check_same_inputs(systems)
+        shader = Shader(load_teacher(args.teacher), systems, references, recipes)
+        rewards = {system.path: shader.score(system.texts, range(len(system.samples))) for system in systems}
 
     def teacher_reward(system: System) -> Statistic:
         return mean([score.reward for score in rewards[system.path]])
 
     further = {"teacher_reward": teacher_reward} if rewards else {}
-    page.evaluation = evaluate(preset, systems, references, settings_of(args), further)
+    page.evaluation = evaluate(preset, systems, pool, _settings(args, preset), further)
+    cooking = preset == "recipes" or (references is None and (bool(recipes) or are_recipes(systems)))
+    titles = [
+        examples.describe_input(id, systems, recipes, cooking)[0]
+        for id in range(min(len(system.samples) for system in systems))
+    ]
+    ids, values = _choose(page, page.evaluation, systems, titles, args)
+    gold_rewards = (
+        dict(zip(ids, shader.score(references, ids), strict=True)) if shader and references else None
+    )
+    lexicon = load_lexicon(args.lexicon) if preset == "recipes" else None
     page.examples = examples.side_by_side(
-        examples.choose_ids(min(len(system.samples) for system in systems), args.examples, args.seed),
-        systems,
-        references if paired else None,
-        read_recipes_for(args.recipes, len(references), references) if args.recipes else None,
-        load_lexicon(args.lexicon) if preset == "recipes" else None,
-        rewards,
+        ids, systems, references, recipes, lexicon, rewards, gold_rewards, values, cooking
     )
 
 
-def _guess_preset(systems: Sequence[System], args: argparse.Namespace) -> str:
-    if args.recipes or args.teacher or args.lexicon:
-        return "recipes"
-    if not args.ref and not any(system.has_references for system in systems):
-        return "samples"
-    pairs = [((s.source or "").split(), (s.reference or "").split()) for s in systems[0].samples]
-    if all(not source or TITLE_END in source for source, _ in pairs):
-        return "recipes"
-    bags = sum(sorted(source) == sorted(reference) for source, reference in pairs)
-    return "reordering" if 2 * bags > len(pairs) else "translation"
+def _line_up(systems: Sequence[System], args: argparse.Namespace) -> tuple[str, list[System], list[str]]:
+    """The preset, the systems with their sources, and the references."""
+    preset = args.preset
+    if preset is None and not args.ref and not any(system.has_references for system in systems):
+        preset = "samples"
+    elif preset is None and (args.recipes or args.lexicon):
+        preset = "recipes"
+    systems, references = match_references(preset or "documents", systems, args.ref)
+    if args.src:
+        systems = with_sources(systems, args.src)
+    if preset is None:
+        preset = guess_preset(systems, references)
+        if args.teacher and preset in ("translation", "reordering"):
+            preset = "documents"
+    return preset, systems, references
 
 
-def _rewards(path: str, systems: Sequence[System], references: Sequence[str]) -> "dict[str, list[TextScore]]":
-    from fairseq_coherence.restoring import load_teacher  # here, since it imports torch
+def _settings(args: argparse.Namespace, preset: str) -> Settings:
+    settings = settings_of(args)
+    if preset != "recipes":  # the page still takes its titles from --recipes
+        settings = dataclasses.replace(settings, recipes=None)
+    if preset == "samples" and args.teacher and not (args.preset or args.only or args.train):
+        settings = dataclasses.replace(settings, only=("unique", "mean_length"))
+    return settings
 
-    teacher = load_teacher(path)
-    return {system.path: teacher.score_sentences(system.texts, references) for system in systems}
+
+def _choose(
+    page: Page, evaluation: Evaluation, systems: Sequence[System], titles: list[str], args: argparse.Namespace
+) -> tuple[list[int], list[list[float]] | None]:
+    """The ids to show and, if a score chose them, its values: (systems, samples). Notes how on the page."""
+    if args.id:
+        for system in systems:
+            _check_ids(args.id, system)
+        page.picked = "Chosen by id."
+        return list(dict.fromkeys(args.id)), None
+    if args.find is not None:
+        page.picked = f"Those that have “{args.find}” in their source."
+        return picking.found_ids(args.find, titles)[: args.examples], None
+    if args.pick in (None, "random"):
+        return picking.choose_ids(len(titles), args.examples, args.seed), None
+    score = page.ranked_by = picking.ranking_score(evaluation, args.by)
+    values = [statistics[score].segment_values for statistics in evaluation.statistics]
+    if any(len(row) != len(titles) for row in values):
+        raise UserError(f"--pick {args.pick} by {score} needs one text for each sample, in every --hyp")
+    page.picked = picking.PICKS[args.pick].format(first=systems[0].name, last=systems[-1].name, score=score)
+    return picking.ranked_ids(args.pick, score, values, args.examples), values
+
+
+def _check_ids(ids: Sequence[int], system: System) -> None:
+    if max(ids, default=0) >= len(system.samples):
+        raise UserError(f"--id {max(ids)}: the ids of {system.path} end at {len(system.samples) - 1}")

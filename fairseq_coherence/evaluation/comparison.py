@@ -17,7 +17,7 @@ from fairseq_coherence.evaluation.presets.recipes import RecipesPreset
 from fairseq_coherence.evaluation.presets.reordering import ReorderingPreset
 from fairseq_coherence.evaluation.presets.samples import SamplesPreset
 from fairseq_coherence.evaluation.presets.translation import TranslationPreset
-from fairseq_coherence.evaluation.systems import System, with_references
+from fairseq_coherence.evaluation.systems import System, answer_same_sources, with_references
 from fairseq_coherence.metrics.statistics import Difference, Statistic, difference, resample
 from fairseq_coherence.metrics.unknown_words import UNKNOWN
 
@@ -46,13 +46,21 @@ class Evaluation:
     signature: str
     missing: dict[str, str]
     counts: dict[str, int]
+    # For each system, what its scores were computed from.
+    statistics: Sequence[Mapping[str, Statistic]] = dataclasses.field(default=(), compare=False, repr=False)
 
     @property
     def score_names(self) -> list[str]:
         return list(dict.fromkeys(name for system in self.systems for name in system.scores))
 
     def to_json(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        systems = list(map(dataclasses.asdict, self.systems))
+        return {
+            "systems": systems,
+            "signature": self.signature,
+            "missing": self.missing,
+            "counts": self.counts,
+        }
 
 
 def match_references(
@@ -72,6 +80,7 @@ def evaluate(
     settings: Settings,
     further_scores: Mapping[str, Callable[[System], Statistic]] | None = None,
 ) -> Evaluation:
+    """Score each system with the preset, and with `further_scores`, such as a teacher's reward."""
     _check_settings(preset_name, settings)
     preset = PRESETS[preset_name](systems, references, settings)
     wanted = [name for name in preset.scores if preset.wants(name)]
@@ -82,7 +91,7 @@ def evaluate(
         for system, statistics in zip(systems, measured, strict=True):
             statistics[name] = measure(system)
     results = []
-    differences = _differences(measured, wanted, preset.paired, settings)
+    differences = _differences(measured, wanted, preset.paired or answer_same_sources(systems), settings)
     for system, statistics, against_first in zip(systems, measured, differences, strict=True):
         scores = {
             name: _value(statistics.get(name)) for name in wanted if name in statistics or name in missing
@@ -99,9 +108,8 @@ def evaluate(
     unknown = sum(len(UNKNOWN.findall(text)) for text in references) if preset.masks_unknown_words else 0
     counts = {"references": sum(map(bool, references)), "unknown_reference_words": unknown, **preset.counts}
     _warn(missing, counts)
-    return Evaluation(
-        results, "|".join(f"{key}:{value}" for key, value in signature.items()), missing, counts
-    )
+    signed = "|".join(f"{key}:{value}" for key, value in signature.items())
+    return Evaluation(results, signed, missing, counts, measured)
 
 
 def _check_settings(name: str, settings: Settings) -> None:

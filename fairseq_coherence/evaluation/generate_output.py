@@ -49,8 +49,7 @@ def read_samples(path: FilePath) -> list[Sample]:
 
     In a plain file, an empty line is an empty hypothesis.
     """
-    # Files that were joined with `cat` may each bring a byte-order mark.
-    lines = [line.removeprefix("\ufeff") for line in read_lines(path)]
+    lines = list(read_lines(path))
     if not lines:
         raise UserError(f"{path} is empty")
     from_fairseq = any(_RECORD.fullmatch(line) and ("\t" in line) for line in lines)

@@ -1,5 +1,6 @@
 """Several systems' outputs on one test set, with the files that go with them."""
 
+import dataclasses
 import logging
 import re
 from collections.abc import Sequence
@@ -43,6 +44,10 @@ class System:
     @property
     def has_references(self) -> bool:
         return all(sample.reference is not None for sample in self.samples)
+
+    @property
+    def sources(self) -> list[str | None]:
+        return [sample.source for sample in self.samples]
 
     def tree(self, sample: Sample, hypothesis: Hypothesis) -> Tree | None:
         """The hypothesis's tree, if one was printed."""
@@ -93,8 +98,30 @@ def with_references(systems: Sequence[System], path: str | None) -> tuple[list[S
     return lined_up, references
 
 
+def with_sources(systems: Sequence[System], path: str) -> list[System]:
+    """The systems with the lines of `path` in place of their S- lines."""
+    check_same_inputs(systems)
+    sources, count = [line.strip() for line in read_lines(path)], len(systems[0].samples)
+    refuse_json(path, sources[0] if sources else "")
+    if len(sources) < count or any(sources[count:]):
+        raise UserError(f"--src {path} has {len(sources)} lines, but there are {count} hypotheses")
+    return [
+        dataclasses.replace(
+            system,
+            samples=[dataclasses.replace(sample, source=sources[sample.id]) for sample in system.samples],
+        )
+        for system in systems
+    ]
+
+
+def answer_same_sources(systems: Sequence[System]) -> bool:
+    """Whether the systems' texts come in pairs, though they may have no references."""
+    first, *others = (system.sources for system in systems)
+    return len(set(first)) > 1 and all(sources == first for sources in others)
+
+
 def _may_be_same(first: str, second: str) -> bool:
-    """Systems with different dictionaries print different words as unknown."""
+    """Whether two T- lines may be one text: different dictionaries leave different words unknown."""
     return first == second or bool(UNKNOWN.search(first) or UNKNOWN.search(second))
 
 

@@ -21,6 +21,11 @@ class Statistic:
     def value(self) -> float:
         return float(self.finish(self.rows.sum(axis=0)))
 
+    @property
+    def segment_values(self) -> list[float]:
+        """The score of each segment on its own."""
+        return [float(self.finish(row)) for row in self.rows]
+
 
 def ratio(numerators: ArrayLike, denominators: ArrayLike, scale: float = 1.0) -> Statistic:
     rows = np.stack([np.asarray(numerators, dtype=float), np.asarray(denominators, dtype=float)], axis=1)

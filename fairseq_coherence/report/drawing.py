@@ -3,7 +3,7 @@
 import math
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -17,17 +17,27 @@ MAX_POINTS = 240
 
 
 @dataclass(frozen=True)
+class Stroke:
+    """How a line is drawn. The template has the colours and the dashes that these numbers stand for."""
+
+    colour: int | None  # None is the colour of text
+    dash: int = 0
+
+
+@dataclass(frozen=True)
 class Chart:
     title: str
-    lines: dict[str, Points]  # by subset, in pixels
+    lines: dict[str, Points]  # by label, in pixels
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
+    strokes: Mapping[str, Stroke] = field(default_factory=dict)  # by label
+    legend: Sequence[tuple[str, Stroke]] = ()
 
 
 @dataclass(frozen=True)
 class Node:
     word: str
-    step: int  # 1 for the first word that was placed
+    step: int  # 1 for the first word that was written, and 0 for a word of the template
     x: float
     y: float
     width: float
@@ -42,6 +52,8 @@ class TreeDrawing:
 
 
 def draw_chart(title: str, subsets: Mapping[str, Points]) -> Chart:
+    """One line for each of `subsets`, each in a colour of its own."""
+    strokes = {label: Stroke(colour) for colour, label in enumerate(subsets)}
     thinned = {subset: _thin(points) for subset, points in subsets.items()}
     updates, values = np.concatenate(list(thinned.values())).T
     x_ticks, y_ticks = _ticks(0, max(updates.max(), 3)), _ticks(values.min(), values.max())
@@ -57,23 +69,24 @@ def draw_chart(title: str, subsets: Mapping[str, Points]) -> Chart:
         {subset: [(x(update), y(value)) for update, value in points] for subset, points in thinned.items()},
         [(x(tick), f"{tick:,.0f}") for tick in x_ticks],
         [(y(tick), f"{tick:g}") for tick in y_ticks],
+        strokes,
+        list(strokes.items()),
     )
 
 
 def draw_tree(tree: Tree, words: Sequence[str]) -> TreeDrawing:
-    """Each word stands above its place in the sentence, at the height of its level."""
+    """Lay out a tree: each word above its place in the sentence, at the height of its level."""
     widths = [CHARACTER_WIDTH * _columns(word) + 14 for word in words]
     ends = np.cumsum([width + 6 for width in widths], dtype=float).tolist()
     nodes: dict[int, Node] = {}
     for depth, level in enumerate(tree.levels):
         for position in level:
             x = ends[position] - widths[position] / 2
-            nodes[position] = Node(
-                words[position], len(nodes) + 1, x, MARGIN + depth * LEVEL_HEIGHT, widths[position]
-            )
+            step = 0 if position in tree.fixed else len(nodes) + 1 - len(tree.fixed)
+            nodes[position] = Node(words[position], step, x, MARGIN + depth * LEVEL_HEIGHT, widths[position])
     edges = [(nodes[parent], nodes[child]) for parent, child in tree.pairs]
     return TreeDrawing(
-        list(nodes.values()), edges, max(ends, default=0) + MARGIN, tree.depth * LEVEL_HEIGHT + 4
+        list(nodes.values()), edges, max(ends, default=0) + MARGIN, len(tree.levels) * LEVEL_HEIGHT + 4
     )
 
 
@@ -82,7 +95,7 @@ def _columns(word: str) -> int:
 
 
 def _thin(points: Points) -> np.ndarray:
-    """Means of neighbouring points, where there are more than a chart can show: (points, 2)."""
+    """Average neighbouring points, where there are more than a chart can show: (points, 2)."""
     parts = np.array_split(np.array(points), min(len(points), MAX_POINTS))
     return np.array([part.mean(axis=0) for part in parts])
 

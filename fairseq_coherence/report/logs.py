@@ -1,13 +1,15 @@
-"""Read training curves from fairseq-train's logs, in the json, simple or tqdm format."""
+"""Read curves and flags from fairseq-train's logs, in the json, simple or tqdm format."""
 
 import json
 import logging
 import math
 import re
 from collections import defaultdict
+from dataclasses import dataclass
 
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.text import read_lines
+from fairseq_coherence.report.flags import logged_flags
 
 logger = logging.getLogger(__name__)
 
@@ -15,24 +17,36 @@ Points = list[tuple[float, float]]  # (update, value)
 Curves = dict[str, dict[str, Points]]  # by what is measured, then by subset
 
 _INNER = "train_inner"
-_HOUSEKEEPING = re.compile(
+_NOT_DRAWN = re.compile(
     r"epoch|update|num_updates|wps|ups|wpb|bsz|lr|gnorm|clip|(train_)?wall|gb_free|loss_scale|ppl|best_.*"
 )
 _WITHIN_EPOCH = re.compile(r"epoch \d+: +\d+ / \d+ (.*)")
 _END_OF_EPOCH = re.compile(r"epoch \d+ \| (?:valid on '([^']*)' subset \| )?(.*)")
 
 
+@dataclass(frozen=True)
+class Run:
+    curves: Curves
+    flags: dict[str, str]  # of its last start; empty if the log lacks fairseq's configuration
+
+
 def read_curves(path: str) -> Curves:
+    return read_run(path).curves
+
+
+def read_run(path: str) -> Run:
+    flags: dict[str, str] = {}
     curves: defaultdict[str, defaultdict[str, Points]] = defaultdict(lambda: defaultdict(list))
     not_finite = 0
     for line in read_lines(path):
+        flags = logged_flags(line) or flags
         subset, logged = _parse(line)
         update = _number(logged.get("num_updates"))
         if update is None or not 0 <= update < 1e15:
             continue
         for name, text in logged.items():
             value = _number(text)
-            if value is None or _HOUSEKEEPING.fullmatch(name):
+            if value is None or _NOT_DRAWN.fullmatch(name):
                 continue
             if not abs(value) < 1e100:
                 not_finite += 1
@@ -49,7 +63,7 @@ def read_curves(path: str) -> Curves:
         inner = subsets.pop(_INNER, [])
         if len(inner) > len(subsets.get("train", [])):
             subsets["train"] = inner
-    return {name: dict(sorted(subsets.items())) for name, subsets in curves.items()}
+    return Run({name: dict(sorted(subsets.items())) for name, subsets in curves.items()}, flags)
 
 
 def _parse(line: str) -> tuple[str, dict[str, object]]:

@@ -1,5 +1,6 @@
 """Fill the report's template."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -7,9 +8,12 @@ import jinja2
 
 from fairseq_coherence import __version__
 from fairseq_coherence.evaluation.comparison import Evaluation
+from fairseq_coherence.evaluation.orders import Orders
 from fairseq_coherence.metrics.statistics import CONFIDENCE
 from fairseq_coherence.report import drawing
 from fairseq_coherence.report.examples import Example, TreeExample
+from fairseq_coherence.report.flags import FlagTable
+from fairseq_coherence.report.picking import PICKS
 
 
 @dataclass
@@ -19,22 +23,34 @@ class Page:
     examples: Sequence[Example] = ()
     trees: list[tuple[str, list[TreeExample]]] = field(default_factory=list)
     charts: list[tuple[str, list[drawing.Chart]]] = field(default_factory=list)
+    picked: str = PICKS["random"]  # how the examples were chosen
+    ranked_by: str | None = None  # the name of the score that chose them
+    flags: FlagTable | None = None
+    orders: list[tuple[str, Orders]] = field(default_factory=list)
 
     def render(self) -> str:
-        environment = jinja2.Environment(
-            loader=jinja2.PackageLoader(__package__, ""),
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
         scores = [column.score for example in self.examples for column in example.columns if column.score]
-        rewards = [abs(reward) for score in scores for _, reward in score.sentences]
-        return environment.get_template("page.jinja").render(
+        rewards = [reward for score in scores for _, reward in score.sentences]
+        # Only a next-step teacher scores the end of a text.
+        ends = [end for score in scores if (end := getattr(score, "end", None)) is not None]
+        return _template().render(
             page=self,
             shaded=bool(scores),
-            strongest=max(rewards, default=0) or 1,
+            log_probabilities=bool(ends),
+            strongest=max(map(abs, rewards + ends), default=0) or 1,
             confidence=CONFIDENCE,
             plot=drawing,
             version=__version__,
         )
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("page.jinja")

@@ -6,7 +6,7 @@ import hashlib
 import io
 import json
 import random
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from fairseq_coherence.errors import UserError
@@ -14,16 +14,12 @@ from fairseq_coherence.evaluation.systems import System
 from fairseq_coherence.files.text import read_text
 from fairseq_coherence.recipes.cleaning import tokenize
 from fairseq_coherence.recipes.recipe import Recipe
-from fairseq_coherence.report.examples import choose_ids, describe_input
+from fairseq_coherence.report.examples import describe_input
+from fairseq_coherence.report.picking import choose_ids
+from fairseq_coherence.report.questions import QUESTIONS, RECIPE_COLUMNS, TEXT_COLUMNS
 
 KEY_FORMAT_VERSION = 1
-QUESTIONS = {
-    "fluency": "Which recipe reads more fluently?",
-    "ingredient_use": "Which recipe uses more of the ingredients correctly?",
-    "title_completion": "Which recipe better makes the dish that the title names?",
-    "action_order": "Which recipe better links its steps, in an order that works?",
-}
-COLUMNS = ("item", "title", "ingredients", "recipe_a", "recipe_b", *QUESTIONS)
+COLUMNS = (*RECIPE_COLUMNS, *QUESTIONS)
 # No digits and no vowels, so that no spreadsheet takes a code for a number or a date.
 _CODE_LETTERS = "bcdfghjkmnpqrstv"
 
@@ -42,9 +38,13 @@ class Item:
 class Key:
     systems: list[str]
     items: dict[str, Item]
+    questions: dict[str, str] = dataclasses.field(default_factory=QUESTIONS.copy)  # by their columns
 
     def to_text(self) -> str:
-        return json.dumps({"format_version": KEY_FORMAT_VERSION, **dataclasses.asdict(self)}, indent=1) + "\n"
+        saved = {"format_version": KEY_FORMAT_VERSION, **dataclasses.asdict(self)}
+        if self.questions == QUESTIONS:  # a key without any asks the paper's
+            del saved["questions"]
+        return json.dumps(saved, indent=1) + "\n"
 
 
 def make_sheet(
@@ -53,6 +53,8 @@ def make_sheet(
     recipes: Sequence[Recipe] | None,
     count: int,
     seed: int,
+    questions: Mapping[str, str] = QUESTIONS,
+    cooking: bool = True,
 ) -> tuple[str, Key]:
     """The CSV text and its key. The first system meets each other one on the same `count` samples."""
     generator = random.Random(seed)
@@ -66,21 +68,22 @@ def make_sheet(
             items.append(Item(id, challenger, turn % 2 == offset, gold_words))
     generator.shuffle(items)
 
-    sheet, key = io.StringIO(), Key([system.name for system in systems], {})
+    sheet, key = io.StringIO(), Key([system.name for system in systems], {}, dict(questions))
     writer = csv.writer(sheet)
-    writer.writerow(COLUMNS)
+    writer.writerow([*(RECIPE_COLUMNS if cooking else TEXT_COLUMNS), *map(_as_text, questions)])
     for position, item in enumerate(items):
-        title, ingredients = describe_input(item.sample, systems, recipes)
+        title, ingredients = describe_input(item.sample, systems, recipes, cooking)
+        shown = [title, "; ".join(ingredients)] if cooking else [title]
         texts = [systems[number].samples[item.sample].hypotheses[0].text for number in (0, item.challenger)]
-        cells = [title, "; ".join(ingredients), *(texts if item.first_is_a else texts[::-1])]
+        cells = [*shown, *(texts if item.first_is_a else texts[::-1])]
         code = _code(position, cells)
         key.items[code] = item
-        writer.writerow([code, *map(_as_text, cells), *[""] * len(QUESTIONS)])
+        writer.writerow([code, *map(_as_text, cells), *[""] * len(questions)])
     return sheet.getvalue(), key
 
 
 def read_key(path: str) -> Key:
-    text = read_text(path)
+    text = read_text(path, "utf-8")
     try:
         saved = json.loads(text)
         newer = saved["format_version"] > KEY_FORMAT_VERSION
@@ -88,8 +91,13 @@ def read_key(path: str) -> Key:
             key = Key(
                 list(map(str, saved["systems"])),
                 {code: Item(**item) for code, item in saved["items"].items()},
+                dict(saved.get("questions", QUESTIONS).items()),
             )
-            if key.items and all(_is_sound(item, len(key.systems)) for item in key.items.values()):
+            if (
+                key.items
+                and key.questions
+                and all(_is_sound(item, len(key.systems)) for item in key.items.values())
+            ):
                 return key
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         newer = False
@@ -104,12 +112,12 @@ def _is_sound(item: Item, systems: int) -> bool:
 
 
 def _code(position: int, cells: Sequence[str]) -> str:
-    """Made from what the row shows: it tells a judge nothing, and the key of another sheet does not fit."""
+    """A row's code, hashed from what it shows: it tells a judge nothing, and fits no other sheet's key."""
     digest = hashlib.sha256(json.dumps([position, *cells]).encode()).digest()
     return "".join(_CODE_LETTERS[byte % len(_CODE_LETTERS)] for byte in digest[:10])
 
 
 def _as_text(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
+    """Put the cell on one line, and keep a spreadsheet from running it as a formula."""
     cell = " ".join(cell.split())
     return f"'{cell}" if cell.startswith(tuple("=+-@＝＋－＠")) else cell

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.tables import column_key, read_table
-from fairseq_coherence.report.sheets import QUESTIONS, Key
+from fairseq_coherence.report.sheets import Key
 
 logger = logging.getLogger(__name__)
 
@@ -47,11 +47,19 @@ class Comparison:
 
 
 def read_votes(path: str, key: Key) -> list[Vote]:
-    table = read_table(path, _is_header, f"the columns item, {', '.join(QUESTIONS)}")
+    """The answers in one filled sheet, unblinded."""
+    questions = {column_key(question): question for question in key.questions}
+
+    def is_header(columns: list[str]) -> bool:
+        return "item" in columns and not questions.keys().isdisjoint(columns)
+
+    table = read_table(path, is_header, f"the columns item, {', '.join(key.questions)}")
     votes, rows = [], Counter[str]()
     for row in table.rows():
         code = column_key(row.cells["item"])
-        answers = {question: row.cells[question] for question in QUESTIONS if question in row.cells}
+        answers = {
+            question: row.cells[column] for column, question in questions.items() if column in row.cells
+        }
         if code not in key.items:
             if not any(answers.values()):  # a judge's remark under the table
                 continue
@@ -66,7 +74,7 @@ def read_votes(path: str, key: Key) -> list[Vote]:
         raise UserError(f"{path} has no answers: judges write A, B or tie under each question")
     if repeated := rows.total() - len(rows):
         logger.warning(f"{path}: {repeated:,} rows repeat an item, and count as further judges")
-    if unanswered := (rows.total() + len(key.items) - len(rows)) * len(QUESTIONS) - len(votes):
+    if unanswered := (rows.total() + len(key.items) - len(rows)) * len(questions) - len(votes):
         logger.warning(f"{path}: {unanswered:,} questions have no answer, and are left out")
     return votes
 
@@ -76,7 +84,9 @@ def tally(votes: Sequence[Vote], key: Key, long_words: int = LONG_WORDS) -> list
     for challenger, name in enumerate(key.systems[1:], start=1):
         theirs = [vote for vote in votes if key.items[vote.code].challenger == challenger]
         long = [vote for vote in theirs if (key.items[vote.code].gold_words or 0) > long_words]
-        comparisons.append(Comparison((key.systems[0], name), _by_question(theirs), _by_question(long)))
+        comparisons.append(
+            Comparison((key.systems[0], name), _by_question(theirs, key), _by_question(long, key))
+        )
     return comparisons
 
 
@@ -86,14 +96,12 @@ def sign_test(wins: int, losses: int) -> float:
     return min(1.0, 2 * tail / 2 ** (wins + losses))
 
 
-def _is_header(columns: list[str]) -> bool:
-    return "item" in columns and any(question in columns for question in QUESTIONS)
-
-
 def _sides(answers: dict[str, str], place: str) -> Iterator[tuple[str, str]]:
     for question, typed in answers.items():
         answer = re.sub(
-            r"^recipe[\s_]*(?=.)|\.0*$", "", unicodedata.normalize("NFKC", typed).lower().strip("'\" ")
+            r"^(recipe|text|story)[\s_]*(?=.)|\.0*$",
+            "",
+            unicodedata.normalize("NFKC", typed).lower().strip("'\" "),
         )
         if answer in _ANSWERS:
             yield question, _ANSWERS[answer]
@@ -101,9 +109,9 @@ def _sides(answers: dict[str, str], place: str) -> Iterator[tuple[str, str]]:
             raise UserError(f"{place}: {question} is {typed[:20]!r}. Expected A, B or tie")
 
 
-def _by_question(votes: Sequence[Vote]) -> dict[str, Shares]:
+def _by_question(votes: Sequence[Vote], key: Key) -> dict[str, Shares]:
     shares = {}
-    for question in QUESTIONS:
+    for question in key.questions:
         if asked := [vote for vote in votes if vote.question == question]:
             counts, lead_of_item = Counter(vote.lead for vote in asked), Counter[str]()
             for vote in asked:

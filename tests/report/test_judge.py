@@ -91,6 +91,29 @@ def test_judges_work_is_never_overwritten_by_accident(rows):
     assert "sheet.key.json exists" in coherence(f"{WRITE} --seed 2").err
 
 
+def test_stories_get_general_questions(write):
+    write(a=["He ran. He fell."], b=["She sat."], prompts=["It rained."])
+    assert coherence("judge --hyp a b --src prompts --output sheet.csv").code == 0
+    (row,) = read("sheet.csv")
+    assert list(row) == ["item", "source", "text_a", "text_b", "fluency", "coherence", "relevance"]
+    assert row["source"] == "It rained."
+
+
+def test_the_user_s_own_questions_go_from_the_sheet_to_the_tally(write):
+    write(a=["dull"] * 3, b=["good"] * 3, questions=["", "=Which is sadder, all in all?"])
+    asked = "--question 'humour=Which is funnier?' --questions questions"
+    assert "humour: Which is funnier?" in coherence(f"judge --hyp a b --output sheet.csv {asked}").out
+    rows, sadder = read("sheet.csv"), "'=Which is sadder, all in all?"
+    assert list(rows[0])[4:] == ["humour", sadder]
+    answers = [row | {"humour": "Text " + "AB"[row["text_b"] == "good"], sadder: "tie"} for row in rows]
+    save("sheet.csv", answers, delimiter=";")
+    shares = coherence("judge --tally sheet.csv --json").json()["comparisons"][0]["all"]
+    assert {question: (share["second"], share["tie"]) for question, share in shares.items()} == {
+        "humour": (1, 0),
+        sadder[1:]: (0, 1),
+    }
+
+
 def test_a_key_of_the_first_format_still_opens():
     (comparison,) = coherence(f"judge --tally {FIXTURE}/sheet.csv --json").json()["comparisons"]
     assert comparison["all"]["fluency"]["second"] == 1
@@ -109,6 +132,11 @@ def test_mistakes_get_one_message(rows):
         ("--tally good.csv", "give --key"),
         ("--tally sheet.csv", "has no answers"),
         ("--tally plain.out --key sheet.key.json", "unknown columns"),
+        ("--tally good.csv --question Why?", "takes no --question"),
+        ("--hyp plain.out tuned.out --output tuned.out --overwrite", "would overwrite the input tuned.out"),
+        ("--hyp plain.out tuned.out --output x.csv --key plain.out --overwrite", "would overwrite the input"),
+        ("--hyp plain.out tuned.out --output x.csv --question Fun? --question fun=Ha?", "has a column 'fun'"),
+        ("--hyp plain.out tuned.out --output x.csv --question ?", "is no question"),
         ("--hyp plain.out --output x.csv", "two or more --hyp"),
     ]:
         result = coherence(f"judge {arguments}")

@@ -17,6 +17,8 @@ SOURCES = ["toast | butter ; bread", f"{MARKUP} | {MARKUP}"]
 
 
 class FirstSentenceHater:
+    order = "relative"
+
     def score_sentences(self, hypotheses, references):
         texts = [[part + "." for part in text.split(" .") if part] for text in hypotheses]
         return [TextScore(0.25, [(s, 0.5 if n else -1.0) for n, s in enumerate(text)]) for text in texts]
@@ -44,13 +46,23 @@ def check_page(document):
         return [element.text_content().strip() for element in document.xpath(path)]
 
     assert not document.xpath("//script | //img | //link | //*[@src] | //a[not(starts-with(@href, '#'))]")
-    assert texts("//title") == texts("//h1") == texts("//tbody/tr[1]/th") == [MARKUP]
-    assert dict(zip(texts("//thead//th"), texts("//tbody/tr[1]/*"), strict=True))["teacher_reward"] == "0.25"
+    assert texts("//head/title") == texts("//h1") == texts("//*[@id='scores']//tbody/tr[1]/th") == [MARKUP]
+    table = [texts(f"//*[@id='scores']//{cells}") for cells in ("thead//th", "tbody/tr[1]/*")]
+    assert dict(zip(*table, strict=True))["teacher_reward"] == "0.25"
     first = "//article[1]//div[@class='column'][1]"
     assert texts(f"{first}//span[@class='sentence loss']") == ["bake."]
     assert texts(f"{first}//li") == ["bake", "melt", "stir"]
     assert texts(f"{first}//li[@class='action common']") == ["melt", "stir"]
-    assert texts("//article[2]//div[@class='column gold']/p") == [GOLD[1]]
+    assert texts("//article[2]//div[@class='column gold']//span[@class='sentence loss']") == [
+        f"chop {MARKUP}."
+    ]
+    assert texts("//table[@class='orders'][.//th='latest words']/tbody/tr[1]/*") == [
+        MARKUP,
+        "1",
+        "100",
+        "3.0",
+        "0",
+    ]
     assert texts("//*[@class='word']") == ["are", "how", "?", MARKUP]
     assert len(document.xpath("//polyline")) == 1
 
@@ -90,8 +102,13 @@ def test_a_real_browser_sees_the_same_and_lays_the_systems_side_by_side(page):
     [
         (generated(["a b"], ["a b"], sources=["t | i"]), "recipes"),
         (generated(["a b"], ["a b"], ["0-1"], sources=["b a"]), "reordering"),
-        (generated(["a b"], ["a b"], ["0-0 0-1"], sources=["x"]), "translation"),
+        (generated(["a b"], ["a b"], ["0-0 2-1"], sources=["x"]), "translation"),
+        (generated(["a b"], ["a b"], ["0-0 1-1"], sources=["x y"]), "translation"),
         (generated(["a b"], trees=["1-0"]), "samples"),
+        (generated(["a b"], ["he ran . he fell ."], sources=["x"]), "documents"),
+        (generated(["a b"], ["Tom cut a cake. He ate it."]), "documents"),
+        (generated(["a b"], ["Cut the cake. Eat it."]), "recipes"),
+        (generated(["b .\ta ."], ["a . b ."]), "ordering"),
     ],
 )
 def test_the_preset_and_the_trees_are_found_from_the_output(write, output, preset):
@@ -112,7 +129,9 @@ def test_the_preset_and_the_trees_are_found_from_the_output(write, output, prese
         ("--log out", "has no training statistics"),
         ("--trees out", "decode with --print-alignment"),
         ("--trees out --ref out", "--ref needs --hyp"),
-        ("--hyp page", "is one of the inputs"),
+        ("--log out --only bleu", "--only needs --hyp"),
+        ("--hyp page", "would overwrite the input page"),
+        ("--hyp out --src page", "would overwrite the input page"),
         ("--hyp out --teacher out", "out"),
     ],
 )

@@ -1,0 +1,54 @@
+"""Ask a teacher for the rewards by which the report shades sentences."""
+
+import logging
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.evaluation.systems import System
+from fairseq_coherence.recipes.recipe import Recipe
+from fairseq_coherence.recipes.source import INGREDIENT_END, TITLE_END
+
+if TYPE_CHECKING:
+    from fairseq_coherence.teachers.teacher import TextScore
+
+logger = logging.getLogger(__name__)
+
+
+class Shader:
+    """Gives a teacher what it reads beside a text: the source if it is a next-step one, or else the gold."""
+
+    def __init__(
+        self,
+        teacher: Any,
+        systems: Sequence[System],
+        references: Sequence[str] | None,
+        recipes: Sequence[Recipe] | None,
+    ) -> None:
+        self._teacher = teacher
+        self._contexts: Sequence[str | None] | None = references
+        if teacher.order == "next_step":
+            sources = next((system.sources for system in systems if any(system.sources)), None)
+            self._contexts = list(map(_as_typed, recipes)) if recipes else sources
+            if teacher.reads_source and self._contexts is None:
+                logger.warning(
+                    "the teacher was trained with sources, but has none here: give them with --src"
+                )
+        elif references is None:
+            raise UserError(
+                f"--teacher is of {teacher.order} order, and needs a reference for each text: "
+                "give --ref, or a teacher trained with --order next_step"
+            )
+
+    def score(self, texts: Sequence[str], ids: Sequence[int]) -> "list[TextScore]":
+        """The scores of those of `texts` that have the given ids."""
+        contexts = None if self._contexts is None else [self._contexts[id] for id in ids]
+        return self._teacher.score_sentences([texts[id] for id in ids], contexts)
+
+
+def _as_typed(recipe: Recipe) -> str:
+    title, *ingredients = (
+        text.replace(TITLE_END, ",").replace(INGREDIENT_END, ",")
+        for text in (recipe.title, *recipe.ingredients)
+    )
+    return f"{title} {TITLE_END} " + f" {INGREDIENT_END} ".join(ingredients)
