@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from fairseq import checkpoint_utils
 
-from fairseq_coherence.compat import run_checks
+from fairseq_coherence.compat import precision, run_checks
 from fairseq_coherence.errors import UserError
 
 # torch 2.6 and later refuse the Namespace that fairseq stores. The guard itself stays on.
@@ -96,4 +96,6 @@ def load_model_ensemble_and_task(
         path = checkpoint_utils.get_maybe_sharded_checkpoint_filename(str(name), suffix, 0, shards)
         if "://" not in path:
             check_task(task, path, inspect_checkpoint(path))
-    return _load_ensemble(filenames, arg_overrides, task, *args, **kwargs)
+    loaded = _load_ensemble(filenames, arg_overrides, task, *args, **kwargs)
+    precision.cast_if_asked(loaded[0], arg_overrides)
+    return loaded

@@ -8,10 +8,11 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
-from fairseq import checkpoint_utils, utils
+from fairseq import checkpoint_utils, options, utils
 from fairseq.data import data_utils
 from fairseq.distributed import utils as distributed_utils
 from fairseq.logging.meters import AverageMeter
+from fairseq.models import BaseFairseqModel
 from fairseq.ngram_repeat_block import NGramRepeatBlock
 from fairseq.tasks import FairseqTask
 from fairseq.trainer import Trainer
@@ -24,6 +25,7 @@ from fairseq_coherence.compat import (
     messages,
     meters,
     ngrams,
+    precision,
     saving,
     shards,
     trainer,
@@ -53,7 +55,7 @@ FOR_OUR_RUNS = [
         checkpoint_utils,
         "load_model_ensemble_and_task",
         checkpoints.load_model_ensemble_and_task,
-        "a checkpoint of another task or corpus would load unnoticed",
+        "a checkpoint of another task or corpus would load unnoticed, and validation drops --bf16",
     ),
     Patch(
         FairseqTask,
@@ -75,6 +77,10 @@ FOR_ANY_TASK = [
     Patch(AverageMeter, "state_dict", meters.state_dict, "--eval-bleu saves arrays that torch will not load"),
     Patch(NGramRepeatBlock, "forward", ngrams.blocker_forward, "--no-repeat-ngram-size blocks nothing"),
     Patch(FairseqTask, "filter_indices_by_size", shards.filter_indices_by_size, "--num-shards is ignored"),
+    Patch(options, "parse_args_and_arch", precision.parse_args_and_arch, "--bf16 is taken to mean a TPU"),
+    Patch(
+        BaseFairseqModel, "prepare_for_inference_", precision.prepare_for_inference_, "decoding drops --bf16"
+    ),
     Patch(distributed_utils, "call_main", distributed.call_main, "torchrun fails without GPUs"),
     Patch(
         checkpoint_utils,
