@@ -103,7 +103,7 @@ def _write(args: argparse.Namespace) -> None:
     )
     sheet = "\ufeff" + sheet  # Excel needs the mark to read UTF-8
     for path, text in ((args.output, sheet), (key_path, key.to_text())):
-        if not args.overwrite and _would_lose(path, text):
+        if not args.overwrite and _has_other_content(path, text):
             raise UserError(f"{path} exists, and judges' work may depend on it: name another, or --overwrite")
     with atomic_file(args.output) as sheet_file, atomic_file(key_path) as key_file:
         sheet_file.write(sheet)
@@ -139,7 +139,7 @@ def _key_beside(sheet: str) -> str:
     return os.path.splitext(sheet)[0] + ".key.json"
 
 
-def _would_lose(path: str, text: str) -> bool:
+def _has_other_content(path: str, text: str) -> bool:
     try:
         return os.path.isfile(path) and Path(path).read_bytes() not in (b"", text.encode())
     except OSError:

@@ -163,5 +163,7 @@ def _warn(missing: dict[str, str], counts: dict[str, int]) -> None:
         )
     if single := counts.get("texts_of_one_sentence"):
         logger.warning(f"{single:,} texts have one sentence, and are left out of kendall_tau")
-    if idle := counts.get("references_without_action"):
-        logger.warning(f"{idle:,} references have no action, and are left out of the action and state scores")
+    if actionless := counts.get("references_without_action"):
+        logger.warning(
+            f"{actionless:,} references have no action, and are left out of the action and state scores"
+        )

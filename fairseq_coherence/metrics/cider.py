@@ -15,7 +15,7 @@ _DOCUMENTS_AT_ONCE = 2000
 
 
 class CiderD:
-    """Document frequencies come from `references`, read once. `sigma` is the length penalty's width."""
+    """A scorer with the document frequencies of `references`. `sigma` is the length penalty's width."""
 
     def __init__(self, references: Iterable[Tokens], sigma: float = DEFAULT_SIGMA) -> None:
         if not sigma > 0:
@@ -58,7 +58,7 @@ class CiderD:
         return 10 * similarity / ORDER * penalty
 
     def _flatten(self, texts: Sequence[Tokens]) -> tuple[np.ndarray, np.ndarray]:
-        """Ids as in the tables. Tokens that no document had stay distinct from each other."""
+        """Number the tokens as the tables do. Tokens that no document had stay distinct."""
         local = ngrams.new_vocabulary()
         ids, lengths = ngrams.flatten(texts, local)
         known = self._vocabulary

@@ -13,7 +13,7 @@ from pathlib import Path
 from fairseq_coherence.recipes.lexicon import fold
 
 _WORD = re.compile(r"[^\W\d_]+")
-_ASIDE = re.compile(r"\([^()]*\)|<+unk>+")
+_BRACKETED_OR_UNKNOWN = re.compile(r"\([^()]*\)|<+unk>+")
 # What follows these says how an ingredient is prepared or used.
 _CLAUSE_END = re.compile(r"[,;]|- ?-|\s-\s|\b(?:for|such as|to taste|with|in)\b")
 _PLURALS = [
@@ -31,7 +31,7 @@ _PLURALS = [
 @functools.lru_cache(maxsize=2**16)
 def _stems(text: str) -> tuple[str, ...]:
     """The words of `text`, each in the singular."""
-    return tuple(map(_singular, _WORD.findall(_ASIDE.sub(" ", fold(text)))))
+    return tuple(map(_singular, _WORD.findall(_BRACKETED_OR_UNKNOWN.sub(" ", fold(text)))))
 
 
 @functools.lru_cache(maxsize=2**16)
@@ -53,8 +53,8 @@ def ingredient_coverage(ingredients: Sequence[str], words: Sequence[str]) -> flo
 
     `ingredients` are lines of an ingredient list, as written or cleaned.
     """
-    keys, said = ingredient_keys(ingredients), _said(words)
-    return sum(not said.isdisjoint(names) for names in keys) / len(keys) if keys else 1.0
+    keys, mentioned = ingredient_keys(ingredients), _mentioned_stems(words)
+    return sum(not mentioned.isdisjoint(names) for names in keys) / len(keys) if keys else 1.0
 
 
 def extra_ingredients(ingredients: Sequence[str], words: Sequence[str], title: str = "") -> list[str]:
@@ -62,7 +62,9 @@ def extra_ingredients(ingredients: Sequence[str], words: Sequence[str], title: s
     listed = {_singular(word) for line in (*ingredients, title) for word in _WORD.findall(fold(line))}
     # "Add the cheese" brings in nothing new when the list has cheddar.
     return sorted(
-        food for food in (_said(words) & _FOODS) - listed if listed.isdisjoint(_KINDS.get(food, ()))
+        food
+        for food in (_mentioned_stems(words) & _FOODS) - listed
+        if listed.isdisjoint(_KINDS.get(food, ()))
     )
 
 
@@ -73,11 +75,11 @@ def ingredient_keys(ingredients: Sequence[str]) -> list[set[str]]:
     "chicken" covers the chicken breasts and not the chicken broth as well.
     """
     names = [name for name in dict.fromkeys(map(_name, ingredients)) if name]
-    users = Counter(word for name in names for word in set(name))
+    names_with = Counter(word for name in names for word in set(name))
     keys = []
     for name in names:
         foods = [word for word in name if word in _FOODS] or [name[-1]]
-        keys.append({foods[-1], *(word for word in (*foods, name[-1]) if users[word] == 1)})
+        keys.append({foods[-1], *(word for word in (*foods, name[-1]) if names_with[word] == 1)})
     return keys
 
 
@@ -86,11 +88,11 @@ def _name(line: str) -> tuple[str, ...]:
     """An ingredient without its amount, unit and preparation. Empty for a heading such as "Sauce:"."""
     if line.rstrip().endswith(":"):
         return ()
-    for clause in _CLAUSE_END.split(_ASIDE.sub(" ", line.lower())):
+    for clause in _CLAUSE_END.split(_BRACKETED_OR_UNKNOWN.sub(" ", line.lower())):
         if name := tuple(word for word in _stems(clause) if word not in _NOT_NAMES):
             return name
     return ()
 
 
-def _said(words: Iterable[str]) -> set[str]:
+def _mentioned_stems(words: Iterable[str]) -> set[str]:
     return {stem for word in set(words) for stem in _stems(word)}

@@ -24,7 +24,7 @@ class Meteor:
         self.signature = f"nltk-{nltk.__version__},wordnet-{self._wordnet.get_version()}"
 
     def score(self, hypothesis: Sequence[str], reference: Sequence[str]) -> float:
-        """From 0 to 1."""
+        """The METEOR of one sentence, from 0 to 1."""
         from nltk.translate.meteor_score import single_meteor_score
 
         return single_meteor_score(reference, hypothesis, stemmer=self._stemmer, wordnet=self._wordnet)
@@ -48,7 +48,7 @@ def _load_wordnet(folder: str) -> Any:
             return super().open(file)
 
         def map_wn(self, version: str = "wordnet") -> None:
-            """Only other languages need a map between versions."""
+            """Skip the slow map between WordNet's versions, which only other languages need."""
 
     if os.path.isfile(os.path.join(folder, "data.noun")):
         nltk.data.path.append(folder)  # NLTK reads corpora only from its data path

@@ -1,4 +1,4 @@
-"""A score that cannot be had is reported as missing, and the others go on."""
+"""The error of a metric that lacks a package or a model. `evaluate` reports it as missing, and goes on."""
 
 
 class MissingMetric(Exception):

@@ -17,7 +17,7 @@ _TINY, _SMALL = 1e-15, 1e-9
 
 
 def bleu(hypothesis: Tokens, reference: Tokens, order: int, smooth: bool = False) -> float:
-    """`smooth` adds one to the matches and the total of each order above 1 (Lin and Och 2004)."""
+    """One pair's BLEU. `smooth` adds one to both counts of each order above 1 (Lin and Och 2004)."""
     return float(bleu_batch([hypothesis], [reference], order, smooth)[0])
 
 

@@ -11,7 +11,7 @@ ALPHA, BETA = 0.25, 0.10
 
 
 def ribes(hypothesis: Sequence[str], reference: Sequence[str]) -> float:
-    """From 0 to 1."""
+    """The RIBES of one sentence, from 0 to 1."""
     positions = align(hypothesis, reference)
     aligned = len(positions)
     if aligned == 0 or (aligned == 1 and len(reference) > 1):

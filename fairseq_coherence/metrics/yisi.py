@@ -19,7 +19,7 @@ _MAX_WINDOW = 512
 def yisi_score(
     similarity: np.ndarray, hypothesis_weights: np.ndarray, reference_weights: np.ndarray
 ) -> float:
-    """Each unit takes its most similar unit on the other side. The weighted means make an F-measure.
+    """The F-measure of one pair, in which each unit is matched with the most similar on the other side.
 
     Args:
         similarity: (hypothesis units, reference units), from 0 to 1
@@ -33,7 +33,7 @@ def yisi_score(
 
 
 class YiSi:
-    """`encoder` is a name on the Hugging Face hub, or a folder. `layer` is by default three quarters up."""
+    """A scorer. `encoder` is a Hugging Face name or a folder, and `layer` three quarters up by default."""
 
     def __init__(self, encoder: str | None = None, layer: int | None = None) -> None:
         try:

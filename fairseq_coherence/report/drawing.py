@@ -1,4 +1,4 @@
-"""Where things go in the report's pictures. The templates turn these numbers into SVG."""
+"""Lay out the report's charts and trees. The templates turn these numbers into SVG."""
 
 import math
 import unicodedata
@@ -11,7 +11,7 @@ from fairseq_coherence.report.logs import Points
 from fairseq_coherence.tree.structure import Tree
 
 # In pixels.
-PLOT_LEFT, PLOT_RIGHT, PLOT_TOP, PLOT_BOTTOM = 48, 288, 10, 130
+PLOT_LEFT, PLOT_RIGHT, PLOT_TOP, PLOT_BOTTOM = 48, 388, 10, 190
 CHARACTER_WIDTH, LEVEL_HEIGHT, MARGIN = 8, 40, 22
 MAX_POINTS = 240
 

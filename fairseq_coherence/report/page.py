@@ -15,6 +15,9 @@ from fairseq_coherence.report.examples import Example, TreeExample
 from fairseq_coherence.report.flags import FlagTable
 from fairseq_coherence.report.picking import PICKS
 
+# Full shade needs a log-probability this far below 0, so that a page of good texts stays pale.
+_FAULTY_STEP = 4.0
+
 
 @dataclass
 class Page:
@@ -32,12 +35,13 @@ class Page:
         scores = [column.score for example in self.examples for column in example.columns if column.score]
         rewards = [reward for score in scores for _, reward in score.sentences]
         # Only a next-step teacher scores the end of a text.
-        ends = [end for score in scores if (end := getattr(score, "end", None)) is not None]
+        ends = [score.end for score in scores if score.end is not None]
+        strongest = max(map(abs, rewards + ends), default=0) or 1
         return _template().render(
             page=self,
             shaded=bool(scores),
             log_probabilities=bool(ends),
-            strongest=max(map(abs, rewards + ends), default=0) or 1,
+            strongest=max(strongest, _FAULTY_STEP) if ends else strongest,
             confidence=CONFIDENCE,
             plot=drawing,
             version=__version__,

@@ -26,7 +26,7 @@ _CODE_LETTERS = "bcdfghjkmnpqrstv"
 
 @dataclass(frozen=True)
 class Item:
-    """What a row of the sheet hides."""
+    """Which sample and systems one row of the sheet shows. Only the key has this."""
 
     sample: int
     challenger: int  # the system that the first is compared with

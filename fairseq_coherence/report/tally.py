@@ -91,7 +91,7 @@ def tally(votes: Sequence[Vote], key: Key, long_words: int = LONG_WORDS) -> list
 
 
 def sign_test(wins: int, losses: int) -> float:
-    """The exact two-sided p-value."""
+    """The sign test's exact two-sided p-value."""
     tail = sum(math.comb(wins + losses, count) for count in range(min(wins, losses) + 1))
     return min(1.0, 2 * tail / 2 ** (wins + losses))
 

@@ -1,9 +1,8 @@
-from types import SimpleNamespace
-
 import lxml.html
 import pytest
 
 from fairseq_coherence import restoring
+from fairseq_coherence.teachers.teacher import TextScore
 from tests.commands import coherence
 from tests.metrics.outputs import generated
 
@@ -74,10 +73,7 @@ class SourceCounter:
 
     def score_sentences(self, texts, sources):
         steps = [-len(source) for source in sources or [""] * len(texts)]
-        return [
-            SimpleNamespace(reward=step, sentences=[(text, step)], end=step / 2)
-            for text, step in zip(texts, steps, strict=True)
-        ]
+        return [TextScore(step, [(text, step)], step / 2) for text, step in zip(texts, steps, strict=True)]
 
 
 @pytest.mark.parametrize("flags", ["--hyp typed", "--hyp plain --src sources"])

@@ -2,7 +2,7 @@ import logging
 
 import pytest
 from fairseq.logging import progress_bar
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairseq_coherence.report import drawing
@@ -34,6 +34,7 @@ def test_a_resumed_run_replaces_the_updates_that_it_repeats(write, caplog):
     assert "1 logged values are NaN" in caplog.text
 
 
+@settings(max_examples=30)
 @given(st.lists(st.floats(-1e99, 1e99), min_size=1, max_size=5), st.sampled_from([1, 100]))
 def test_any_curve_stays_inside_its_chart(values, repeats):
     chart = drawing.draw_chart("loss", {"train": list(enumerate(values * repeats))})

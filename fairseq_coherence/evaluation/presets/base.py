@@ -1,4 +1,4 @@
-"""What every preset is given, and what it gives back."""
+"""The base classes of the presets, and their settings."""
 
 import hashlib
 from collections.abc import Collection, Sequence
