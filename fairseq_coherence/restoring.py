@@ -92,4 +92,4 @@ def starting_oracle(path: str | None) -> str:
         settings = saved_settings(state, "criterion")
         name = settings.get("supervised_oracle") or settings.get("oracle")
         path = saved_settings(state, "checkpoint").get("finetune_from_model")
-    return name if name in ("left_right", "uniform") else "coaching"
+    return name if name in ("left_right", "uniform", "balanced", "phrases") else "coaching"
