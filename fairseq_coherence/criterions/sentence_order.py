@@ -9,6 +9,7 @@ from fairseq.criterions import FairseqCriterion, register_criterion
 from fairseq.dataclass import FairseqDataclass
 from torch import Tensor
 
+from fairseq_coherence.compat.run_config import run_setting
 from fairseq_coherence.criterions.logs import add_up
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.teachers.corruptions import reordered
@@ -25,11 +26,13 @@ class SentenceOrderCriterion(FairseqCriterion):
         if getattr(task, "name", None) != "sentence_order":
             raise UserError("--criterion sentence_order needs --task sentence_order")
         super().__init__(task)
+        self.sentence_avg = run_setting(task, "optimization.sentence_avg", False)
 
     def forward(
         self, model: Any, sample: dict[str, Any], reduce: bool = True
     ) -> tuple[Tensor, int, dict[str, Any]]:
         loss, size, log = (self._next_step if self.task.is_next_step else self._with_reference)(model, sample)
+        size = len(sample["id"]) if self.sentence_avg else size
         sizes = {"sample_size": size, "ntokens": sample["ntokens"], "nsentences": len(sample["id"])}
         return loss, size, {**log, **sizes, "loss": loss.detach()}
 

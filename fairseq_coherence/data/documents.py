@@ -12,16 +12,18 @@ from fairseq.data import FairseqDataset
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.sentences import split_sentences
 
-_TRAINING_FILE = re.compile(r"train(?:\.(?P<pair>[^.]+)\.(?P<language>[^.]+))?\.idx")
+_SIDE = r"(?:\.(?P<pair>[^.]+)\.(?P<language>[^.]+))?\.idx"
 
 
-def find_target_side(folder: str, language: str | None) -> tuple[str, str]:
+def find_target_side(folder: str, language: str | None, split: str = "train") -> tuple[str, str]:
     """What follows a split's name in the target's files, and its dictionary's name.
 
     In a corpus with one side only, that side is the target.
     """
     files = [
-        match for path in sorted(Path(folder).iterdir()) if (match := _TRAINING_FILE.fullmatch(path.name))
+        match
+        for path in sorted(Path(folder).iterdir())
+        if (match := re.fullmatch(re.escape(split) + _SIDE, path.name))
     ]
     if language:
         files = [match for match in files if match["language"] == language]
@@ -64,15 +66,15 @@ class DocumentDataset(FairseqDataset):
         return {"id": torch.tensor(ids), "texts": list(texts), "ntokens": int(self.sizes[list(ids)].sum())}
 
 
-def find_source_side(folder: str, language: str | None) -> tuple[str, str] | None:
+def find_source_side(folder: str, language: str | None, split: str = "train") -> tuple[str, str] | None:
     """As `find_target_side`, for the other side of the target's pair. None if there is no such side."""
-    suffix, _ = find_target_side(folder, language)
+    suffix, _ = find_target_side(folder, language, split)
     if not suffix:
         return None
     _, pair, target = suffix.split(".")
     source = pair.removesuffix(f"-{target}")
     return (
         (f".{pair}.{source}", f"dict.{source}.txt")
-        if Path(folder, f"train.{pair}.{source}.idx").exists()
+        if Path(folder, f"{split}.{pair}.{source}.idx").exists()
         else None
     )

@@ -1,8 +1,8 @@
 """Batches for the next-step teacher: from a corpus's binarised words, or from its text as typed."""
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,9 @@ import numpy as np
 from fairseq_coherence.data.documents import DocumentDataset
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.text import read_lines
-from fairseq_coherence.recipes.source import INGREDIENT_END, TITLE_END
 from fairseq_coherence.teachers.next_step.inputs import Example
 from fairseq_coherence.teachers.next_step.reading import CorpusReader, Reader
+from fairseq_coherence.teachers.next_step.records import typed_records
 
 
 @dataclass
@@ -60,35 +60,25 @@ def binarised_examples(
     return read
 
 
-def typed_examples(path: Path, count: int, reader: Reader) -> Callable[[int], Example]:
-    """From a SPLIT.jsonl of `prepare documents` or `prepare recipes`, which must have `count` texts."""
-    if not path.is_file():
-        raise UserError(
-            f"--sentence-encoder reads the texts as typed, but {path} is missing: "
-            "make the corpus with `fairseq-coherence prepare documents` or `prepare recipes`"
-        )
-    try:
-        texts = [_typed(json.loads(line), reader) for line in read_lines(path, encoding="utf-8")]
-    except (ValueError, KeyError, TypeError):
-        texts = []
+def typed_examples(paths: Sequence[Path], count: int, reader: Reader) -> Callable[[int], Example]:
+    """From a prepared corpus's SPLIT.jsonl files, which must hold `count` texts."""
+    texts: list[tuple[str, str | list[str]]] = []
+    for path in paths:
+        if not path.is_file():
+            raise UserError(
+                f"--sentence-encoder reads the texts as typed, but {path} is missing: "
+                "make the corpus with `fairseq-coherence prepare documents` or `prepare recipes`"
+            )
+        texts += typed_records(read_lines(path, encoding="utf-8"), path)
     if len(texts) != count:
-        raise UserError(f"{path} does not hold the {count:,} texts of its split: prepare the corpus again")
-    examples: dict[int, Example] = {}
+        raise UserError(
+            f"{paths[0]} does not hold the {count:,} texts of its split: prepare the corpus again"
+        )
 
+    @cache  # a pretrained tokeniser is too slow to run in every epoch
     def read(index: int) -> Example:
-        if index not in examples:
-            source, sentences = texts[index]
-            examples[index] = Example(reader.source(source), list(map(reader.sentence, sentences)))
-        return examples[index]
+        source, text = texts[index]
+        sentences = reader.split(text) if isinstance(text, str) else text
+        return Example(reader.source(source), list(map(reader.sentence, sentences)))
 
     return read
-
-
-def _typed(record: dict[str, Any], reader: Reader) -> tuple[str, list[str]]:
-    if "instructions" not in record:
-        return record.get("source") or "", record.get("sentences") or reader.split(record["text"])
-    marks = str.maketrans({TITLE_END: ",", INGREDIENT_END: ","})
-    title, *ingredients = (phrase.translate(marks) for phrase in (record["title"], *record["ingredients"]))
-    return f"{title} {TITLE_END} {f' {INGREDIENT_END} '.join(ingredients)}", reader.split(
-        record["instructions"]
-    )

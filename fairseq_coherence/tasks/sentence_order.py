@@ -79,11 +79,7 @@ class SentenceOrderTask(CoherenceTask):
     def _text_format(self) -> dict[str, Any]:
         manifest = corpus.read_manifest(self.cfg.data)
         delimiters = self._given_delimiters() or manifest.get("delimiters", DELIMITERS)
-        return {
-            "delimiters": list(delimiters),
-            "cleaned": manifest.get("cleaned", False),
-            "preparation": Preparation.of_corpus(self.cfg.data).to_json(),
-        }
+        return {"delimiters": list(delimiters), "cleaned": manifest.get("cleaned", False)}
 
     def _given_delimiters(self) -> list[str]:
         return parse_delimiters(self.cfg.delimiters, lambda token: token in self.target_dictionary.indices)
@@ -92,14 +88,15 @@ class SentenceOrderTask(CoherenceTask):
         return {role: Path(self.cfg.data, dictionary) for role, (_, dictionary) in self._sides().items()}
 
     def _sides(self) -> dict[str, tuple[str, str]]:
-        sides = {"target": find_target_side(self.cfg.data, self.cfg.target_lang)}
-        source = find_source_side(self.cfg.data, self.cfg.target_lang) if self.is_next_step else None
+        place = self.cfg.data, self.cfg.target_lang, self.train_subset
+        sides = {"target": find_target_side(*place)}
+        source = find_source_side(*place) if self.is_next_step else None
         return {"source": source, **sides} if source else sides
 
-    def load_dataset(self, split: str, *args: Any, **kwargs: Any) -> None:
+    def load_dataset(self, split: str, combine: bool = False, *args: Any, **kwargs: Any) -> None:
         vocabulary = Vocabulary(self.target_dictionary.symbols)
         sides = {
-            role: self.load_split(Path(self.cfg.data, split + suffix), role)
+            role: self.load_split(Path(self.cfg.data, split + suffix), role, combine)
             for role, (suffix, _) in self._sides().items()
         }
         marks = self.state.text_format["delimiters"]
@@ -110,7 +107,7 @@ class SentenceOrderTask(CoherenceTask):
             raise UserError(
                 f"--delimiters: {unknown[0]} is no word of the corpus. Write them like this: '. ! ?'"
             )
-        dataset = DocumentDataset(sides["target"], delimiters, shuffle=split == "train")
+        dataset = DocumentDataset(sides["target"], delimiters, shuffle=split == self.train_subset)
         unordered = sum(len(dataset[index][1]) < 2 for index in range(len(dataset)))
         if unordered == len(dataset):
             raise UserError(
@@ -118,26 +115,29 @@ class SentenceOrderTask(CoherenceTask):
                 f"Sentences end at: {' '.join(marks)} (see --delimiters)"
             )
         if self.is_next_step:
-            dataset = self._next_step_dataset(split, dataset, sides.get("source"))
+            dataset = self._next_step_dataset(self.shard_names(split, combine), dataset, sides.get("source"))
         else:
             logger.info(
                 f"{split}: {unordered:,} of {len(dataset):,} texts have under two sentences, and add no loss"
             )
         self.datasets[split] = dataset
 
-    def _next_step_dataset(self, split: str, documents: DocumentDataset, sources: Any) -> DocumentDataset:
+    def _next_step_dataset(
+        self, shards: list[str], documents: DocumentDataset, sources: Any
+    ) -> DocumentDataset:
+        is_training = shards[0] == self.train_subset
         if isinstance(self.reader, CorpusReader):
             read = next_step.binarised_examples(
                 documents, sources, self.source_dictionary.symbols, self.reader
             )
         else:
             read = next_step.typed_examples(
-                Path(self.cfg.data, f"{split}.jsonl"), len(documents), self.reader
+                [Path(self.cfg.data, f"{name}.jsonl") for name in shards], len(documents), self.reader
             )
             self.sentence_encoder.keeps_everything = True
-            if split == "train" and os.path.exists(self.cfg.sentence_cache):
+            if is_training and os.path.exists(self.cfg.sentence_cache):
                 self.sentence_encoder.load_cache(Path(self.cfg.sentence_cache))
-        samples = read_samples(self.cfg.negatives) if self.cfg.negatives and split == "train" else []
+        samples = read_samples(self.cfg.negatives) if self.cfg.negatives and is_training else []
         if len(samples) > len(documents):
             raise UserError(
                 f"--negatives {self.cfg.negatives} has {len(samples):,} texts, "
@@ -160,12 +160,13 @@ class SentenceOrderTask(CoherenceTask):
         loaded.model.requires_grad_(self.cfg.finetune_sentence_encoder)
         return SentenceEncoder(loaded.model, loaded.tokenizer, identity)
 
+    @property
+    def _delimited_preparation(self) -> Preparation:
+        return dataclasses.replace(self.preparation, delimiters=tuple(self.state.text_format["delimiters"]))
+
     @cached_property
     def reader(self) -> Reader:
-        text_format = self.state.text_format
-        preparation = dataclasses.replace(
-            Preparation.from_json(text_format["preparation"]), delimiters=tuple(text_format["delimiters"])
-        )
+        preparation = self._delimited_preparation
         if self.cfg.sentence_encoder:
             return PretrainedReader(self.sentence_encoder.tokenizer, preparation)
         symbols = dict.fromkeys([*self.target_dictionary.symbols, *self.source_dictionary.symbols])
@@ -206,11 +207,17 @@ class SentenceOrderTask(CoherenceTask):
         if self.is_next_step:
             return NextStepTeacher(model.network, self.reader, reads_source="source" in self.dictionaries)
         vocabulary, cfg = Vocabulary(self.target_dictionary.symbols), self.cfg
-        text_format = dict(self.state.text_format)
-        if "preparation" in text_format:  # release 0.1 stored none
-            text_format["preparation"] = Preparation.from_json(text_format["preparation"])
+        # A checkpoint of release 0.1 knows no preparation, only whether its corpus was cleaned.
+        preparation, cleaned = self._delimited_preparation, self.state.text_format["cleaned"]
         return Teacher(
-            model.network, vocabulary, str(cfg.order), cfg.min_window, cfg.max_window, **text_format
+            model.network,
+            vocabulary,
+            str(cfg.order),
+            cfg.min_window,
+            cfg.max_window,
+            list(preparation.delimiters),
+            cleaned,
+            None if preparation.tokenizer == "none" else preparation,
         )
 
 

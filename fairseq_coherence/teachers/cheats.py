@@ -3,27 +3,18 @@
 import random
 from collections import Counter
 from collections.abc import Sequence
-from itertools import chain, cycle, islice
+from itertools import chain
 from statistics import fmean
-from typing import TypeVar
 
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.teachers.corruptions import looping, reordered
 from fairseq_coherence.teachers.teacher import Teacher
 
 REMOVED_WORDS = 0.3
 TEMPLATES_TRIED = 50
 TEMPLATE_JUDGES = 100
 
-Item = TypeVar("Item")
 Text = list[list[str]]
-
-
-def reordered(sentences: Sequence[Item], draw: random.Random) -> list[Item]:
-    """A shuffle that differs from `sentences`, unless they are all the same."""
-    result = list(sentences)
-    while result == list(sentences) and any(sentence != result[0] for sentence in result):
-        draw.shuffle(result)
-    return result
 
 
 def audit(teacher: Teacher, references: Sequence[str], seed: int = 1) -> dict[str, float]:
@@ -44,7 +35,7 @@ def audit(teacher: Teacher, references: Sequence[str], seed: int = 1) -> dict[st
         "shuffled": [reordered(text, draw) for text in gold],
         "reversed": [text[::-1] for text in gold],
         "unrelated": [gold[stranger[row]] for row in range(len(gold))],
-        "looping": [list(islice(cycle(text[: min(2, max(1, len(text) // 2))]), len(text))) for text in gold],
+        "looping": [looping(text, [], draw) for text in gold],
         "truncated": [text[: len(text) // 2] for text in gold],
         "one_size_fits_all": [template] * len(gold),
         "filler": [[opening] + [closing] * (len(text) - 1) for text in gold],

@@ -11,8 +11,8 @@ from torch.nn import functional as F
 from fairseq_coherence.devices import to_device, without_gradients
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.atomic import atomic_file
+from fairseq_coherence.teachers.next_step.limits import MAX_ENCODER_TOKENS
 
-MAX_TOKENS = 128  # of a sentence; the rest is not read
 SENTENCES_AT_ONCE = 64
 CACHED_AFTER_TRAINING = 2**15  # sentences
 
@@ -33,7 +33,7 @@ class SentenceEncoder:
         self.tokenizer, self.identity = tokenizer, identity
         self.size = 2 * model.config.hidden_size
         self.max_tokens = min(
-            MAX_TOKENS, getattr(model.config, "max_position_embeddings", MAX_TOKENS + 2) - 2
+            MAX_ENCODER_TOKENS, getattr(model.config, "max_position_embeddings", MAX_ENCODER_TOKENS + 2) - 2
         )
         self.cache: dict[str, Tensor] = {}
         self.keeps_everything = False

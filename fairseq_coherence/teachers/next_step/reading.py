@@ -12,12 +12,9 @@ from fairseq_coherence.recipes.source import INGREDIENT_END, TITLE_END
 from fairseq_coherence.sentences import split_prose
 from fairseq_coherence.subwords import Vocabulary
 from fairseq_coherence.teachers.next_step.inputs import Sentence, Source
+from fairseq_coherence.teachers.next_step.limits import MAX_ITEM_WORDS, MAX_ITEMS, MAX_WORDS
 
 CACHED = 2**14
-# What lies past these limits is not read.
-MAX_WORDS = 256  # of a sentence, or of a source's head
-MAX_ITEMS = 40
-MAX_ITEM_WORDS = 6
 
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|e|s)$")
 
@@ -33,8 +30,14 @@ class Reader(ABC):
         self.sentence = lru_cache(CACHED)(self._read_sentence)
         self.source = lru_cache(CACHED)(self._read_source)
 
-    @abstractmethod
-    def split(self, text: str) -> list[str]: ...
+    def split(self, text: str) -> list[str]:
+        """A text's sentences, for scoring."""
+        return self.split_as_typed(text)
+
+    def split_as_typed(self, text: str) -> list[str]:
+        return (
+            self.preparation.sentences(text) if self.preparation.tokenizer == "prose" else split_prose(text)
+        )
 
     @abstractmethod
     def _read_sentence(self, text: str) -> Sentence: ...
@@ -99,11 +102,6 @@ class PretrainedReader(Reader):
         symbols = tokenizer.convert_ids_to_tokens(list(range(len(tokenizer))))
         super().__init__([symbol or "" for symbol in symbols], preparation)
         self.tokenizer = tokenizer
-
-    def split(self, text: str) -> list[str]:
-        return (
-            self.preparation.sentences(text) if self.preparation.tokenizer == "prose" else split_prose(text)
-        )
 
     def _read_sentence(self, text: str) -> Sentence:
         text = " ".join(text.encode("utf-8", "replace").decode().split())  # JSON can hold lone surrogates

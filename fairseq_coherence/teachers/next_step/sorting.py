@@ -10,7 +10,6 @@ from fairseq_coherence.devices import to_device
 from fairseq_coherence.teachers.next_step.inputs import PrefixTree, Sentence, Source
 from fairseq_coherence.teachers.next_step.network import NextStepNetwork
 
-MAX_SENTENCES = 100
 EXACT_UP_TO = 6  # sentences; all 720 orders are tried
 BEAM = 64
 STEP_WEIGHT = 0.5

@@ -12,14 +12,14 @@ import torch
 from fairseq_coherence.devices import to_device
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.teachers.next_step import sorting
-from fairseq_coherence.teachers.next_step.inputs import END, PrefixTree
+from fairseq_coherence.teachers.next_step.inputs import END, Prefix, PrefixTree, Source
+from fairseq_coherence.teachers.next_step.limits import MAX_SCORED, MAX_SORTED
 from fairseq_coherence.teachers.next_step.network import NextStepNetwork
 from fairseq_coherence.teachers.next_step.reading import Reader
 from fairseq_coherence.teachers.teacher import TextScore
 
 LOWEST = -8.0  # for one step, so that a single odd sentence cannot outweigh the rest
 SENTENCES_AT_ONCE = 512
-MAX_SENTENCES = 2000  # in a text to be scored
 
 Messages = Sequence[Mapping[str, Any]]
 Text = str | Sequence[str] | Messages
@@ -77,7 +77,7 @@ class NextStepTeacher:
         if not candidates:
             return []
         tree, asked, following = PrefixTree(), [], []
-        seen: dict[tuple[str | None, ...], Any] = {}
+        seen: dict[tuple[str | None, ...], Prefix] = {}
         for source, prefix, candidate in zip(sources, prefixes, candidates, strict=True):
             key = (source, *prefix)
             if key not in seen:
@@ -90,8 +90,8 @@ class NextStepTeacher:
         """The same strings, in the best order. Exact up to 6 sentences, and a beam search up to 100."""
         if isinstance(sentences, str) or not all(isinstance(sentence, str) for sentence in sentences):
             raise UserError("sort takes a list of sentences, each a string")
-        if len(sentences) > sorting.MAX_SENTENCES:
-            raise UserError(f"cannot sort {len(sentences):,} sentences: the limit is {sorting.MAX_SENTENCES}")
+        if len(sentences) > MAX_SORTED:
+            raise UserError(f"cannot sort {len(sentences):,} sentences: the limit is {MAX_SORTED}")
         given = sorted(sentences)  # so that not even a tie depends on the order in which they came
         if len(given) < 2:
             return given
@@ -116,11 +116,11 @@ class NextStepTeacher:
             sentences = list(map(str, text))
         else:
             raise UserError(f"a text is a string, a list of sentences or of chat messages, not {text!r:.60}")
-        if len(sentences) > MAX_SENTENCES:
-            raise UserError(f"a text has {len(sentences):,} sentences: the limit is {MAX_SENTENCES:,}")
+        if len(sentences) > MAX_SCORED:
+            raise UserError(f"a text has {len(sentences):,} sentences: the limit is {MAX_SCORED:,}")
         return sentences
 
-    def _source(self, source: Text | None) -> Any:
+    def _source(self, source: Text | None) -> Source:
         return self.reader.source(_content(source, "user") if source and self.reads_source else "")
 
     def _numbers(self, tree: PrefixTree, sentences: Sequence[str]) -> list[int]:

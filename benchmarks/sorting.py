@@ -1,0 +1,102 @@
+"""A next-step teacher beside GPT-2's likelihood: sorting stories, and telling a story from its shuffle."""
+
+import argparse
+import itertools
+import json
+import random
+from collections.abc import Callable, Iterator, Sequence
+from statistics import fmean, median
+from typing import Any
+
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from benchmarks.harness import Row, place_model, seconds_of
+from fairseq_coherence.files.text import read_lines
+from fairseq_coherence.metrics.kendall import kendall_tau
+from fairseq_coherence.pretrained.loading import load_pretrained
+from fairseq_coherence.restoring import load_teacher
+from fairseq_coherence.teachers.corruptions import reordered
+
+Story = list[str]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--story-teacher", help="a next_step teacher of whole stories, with no source")
+    parser.add_argument("--language-model", default="openai-community/gpt2", help="the teacher's peer")
+    parser.add_argument("--sorted-stories", type=int, default=20, help="how many test stories to sort")
+    parser.add_argument("--shuffled-stories", type=int, default=200, help="how many to tell from a shuffle")
+
+
+class Likelihood:
+    """What a user would do with a causal language model and no teacher."""
+
+    def __init__(self, model: Any, tokenizer: Any) -> None:
+        self.model, self.tokenizer = model, tokenizer
+
+    def score(self, stories: Sequence[Story]) -> list[float]:
+        """Each story's log-probability. Sixteen stories of about one length go through the model at once."""
+        rows = [
+            [self.tokenizer.bos_token_id, *self.tokenizer(" ".join(story))["input_ids"]] for story in stories
+        ]
+        by_length, scores = sorted(range(len(rows)), key=lambda row: len(rows[row])), [0.0] * len(rows)
+        for start in range(0, len(rows), 16):
+            batch = by_length[start : start + 16]
+            ids = pad_sequence([torch.tensor(rows[row]) for row in batch], True, -100).to(self.model.device)
+            with torch.inference_mode():
+                logits = self.model(ids[:, :-1].clamp(min=0), use_cache=False).logits.float()
+                losses = torch.nn.functional.cross_entropy(
+                    logits.flatten(0, 1), ids[:, 1:].flatten(), reduction="none"
+                )
+            for row, loss in zip(batch, losses.view(len(batch), -1).sum(1).tolist(), strict=True):
+                scores[row] = -loss
+        return scores
+
+    def sort(self, sentences: Story) -> Story:
+        """The likeliest of all orders."""
+        orders = list(map(list, itertools.permutations(sentences)))
+        scores = self.score(orders)
+        return orders[scores.index(max(scores))]
+
+
+def measure(args: argparse.Namespace) -> Iterator[Row]:
+    if not args.story_teacher:
+        raise SystemExit("--only sorting needs --story-teacher")
+    stories = [json.loads(line)["sentences"] for line in read_lines(args.data / "stories" / "test.jsonl")]
+    draw = random.Random(1)
+    pairs = [(story, reordered(story, draw)) for story in stories]
+    loaded = load_pretrained(args.language_model, "generator", "--language-model")
+    peer = Likelihood(place_model(loaded.model, args), loaded.tokenizer)
+
+    def sort(judge: Any) -> str:
+        taus = [kendall_tau(judge.sort(shuffle), story) for story, shuffle in pairs[: args.sorted_stories]]
+        return f"tau {fmean(taus):.3f}"
+
+    def tell(judge: Any) -> str:
+        scores = judge.score([story for pair in pairs[: args.shuffled_stories] for story in pair])
+        return f"{fmean(gold > shuffle for gold, shuffle in zip(scores[::2], scores[1::2], strict=True)):.1%} right"
+
+    if args.sorted_stories:
+        yield _side_by_side(f"Sorting {args.sorted_stories} stories", sort, peer, args)
+    if args.shuffled_stories:
+        yield _side_by_side(f"Telling {args.shuffled_stories} stories from their shuffles", tell, peer, args)
+
+
+def _side_by_side(work: str, run: Callable[[Any], str], peer: Likelihood, args: argparse.Namespace) -> Row:
+    """Unlike `harness.compare`, each repeat takes a fresh teacher, whose caches hold none of the stories."""
+    results: dict[str, str] = {}
+
+    def timed(name: str, judge: Any) -> float:
+        judge.score([["This warms the model up."]])
+        return seconds_of(lambda: results.update({name: run(judge)}))
+
+    times = [
+        (timed("ours", load_teacher(args.story_teacher).to(args.device)), timed("peer", peer))
+        for _ in range(args.repeats)
+    ]
+    return Row(
+        f"{work} ({results['ours']})",
+        f"{args.language_model}'s likelihood ({results['peer']})",
+        [ours / theirs for ours, theirs in times],
+        median(ours for ours, _ in times),
+    )

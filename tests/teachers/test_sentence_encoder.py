@@ -1,0 +1,86 @@
+import shutil
+
+import pytest
+import torch
+
+from fairseq_coherence import load
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.teachers.next_step.pretrained_embedding import SentenceEncoder
+from tests.commands import coherence, train
+from tests.recipe_run import weights
+from tests.teachers.conftest import NEXT_STEP
+
+
+@pytest.fixture(scope="module")
+def encoder(tiny_tokenizer, tmp_path_factory):
+    from transformers import BertConfig, BertModel
+
+    folder = tmp_path_factory.mktemp("encoder")
+    torch.manual_seed(1)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 16}
+    BertModel(BertConfig(vocab_size=len(tiny_tokenizer), **sizes)).save_pretrained(folder)
+    tiny_tokenizer.save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def flags(recipe_run, encoder):
+    """Of a run on documents that have no source."""
+    corpus = recipe_run.folder / "instructions"
+    source = f"{recipe_run.folder}/recipes.jsonl --text-field instructions"
+    assert coherence(f"prepare documents {source} --destdir {corpus}").code == 0
+    return f"{corpus} {NEXT_STEP} --sentence-encoder {encoder}"
+
+
+@pytest.fixture(scope="module")
+def frozen(flags, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("frozen")
+    train(f"{flags} --sentence-cache {folder}/cache --max-update 30 --save-dir {folder}")
+    return folder / "checkpoint_best.pt"
+
+
+def test_a_frozen_encoder_is_named_but_not_stored(frozen, encoder, recipe_run):
+    state = torch.load(frozen, weights_only=True)
+    assert state["task_state"]["sentence_encoder"] == {"name": str(encoder), "revision": None}
+    assert not any("finetuned" in name for name in state["model"])
+    teacher, text = load(frozen), ["Peel and slice the carrots.", "Serve hot."]
+    (alone,), batched = (
+        teacher.score([text]),
+        teacher.score([" ".join(text), " ".join(text).lower(), "é 猫."]),
+    )
+    assert alone == pytest.approx(batched[0], abs=1e-4) and alone != pytest.approx(batched[1], abs=1e-4)
+    refused = coherence(f"sort --teacher {frozen} {recipe_run.bin}/test.ref --src {recipe_run.bin}/test.ref")
+    assert refused.code == 2 and "no source" in refused.err
+    rows = coherence(f"audit --teacher {frozen} --ref {recipe_run.bin}/test.ref --json").json()
+    assert rows["reversed"]["share"] < 70
+
+
+def test_cached_sentences_are_not_embedded_again(frozen, flags, encoder, tmp_path, monkeypatch):
+    embedded, embed = [], SentenceEncoder.embed
+    monkeypatch.setattr(
+        SentenceEncoder, "embed", lambda self, texts: embedded.extend(texts) or embed(self, texts)
+    )
+    shutil.copy(frozen.with_name("cache"), tmp_path)
+    run = f"{flags} --sentence-cache {tmp_path}/cache --max-update 2 --save-dir {tmp_path}/run"
+    with pytest.raises(UserError, match="made with another encoder"):
+        train(f"{run} --sentence-encoder {shutil.copytree(encoder, tmp_path / 'other')}")
+    train(f"{run} --disable-validation")
+    assert embedded == []
+
+
+def test_fine_tuning_starts_from_a_frozen_teacher_and_stores_the_encoder(frozen, flags, tmp_path):
+    train(
+        f"{flags} --finetune-sentence-encoder --finetune-from-model {frozen} --max-update 2 --save-dir {tmp_path}"
+    )
+    tuned, before = (
+        load(path).network.embedding.encoder.model.encoder.layer[0].output.dense.weight
+        for path in (tmp_path / "checkpoint_last.pt", frozen)
+    )
+    assert 0 < (tuned - before).abs().max() < 0.03
+    assert any("finetuned" in name for name in weights(tmp_path / "checkpoint_last.pt"))
+
+
+def test_recipes_are_read_as_typed(recipe_run, encoder, tmp_path):
+    train(f"{recipe_run.bin} {NEXT_STEP} --sentence-encoder {encoder} --max-update 1 --save-dir {tmp_path}")
+    source = load(tmp_path / "checkpoint_last.pt").reader.source("Leek Soup | leeks; 1 cup stock")
+    assert source.head.text == "Leek Soup" and [len(item.words) for item in source.items] == [1, 1]
