@@ -74,7 +74,8 @@ def measure(args: argparse.Namespace) -> Iterator[Row]:
 
     def tell(judge: Any) -> str:
         scores = judge.score([story for pair in pairs[: args.shuffled_stories] for story in pair])
-        return f"{fmean(gold > shuffle for gold, shuffle in zip(scores[::2], scores[1::2], strict=True)):.1%} right"
+        right = fmean(gold > shuffle for gold, shuffle in zip(scores[::2], scores[1::2], strict=True))
+        return f"{right:.1%} right"
 
     if args.sorted_stories:
         yield _side_by_side(f"Sorting {args.sorted_stories} stories", sort, peer, args)

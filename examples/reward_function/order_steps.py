@@ -7,11 +7,13 @@ import torch
 from fairseq_coherence import load
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("teacher", help="a checkpoint of --task sentence_order")
+parser.add_argument("teacher", help="a checkpoint of --order relative or absolute")
 parser.add_argument("reference", help="a text of several sentences")
 args = parser.parse_args()
 
 teacher = load(args.teacher)
+if teacher.order == "next_step":
+    parser.error("this example compares with a reference; a next_step teacher has sort() for the same job")
 sentences = sorted(" ".join(words) for words in teacher.sentences_of(args.reference))
 torch.manual_seed(1)
 # A Plackett-Luce policy: the higher a sentence's score, the earlier it tends to come.

@@ -165,6 +165,12 @@ def test_sort_restores_shuffled_recipes(next_step_checkpoint, teacher, recipes, 
     ]
 
 
+def test_a_typed_recipe_is_split_as_its_corpus_was(teacher):
+    steps = ["1. Heat to 350 deg. F.", "2. Add 2 tbsp. butter (or 1.5 oz. oil).", "Mix well", "Bake!"]
+    assert teacher.reader.split_as_typed("{} {}  {}\n{} ".format(*steps)) == steps
+    assert teacher.reader.split_as_typed("mix . bake .") == ["mix .", "bake ."]
+
+
 def test_score_and_rerank_need_no_reference(next_step_checkpoint, recipes, tmp_path):
     source, text = recipes[0][0], recipes[1][0]
     repeating = " ".join([*text[:3], text[0], *text[3:]])

@@ -69,9 +69,8 @@ def test_cached_sentences_are_not_embedded_again(frozen, flags, encoder, tmp_pat
 
 
 def test_fine_tuning_starts_from_a_frozen_teacher_and_stores_the_encoder(frozen, flags, tmp_path):
-    train(
-        f"{flags} --finetune-sentence-encoder --finetune-from-model {frozen} --max-update 2 --save-dir {tmp_path}"
-    )
+    start = f"--finetune-sentence-encoder --finetune-from-model {frozen}"
+    train(f"{flags} {start} --max-update 2 --save-dir {tmp_path}")
     tuned, before = (
         load(path).network.embedding.encoder.model.encoder.layer[0].output.dense.weight
         for path in (tmp_path / "checkpoint_last.pt", frozen)

@@ -4,7 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import chain, groupby
+from itertools import chain, groupby, pairwise
 from typing import Any
 
 from fairseq_coherence.corpora.preparation import Preparation
@@ -16,6 +16,7 @@ from fairseq_coherence.teachers.next_step.limits import MAX_ITEM_WORDS, MAX_ITEM
 
 CACHED = 2**14
 
+_PIECE = re.compile(r"""\S.*?(?:[.!?][)\]"']*\s+|\n\s*|\Z)""")
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|e|s)$")
 
 
@@ -35,9 +36,19 @@ class Reader(ABC):
         return self.split_as_typed(text)
 
     def split_as_typed(self, text: str) -> list[str]:
-        return (
-            self.preparation.sentences(text) if self.preparation.tokenizer == "prose" else split_prose(text)
-        )
+        split = self.preparation.sentences
+        if self.preparation.tokenizer != "recipe":
+            return split(text) if self.preparation.tokenizer == "prose" else split_prose(text)
+        # Only the recipe tokeniser knows that "350 deg. F." is no two sentences, but it rewrites the text.
+        # So cut after every mark, and join the neighbours that it reads as one.
+        pieces = _PIECE.findall(text)
+        sentences = pieces[:1]
+        for last, piece in pairwise(pieces):
+            if len(split(last + piece)) > max(1, len(split(last))):
+                sentences.append(piece)
+            else:
+                sentences[-1] += piece
+        return [sentence.strip() for sentence in sentences]
 
     @abstractmethod
     def _read_sentence(self, text: str) -> Sentence: ...
