@@ -16,7 +16,8 @@ from fairseq_coherence.teachers.next_step.limits import MAX_ITEM_WORDS, MAX_ITEM
 
 CACHED = 2**14
 
-_PIECE = re.compile(r"""\S.*?(?:[.!?][)\]"']*\s+|\n\s*|\Z)""")
+# Up to a mark that may end a sentence, or a line's end. A step's number belongs to what follows it.
+_PIECE = re.compile(r"""(?:\d{1,2}\. +)?\S.*?(?:[.!?][)\]"']*(?:\s+|(?=[A-Z][a-z]))|\n\s*|\Z)""")
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|e|s)$")
 
 
