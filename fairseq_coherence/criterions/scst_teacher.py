@@ -19,6 +19,7 @@ from torch import Tensor
 
 from fairseq_coherence import restoring
 from fairseq_coherence.compat import training
+from fairseq_coherence.compat.run_config import run_setting
 from fairseq_coherence.criterions.logs import add_up
 from fairseq_coherence.data.references import TaskTexts
 from fairseq_coherence.errors import UserError, require_range
@@ -66,7 +67,7 @@ class SelfCriticalConfig(FairseqDataclass):
     reward_module: Optional[str] = option("", "a Python file or module that calls register_reward")
     dump_samples: Optional[str] = option("", "append texts and their rewards to this JSON Lines file")
     finetune_from_model: Optional[str] = II("checkpoint.finetune_from_model")
-    train_subset: str = II("dataset.train_subset")
+    sentence_avg: bool = II("optimization.sentence_avg")
 
 
 @register_criterion("scst_teacher", dataclass=SelfCriticalConfig)
@@ -91,7 +92,10 @@ class SelfCriticalCriterion(FairseqCriterion):
             self.policy_task.supervise_with(oracle)
         self.teachers = restoring.load_teachers(cfg.teacher or "")
         self.texts = TaskTexts(
-            task, cfg.max_rollout_tokens, inherited(cfg.train_subset, "train"), self.policy_task.word_reader
+            task,
+            cfg.max_rollout_tokens,
+            run_setting(task, "dataset.train_subset", "train"),
+            self.policy_task.word_reader,
         )
         resources = Resources(
             self.teachers, self.texts.training_references, cfg.cider_sigma, self.policy_task.has_ingredients
@@ -152,8 +156,16 @@ class SelfCriticalCriterion(FairseqCriterion):
                     for old in self.starting_model
                 ]
                 reinforcement, sums = self.method.loss(policy, episode, *start)
-                # Both terms are means already. fairseq divides by the size, over all batches and workers.
-                loss = size * mixed_loss(reinforcement, likelihood / tokens, self.cfg.rl_weight)
+                # Both terms become means: over actions and tokens, or with --sentence-avg over texts.
+                if inherited(self.cfg.sentence_avg, False):
+                    reinforcement, likelihood = (
+                        reinforcement * sums["actions"] / episode.sampled,
+                        likelihood / size,
+                    )
+                else:
+                    likelihood = likelihood / tokens
+                # fairseq divides by the size, over all batches and workers.
+                loss = size * mixed_loss(reinforcement, likelihood, self.cfg.rl_weight)
                 log |= sums
             else:  # minus the reward, so that checkpoint_best.pt is the best rewarded
                 episode = self._validation_episode(policy, batch, sample)

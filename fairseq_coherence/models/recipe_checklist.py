@@ -28,8 +28,10 @@ class RecipeChecklistConfig(RecipeGRUConfig):
 class Encoder(recipe_gru.Encoder):
     target_ids: Tensor
 
-    def __init__(self, cfg: RecipeGRUConfig, source: Dictionary, target: Dictionary) -> None:
-        super().__init__(cfg, source)
+    def __init__(
+        self, cfg: RecipeGRUConfig, source: Dictionary, target: Dictionary, has_ingredients: bool = True
+    ) -> None:
+        super().__init__(cfg, source, has_ingredients)
         self.agenda = AgendaEncoder(len(source), cfg.encoder_embed_dim)
         ids = [
             target.indices.get(word, -1) if number >= source.nspecial and word not in DELIMITERS else -1
@@ -73,5 +75,5 @@ class RecipeChecklistModel(FairseqEncoderDecoderModel):
     @classmethod
     def build_model(cls, cfg: RecipeChecklistConfig, task: Any) -> "RecipeChecklistModel":
         check_recipe_model(cfg, task, "recipe_checklist")
-        encoder = Encoder(cfg, task.source_dictionary, task.target_dictionary)
+        encoder = Encoder(cfg, task.source_dictionary, task.target_dictionary, task.has_ingredients)
         return cls(encoder, Decoder(cfg, task.target_dictionary, encoder.network.output_size))

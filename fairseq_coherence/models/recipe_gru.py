@@ -11,13 +11,22 @@ from fairseq.models import (
     FairseqIncrementalDecoder,
     register_model,
 )
+from fairseq.modules import FairseqDropout
 from torch import Tensor, nn
 
+from fairseq_coherence.devices import to_device
 from fairseq_coherence.errors import UserError, require_range
-from fairseq_coherence.recipes.networks.generator import RecipeDecoder, RecipeEncoder, number_phrases
+from fairseq_coherence.recipes.networks.generator import (
+    NO_PHRASE,
+    RecipeDecoder,
+    RecipeEncoder,
+    number_phrases,
+)
 from fairseq_coherence.recipes.source import INGREDIENT_END, TITLE_END
 
 EncoderOut = dict[str, Tensor]  # every tensor has the batch first
+
+GENERATION_TASKS = ("recipe_generation", "document_generation")
 
 
 @dataclass
@@ -30,25 +39,37 @@ class RecipeGRUConfig(FairseqDataclass):
 
 
 def check_recipe_model(cfg: RecipeGRUConfig, task: Any, arch: str) -> None:
-    if getattr(task, "name", None) != "recipe_generation":
-        raise UserError(f"--arch {arch} needs --task recipe_generation")
+    if getattr(task, "name", None) not in GENERATION_TASKS:
+        raise UserError(f"--arch {arch} needs --task {' or '.join(GENERATION_TASKS)}")
     for size in ("encoder_embed_dim", "encoder_hidden_size", "decoder_embed_dim", "decoder_hidden_size"):
         require_range(cfg, size, 1)
     require_range(cfg, "dropout", 0, 1)
 
 
+def _retainable_dropout(cfg: RecipeGRUConfig, network: nn.Module) -> Any:
+    """fairseq's own dropout, which --retain-dropout keeps on in decoding."""
+    return FairseqDropout(cfg.dropout, module_name=type(network).__name__)
+
+
 class Encoder(FairseqEncoder):
-    def __init__(self, cfg: RecipeGRUConfig, dictionary: Dictionary) -> None:
+    """Without `has_ingredients`, the source is running text, and each of its words stands for an ingredient."""
+
+    def __init__(self, cfg: RecipeGRUConfig, dictionary: Dictionary, has_ingredients: bool = True) -> None:
         super().__init__(dictionary)
+        self.has_ingredients = has_ingredients
         self.network = RecipeEncoder(
             len(dictionary), cfg.encoder_embed_dim, cfg.encoder_hidden_size, cfg.dropout
         )
+        self.network.dropout = _retainable_dropout(cfg, self.network)
 
     def phrases(self, src_tokens: Tensor) -> Tensor:
-        separators = src_tokens.new_tensor(
-            [self.dictionary.index(mark) for mark in (TITLE_END, INGREDIENT_END)]
-        )
-        ignored = src_tokens.new_tensor([self.dictionary.pad(), self.dictionary.eos()])
+        """(batch, source): 0 for a title's word, k for a word of the k-th ingredient, and -1 for the rest."""
+        pad, end = self.dictionary.pad(), self.dictionary.eos()
+        if not self.has_ingredients:
+            is_word = (src_tokens != pad) & (src_tokens != end)
+            return is_word.cumsum(1).masked_fill(~is_word, NO_PHRASE)
+        marks = [self.dictionary.index(mark) for mark in (TITLE_END, INGREDIENT_END)]
+        separators, ignored = to_device([marks, [pad, end]], src_tokens.device)
         return number_phrases(src_tokens, separators, ignored)
 
     def forward(self, src_tokens: Tensor, src_lengths: Tensor | None = None, **kwargs: Any) -> EncoderOut:
@@ -67,6 +88,7 @@ class Decoder(FairseqIncrementalDecoder):
         self.network = RecipeDecoder(
             len(dictionary), cfg.decoder_embed_dim, context_size, cfg.decoder_hidden_size, cfg.dropout
         )
+        self.network.dropout = _retainable_dropout(cfg, self.network)
 
     def forward(
         self,
@@ -127,5 +149,5 @@ class RecipeGRUModel(FairseqEncoderDecoderModel):
     @classmethod
     def build_model(cls, cfg: RecipeGRUConfig, task: Any) -> "RecipeGRUModel":
         check_recipe_model(cfg, task, "recipe_gru")
-        encoder = Encoder(cfg, task.source_dictionary)
+        encoder = Encoder(cfg, task.source_dictionary, task.has_ingredients)
         return cls(encoder, Decoder(cfg, task.target_dictionary, encoder.network.output_size))

@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
@@ -11,6 +13,8 @@ import torch
 from fairseq_coherence.errors import UserError
 
 Kind = Literal["encoder", "generator"]
+
+_DROPOUT = re.compile(r"dropout|pdrop")
 
 
 @dataclass
@@ -36,13 +40,16 @@ def import_transformers(needed_by: str) -> Any:
     return transformers
 
 
-def load_pretrained(name: str, kind: Kind, flag: str, revision: str | None = None) -> Pretrained:
+def load_pretrained(
+    name: str, kind: Kind, flag: str, revision: str | None = None, dropout: float | None = None
+) -> Pretrained:
     """Load a bare encoder, or a generator: an encoder-decoder or a causal model, with its output layer.
 
     Args:
         name: a name on the Hugging Face hub, or a folder
         flag: the flag that gave the name, for messages
         revision: a branch, tag or commit of the hub's model
+        dropout: replaces each of the model's dropout probabilities
     """
     transformers = import_transformers(flag)
     is_folder = os.path.isdir(name)
@@ -50,17 +57,37 @@ def load_pretrained(name: str, kind: Kind, flag: str, revision: str | None = Non
         raise UserError(f"{flag} {name}: no such folder")
     if is_folder and not os.path.isfile(os.path.join(name, "config.json")):
         raise UserError(f"{flag} {name} has no config.json: name a folder that save_pretrained wrote")
+    if is_folder and revision:
+        raise UserError(f"{flag} {name} is a folder, which has no revision {revision}")
     with _explaining_failures(name, flag, is_folder):
-        config = transformers.AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
-        # A branch may move between two downloads, so the rest comes from the same commit.
-        commit = None if is_folder else getattr(config, "_commit_hash", None) or revision
-        options = {"revision": revision or commit, "trust_remote_code": False}
+        commit = None if is_folder else _commit_of(name, revision)
+        config = load_config(name, flag, revision)
+        for setting, value in config.to_dict().items():
+            if dropout is not None and isinstance(value, float) and _DROPOUT.search(setting):
+                setattr(config, setting, dropout)
+        options = {"revision": revision, "trust_remote_code": False}
         model_class = transformers.AutoModel if kind == "encoder" else generator_class(config, name, flag)
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
         model = model_class.from_pretrained(name, config=config, dtype=torch.float32, **options)
     if len(tokenizer) <= len(tokenizer.all_special_tokens) + 1:  # what transformers builds from no files
         raise UserError(f"{flag} {name} has no tokeniser: save one there with tokenizer.save_pretrained")
     return Pretrained(model.eval(), tokenizer, commit)
+
+
+def load_config(name: str, flag: str, revision: str | None = None) -> Any:
+    config = import_transformers(flag).AutoConfig.from_pretrained(
+        name, revision=revision, trust_remote_code=False
+    )
+    config._attn_implementation = (
+        None  # a configuration may name a kernel on the hub, which is remote code too
+    )
+    return config
+
+
+def _commit_of(name: str, revision: str | None) -> str:
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name  # snapshots/COMMIT/
 
 
 def generator_class(config: Any, name: str, flag: str) -> Any:

@@ -162,6 +162,17 @@ def test_the_collapse_warning_comes_once(caplog):
     assert len(caplog.records) == 1 and "collapsing" in caplog.text
 
 
+def test_texts_that_were_short_from_the_start_have_not_collapsed(caplog):
+    watch = CollapseWatch()
+    with caplog.at_level(logging.WARNING):
+        for length, updated in [(60, False), (2, False), (1, False)]:
+            watch.observe(length, 70, warn=updated)
+        watch = CollapseWatch()
+        for length in (20, 18, 21):
+            watch.observe(length, 70)
+    assert not caplog.records
+
+
 @pytest.mark.parametrize(
     "arch",
     [
