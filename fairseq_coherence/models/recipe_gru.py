@@ -52,7 +52,7 @@ def _retainable_dropout(cfg: RecipeGRUConfig, network: nn.Module) -> Any:
 
 
 class Encoder(FairseqEncoder):
-    """Without `has_ingredients`, the source is running text, and each of its words stands for an ingredient."""
+    """Without `has_ingredients`, the source is running text, and each word counts as an ingredient."""
 
     def __init__(self, cfg: RecipeGRUConfig, dictionary: Dictionary, has_ingredients: bool = True) -> None:
         super().__init__(dictionary)

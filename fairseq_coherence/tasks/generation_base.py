@@ -108,6 +108,18 @@ class GenerationTask(CoherenceTask, PolicyTask):
         vocabulary = self._vocabulary(role)
         return vocabulary.read([number for number in ids if number >= vocabulary.unknown]).text
 
+    def encode_target(self, text: str) -> Tensor:
+        """A typed text as the model would write it, with the end symbol."""
+        if self.pretrained:
+            line = " ".join(text.split())
+            return torch.tensor(self.pretrained.codec.encode_targets([line], self.has_source)[0])
+        return corpus.encode(self.preparation.words(text, "target"), self.target_dictionary)
+
+    def _encode_source(self, line: str) -> Tensor:
+        if self.pretrained:
+            return torch.tensor(self.pretrained.codec.encode_sources([self.typed_source(line)])[0])
+        return corpus.encode(self.preparation.words(line, "source"), self.source_dictionary)
+
     def sentence_end_ids(self) -> set[int]:
         """The target's tokens after which a sentence may be over."""
         delimiters, indices = self.preparation.delimiters, self.target_dictionary.indices
@@ -220,8 +232,8 @@ class GenerationTask(CoherenceTask, PolicyTask):
             theirs = self.pretrained if blueprint == self.pretrained.blueprint else PretrainedText(blueprint)
             if theirs.dictionary.symbols != self.pretrained.dictionary.symbols:
                 raise UserError(
-                    f"{path} was trained from --pretrained {blueprint.name}, which has another tokeniser than "
-                    f"{self.pretrained.blueprint.name}"
+                    f"{path} was trained from --pretrained {blueprint.name}, whose tokeniser is not "
+                    f"that of {self.pretrained.blueprint.name}"
                 )
             # The model never reads the corpus's dictionaries, so it may go on with another corpus.
             state = {**state, "task_state": {**saved, "dictionaries": self._symbols}}
@@ -266,18 +278,8 @@ class GenerationTask(CoherenceTask, PolicyTask):
         self, lines: list[str], encode_fn: Callable[[str], str]
     ) -> tuple[list[Tensor], list[int]]:
         """A typed line is a source or, for a model that has none, the start of the text."""
-        # Not through encode_fn: typed text is prepared as the corpus was, and Moses would escape a recipe's bar.
-        if not self.pretrained:
-            role = "source" if self.has_source else "target"
-            rows = [
-                corpus.encode(self.preparation.words(line, role), self.source_dictionary) for line in lines
-            ]
-        elif self.has_source:
-            sources = [self.typed_source(line) for line in lines]
-            rows = [torch.tensor(ids) for ids in self.pretrained.codec.encode_sources(sources)]
-        else:
-            starts = self.pretrained.codec.encode_targets(lines, after_source=False)
-            rows = [torch.tensor(ids) for ids in starts]
+        # Not through encode_fn: typed text is prepared as the corpus was, and Moses would escape a bar.
+        rows = list(map(self._encode_source if self.has_source else self.encode_target, lines))
         return rows, [len(ids) for ids in rows]
 
     def build_dataset_for_inference(

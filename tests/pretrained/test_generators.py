@@ -186,7 +186,8 @@ def test_a_model_is_trained_decoded_tuned_and_exported(corpus, tmp_path, kind):
     train(f"{flags} --lr 1e-2 --clip-norm 1 --max-update 60 --save-dir {tmp_path}")
     checkpoint = tmp_path / "checkpoint_last.pt"
     train(
-        f"{flags} --criterion scst_teacher --reward bleu1 --credit to_go --kl-weight 0.1 --lr 1e-5 --max-update 1 "
+        f"{flags} --criterion scst_teacher --reward bleu1 --credit to_go --kl-weight 0.1 --lr 1e-5 "
+        "--max-update 1 "
         f"--finetune-from-model {checkpoint} --dump-samples {tmp_path}/dump --save-dir {tmp_path}/scst"
     )
     dumped = {record["source"]: record["greedy"] for record in read_dump(tmp_path / "dump")}
