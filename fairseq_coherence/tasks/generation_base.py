@@ -18,6 +18,7 @@ from torch import Tensor
 from fairseq_coherence.compat.checkpoints import inspect_checkpoint
 from fairseq_coherence.compat.lengths import FAIRSEQ_MAX_LEN_B, length_limit_is_unset
 from fairseq_coherence.compat.run_config import run_setting
+from fairseq_coherence.corpora.preparation import Preparation
 from fairseq_coherence.data import corpus
 from fairseq_coherence.data.preparing import binarised_prefix
 from fairseq_coherence.data.pretrained_text import PretrainedText, TokenisedTexts
@@ -75,6 +76,12 @@ class GenerationTask(CoherenceTask, PolicyTask):
 
     # The text's two sides
 
+    @property
+    def preparation(self) -> Preparation:
+        if os.path.isdir(self.cfg.data):
+            return Preparation.of_corpus(self.cfg.data)
+        return Preparation(self.corpus_kind, "recipe" if self.has_ingredients else "prose", lowercase=True)
+
     def dictionary_paths(self) -> dict[str, Path]:
         if corpus.read_manifest(self.cfg.data).get("kind") != self.corpus_kind:
             raise UserError(f"{self.cfg.data} was not made by `fairseq-coherence prepare {self.corpus_kind}`")
@@ -108,12 +115,15 @@ class GenerationTask(CoherenceTask, PolicyTask):
         vocabulary = self._vocabulary(role)
         return vocabulary.read([number for number in ids if number >= vocabulary.unknown]).text
 
-    def encode_target(self, text: str) -> Tensor:
+    def target_ids(self, text: str, encode_fn: Any = None) -> Tensor:
         """A typed text as the model would write it, with the end symbol."""
         if self.pretrained:
             line = " ".join(text.split())
             return torch.tensor(self.pretrained.codec.encode_targets([line], self.has_source)[0])
         return corpus.encode(self.preparation.words(text, "target"), self.target_dictionary)
+
+    def output_text(self, ids: Sequence[int]) -> str:
+        return self.plain_text(ids, "target")
 
     def _encode_source(self, line: str) -> Tensor:
         if self.pretrained:
@@ -264,22 +274,22 @@ class GenerationTask(CoherenceTask, PolicyTask):
         return with_guide(self, models, args, generator)
 
     def build_tokenizer(self, args: Any) -> Any:
-        return self._unless_pretrained(super().build_tokenizer(args), "--tokenizer")
+        return self._without(args, "--tokenizer") if self.pretrained else super().build_tokenizer(args)
 
     def build_bpe(self, args: Any) -> Any:
-        return self._unless_pretrained(super().build_bpe(args), "--bpe")
+        return self._without(args, "--bpe") if self.pretrained else super().build_bpe(args)
 
-    def _unless_pretrained(self, encoder: Any, flag: str) -> Any:
-        if encoder is not None and self.pretrained:
+    @staticmethod
+    def _without(settings: Any, flag: str) -> None:
+        if getattr(settings, "_name", settings):
             raise UserError(f"--arch pretrained has a tokeniser of its own: leave out {flag}")
-        return encoder
 
     def get_interactive_tokens_and_lengths(
         self, lines: list[str], encode_fn: Callable[[str], str]
     ) -> tuple[list[Tensor], list[int]]:
         """A typed line is a source or, for a model that has none, the start of the text."""
         # Not through encode_fn: typed text is prepared as the corpus was, and Moses would escape a bar.
-        rows = list(map(self._encode_source if self.has_source else self.encode_target, lines))
+        rows = list(map(self._encode_source if self.has_source else self.target_ids, lines))
         return rows, [len(ids) for ids in rows]
 
     def build_dataset_for_inference(
