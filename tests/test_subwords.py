@@ -34,7 +34,7 @@ def test_a_text_may_start_or_stop_inside_a_word():
         ("l&apos; eau", "l'eau"),
         ("a well @-@ known &quot; x &amp; y &quot; .", 'a well-known " x & y " .'),
         ("say &apos; hello &apos; now", "say ' hello ' now"),
-        ("we wou@@ ldn &apos;t", "we wouldn't"),
+        ("we wo@@ u@@ ldn &apos;t", "we wouldn't"),
     ],
 )
 def test_moses_escapes_are_undone_and_a_vocabulary_of_them_still_knows_the_words(escaped, plain):

@@ -62,7 +62,7 @@ class SelfCriticalConfig(FairseqDataclass):
         None, "cut texts here (1.25 times the training texts' 99th percentile)"
     )
     supervised_oracle: Optional[str] = option(
-        "", "for a tree policy (left_right or uniform if --finetune-from-model had it, else coaching)"
+        "", "for a tree policy (the fixed oracle of --finetune-from-model if it had one, else coaching)"
     )
     reward_module: Optional[str] = option("", "a Python file or module that calls register_reward")
     dump_samples: Optional[str] = option("", "append texts and their rewards to this JSON Lines file")

@@ -12,13 +12,12 @@ import torch
 from fairseq import utils
 from fairseq.data import Dictionary, data_utils
 from fairseq.dataclass import ChoiceEnum
-from fairseq.models import ARCH_MODEL_REGISTRY, FairseqEncoderDecoderModel, FairseqLanguageModel
+from fairseq.models import FairseqEncoderDecoderModel
 from torch import Tensor
 
 from fairseq_coherence.compat.checkpoints import inspect_checkpoint
 from fairseq_coherence.compat.lengths import FAIRSEQ_MAX_LEN_B, length_limit_is_unset
 from fairseq_coherence.compat.run_config import run_setting
-from fairseq_coherence.corpora.preparation import Preparation
 from fairseq_coherence.data import corpus
 from fairseq_coherence.data.preparing import binarised_prefix
 from fairseq_coherence.data.pretrained_text import PretrainedText, TokenisedTexts
@@ -55,6 +54,7 @@ class GenerationTask(CoherenceTask, PolicyTask):
 
     corpus_kind: ClassVar[str]
     criterions = ("cross_entropy", "scheduled_sampling", "scst_teacher", "label_smoothed_cross_entropy")
+    prepares_typed_lines = True
 
     def __init__(self, cfg: GenerationTaskConfig, **kwargs: Any) -> None:
         super().__init__(cfg)
@@ -75,12 +75,6 @@ class GenerationTask(CoherenceTask, PolicyTask):
         raise NotImplementedError
 
     # The text's two sides
-
-    @property
-    def preparation(self) -> Preparation:
-        if os.path.isdir(self.cfg.data):
-            return Preparation.of_corpus(self.cfg.data)
-        return Preparation(self.corpus_kind, "recipe" if self.has_ingredients else "prose", lowercase=True)
 
     def dictionary_paths(self) -> dict[str, Path]:
         if corpus.read_manifest(self.cfg.data).get("kind") != self.corpus_kind:
@@ -120,7 +114,7 @@ class GenerationTask(CoherenceTask, PolicyTask):
         if self.pretrained:
             line = " ".join(text.split())
             return torch.tensor(self.pretrained.codec.encode_targets([line], self.has_source)[0])
-        return corpus.encode(self.preparation.words(text, "target"), self.target_dictionary)
+        return super().target_ids(text, encode_fn)
 
     def output_text(self, ids: Sequence[int]) -> str:
         return self.plain_text(ids, "target")
@@ -195,9 +189,6 @@ class GenerationTask(CoherenceTask, PolicyTask):
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
         name = getattr(cfg, "_name", None) or cfg.arch
-        misfit = f"--arch {name} does not fit --task {self.name}: try recipe_gru, transformer or pretrained"
-        if issubclass(ARCH_MODEL_REGISTRY.get(name, object), FairseqLanguageModel):
-            raise UserError(misfit)
         # fairseq's older models expect the translation task's flags. Its LSTM has no limit without them.
         if isinstance(cfg, Namespace) and not name.startswith("lstm"):
             for limit in ("max_source_positions", "max_target_positions"):
@@ -206,7 +197,7 @@ class GenerationTask(CoherenceTask, PolicyTask):
             self.pretrained = None  # --arch pretrained loads its weights, and sets this
         model = super().build_model(cfg, from_checkpoint)
         if not isinstance(model, FairseqEncoderDecoderModel):
-            raise UserError(misfit)
+            raise UserError(f"--arch {name} does not fit --task {self.name}: try recipe_gru or transformer")
         return model
 
     def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:

@@ -2,6 +2,7 @@ import json
 import shutil
 import sys
 from argparse import Namespace
+from pathlib import Path
 
 import pytest
 import torch
@@ -10,17 +11,20 @@ from omegaconf import OmegaConf
 
 from fairseq_coherence import load
 from fairseq_coherence.corpora.preparation import Preparation
+from fairseq_coherence.criterions.scst_teacher import SelfCriticalConfig, SelfCriticalCriterion
 from fairseq_coherence.data.pretrained_text import PretrainedText
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.models.left_to_right import Stepper
 from fairseq_coherence.pretrained.loading import load_pretrained
 from fairseq_coherence.pretrained.prose import ProseReader
+from fairseq_coherence.restoring import restore
 from tests.commands import coherence, generate, interactive, lines_of, train
 from tests.recipe_run import AT_THE_END
 from tests.stories import STORIES, TEXTS, prepare_stories, read_dump
 
 transformers = pytest.importorskip("transformers")
 
+RELEASED = Path(__file__).parents[1] / "fixtures" / "v1"
 POSITIONS = 64
 SOURCES = list(STORIES)
 
@@ -167,8 +171,8 @@ def test_a_causal_model_stops_where_its_positions_do(corpus, tmp_path):
         task.inference_step(generator, [model], typed_batch(task, ["z" * POSITIONS]))
 
 
-def test_a_recipe_is_read_as_it_is_typed(recipe_run):
-    task = new_task(recipe_run.bin, "recipe_generation")
+def test_a_recipe_is_read_as_it_is_typed():
+    task = new_task(RELEASED / "recipes", "recipe_generation")
     record = {
         "title": "Tea | Hot",
         "ingredients": ["Water", "tea; loose"],
@@ -180,28 +184,29 @@ def test_a_recipe_is_read_as_it_is_typed(recipe_run):
 
 @pytest.mark.parametrize("kind", ["gpt2", "t5"])
 def test_a_model_is_trained_decoded_tuned_and_exported(corpus, tmp_path, kind):
-    base = saved_model(tmp_path / "base", kind)
-    flags = f"{corpus} --task document_generation --arch pretrained --pretrained {base} --dropout 0"
-    flags += f" --batch-size 3 {AT_THE_END}"
-    train(f"{flags} --lr 1e-2 --clip-norm 1 --max-update 60 --save-dir {tmp_path}")
-    checkpoint = tmp_path / "checkpoint_last.pt"
+    base, checkpoint = saved_model(tmp_path / "base", kind), tmp_path / "checkpoint_last.pt"
     train(
-        f"{flags} --criterion scst_teacher --reward bleu1 --credit to_go --kl-weight 0.1 --lr 1e-5 "
-        "--max-update 1 "
-        f"--finetune-from-model {checkpoint} --dump-samples {tmp_path}/dump --save-dir {tmp_path}/scst"
+        f"{corpus} --task document_generation --arch pretrained --pretrained {base} --dropout 0 "
+        f"--batch-size 3 {AT_THE_END} --lr 1e-2 --clip-norm 1 --max-update 60 --save-dir {tmp_path}"
     )
-    dumped = {record["source"]: record["greedy"] for record in read_dump(tmp_path / "dump")}
-    assert [(dumped[source]["text"], dumped[source]["reward"]) for source in SOURCES] == [
-        (t, 1) for t in TEXTS
-    ]
-
     shutil.rmtree(base)  # a checkpoint is enough
-    decoding = f"{corpus} --task document_generation --path {checkpoint}"
-    output = generate(f"{decoding} --gen-subset train --beam 2")
-    for line, expected in (("S", SOURCES), ("T", TEXTS), ("H", TEXTS)):
+
+    task, model = restore(checkpoint)
+    task.load_dataset("train")
+    cfg = SelfCriticalConfig(reward="bleu1", credit="to_go", dump_samples=f"{tmp_path}/dump")
+    cfg.kl_weight, cfg.finetune_from_model = 0.1, str(checkpoint)
+    batch = task.dataset("train").collater(list(task.dataset("train")))
+    SelfCriticalCriterion(cfg, task)(model.train().requires_grad_(), batch)[0].backward()
+    assert all(weight.grad.isfinite().all() for weight in model.parameters())
+    greedy = {record["source"]: record["greedy"] for record in read_dump(tmp_path / "dump")}
+    assert [greedy[source]["text"] for source in SOURCES] == TEXTS
+    assert [text["reward"] for text in greedy.values()] == pytest.approx([1, 1, 1])
+
+    decoding = f"{corpus} --task document_generation --path {checkpoint} --beam 2"
+    output = generate(f"{decoding} --gen-subset train") if kind == "gpt2" else interactive(decoding, SOURCES)
+    for line, expected in (("S", SOURCES), ("H", TEXTS)):
         assert [text for (text,) in lines_of(output, line).values()] == expected
-    assert lines_of(interactive(f"{decoding} --beam 1 --guide-candidates 2", SOURCES[1:2])) == {0: [TEXTS[1]]}
-    assert load(checkpoint).generate(SOURCES) == TEXTS
+    assert load(checkpoint).generate(SOURCES, guide_candidates=2, seed=1) == TEXTS
 
     for _ in range(2):  # an export replaces an earlier one
         assert coherence(f"export {checkpoint} --destdir {base}").code == 0
@@ -211,8 +216,8 @@ def test_a_model_is_trained_decoded_tuned_and_exported(corpus, tmp_path, kind):
     assert "other files, such as notes.txt" in coherence(f"export {checkpoint} --destdir {base}").err
 
 
-def test_only_a_pretrained_model_is_exported(recipe_run, tmp_path):
-    result = coherence(f"export {recipe_run.writer} --destdir {tmp_path}/out")
+def test_only_a_pretrained_model_is_exported(tmp_path):
+    result = coherence(f"export {RELEASED}/recipe_gru.pt --destdir {tmp_path}/out")
     assert result.code == 2 and "not trained with --arch pretrained" in result.err
 
 

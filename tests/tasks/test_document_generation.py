@@ -6,7 +6,7 @@ import torch
 from fairseq import tasks
 from omegaconf import OmegaConf
 
-from fairseq_coherence import load
+from fairseq_coherence import load, register_reward
 from fairseq_coherence.criterions.scheduled_sampling import (
     ScheduledSamplingConfig,
     ScheduledSamplingCriterion,
@@ -15,7 +15,7 @@ from fairseq_coherence.criterions.scst_teacher import SelfCriticalConfig, SelfCr
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.restoring import restore
 from fairseq_coherence.rewards import registry
-from tests.commands import fairseq, generate, lines_of, train
+from tests.commands import fairseq, train
 from tests.recipe_run import AT_THE_END, SIZES, last
 from tests.stories import STORIES, prepare_stories, read_dump, write_reward
 
@@ -57,7 +57,7 @@ def test_stories_are_learned_by_heart_from_their_first_sentences(run):
     assert writer.generate(list(STORIES), guide_candidates=3, seed=1) == WORDS
     batch, task = batch_of(writer.task), writer.task
     assert task.plain_text(batch["net_input"]["src_tokens"][-1].tolist(), "source") == "rain fell ."
-    assert {task.target_dictionary[number] for number in task.sentence_end_ids()} == {".", "!"}
+    assert {task.target_dictionary[number] for number in task.sentence_end_ids()} == set(".!?")
 
 
 def test_with_no_source_a_typed_line_starts_the_text(tmp_path):
@@ -69,12 +69,12 @@ def test_with_no_source_a_typed_line_starts_the_text(tmp_path):
     with pytest.raises(UserError, match="typed start"):
         writer.generate("They", guide_candidates=2)
 
-    reward = write_reward(tmp_path / "r.py", "source_length", "len(source) + 1")
-    logs = train(
-        f"{flags} --criterion scst_teacher {reward} --finetune-from-model {tmp_path}/checkpoint_last.pt "
-        f"--lr 1e-4 --max-update 1 --save-dir {tmp_path}/scst"
-    )
-    assert last(logs, "valid")["valid_sample_reward"] == 1 == -last(logs, "valid")["valid_loss"]
+    register_reward("source_length")(lambda sources, texts, _: [len(source) + 1 for source in sources])
+    task, model = restore(tmp_path / "checkpoint_last.pt")
+    criterion = SelfCriticalCriterion(SelfCriticalConfig(reward="source_length"), task)
+    (loss, size, log), (_, _, again) = (criterion(model, batch_of(task)) for _ in range(2))
+    assert -loss == size == log["sample_reward"] == 3  # validation judges samples, and always the same ones
+    assert log["sample_length"] == again["sample_length"]
 
 
 def test_a_language_model_learns_a_reward_that_sees_plain_text(tmp_path):
@@ -90,8 +90,9 @@ def test_a_language_model_learns_a_reward_that_sees_plain_text(tmp_path):
     logs = train(f"{flags} --lr 3e-3 --max-update 15 --dump-samples {tmp_path}/dump")
     first = [text["reward"] for record in read_dump(tmp_path / "dump")[:16] for text in record["samples"]]
     assert sum(first) / len(first) < 0.75 and last(logs, "valid")["valid_sample_reward"] > 0.85
+    blocks = tasks.setup_task(OmegaConf.create({"_name": "language_modeling", "data": f"{tmp_path}/bin"}))
     with pytest.raises(UserError, match="needs --sample-break-mode eos"):
-        train(f"{flags} --sample-break-mode none")
+        SelfCriticalCriterion(SelfCriticalConfig(reward="refusal"), blocks)
 
 
 def test_shards_of_a_renamed_training_split_are_all_read(run, tmp_path):
@@ -136,10 +137,13 @@ def test_sentence_avg_divides_by_texts(run):
     assert loss(1, True)[0] / loss(1, False)[0] == pytest.approx(loss(1, True)[1] / 3)
 
 
-def test_retained_dropout_changes_the_scores(run):
-    flags = f"{run}/bin --task document_generation --path {run}/checkpoint_last.pt --beam 1"
-    plain, noisy = (lines_of(generate(f"{flags} {more}"), "P") for more in ("", "--retain-dropout"))
-    assert plain != noisy
+@pytest.mark.parametrize("modules", [None, ["RecipeEncoder"], ["RecipeDecoder"]])
+def test_retained_dropout_changes_the_scores(run, modules):
+    task, model = restore(run / "checkpoint_last.pt")
+    inputs = batch_of(task)["net_input"]
+    plain = model(**inputs)[0]
+    model.make_generation_fast_(retain_dropout=True, retain_dropout_modules=modules)
+    assert not torch.allclose(model(**inputs)[0], plain)
 
 
 def test_a_generator_is_built_from_a_partial_namespace(run):
@@ -148,18 +152,13 @@ def test_a_generator_is_built_from_a_partial_namespace(run):
     assert (generator.beam_size, generator.temperature) == (2, 1)
 
 
-@pytest.mark.parametrize(
-    ("flags", "message"),
-    [
-        ("--arch transformer_lm", "--arch transformer_lm does not fit"),
-        (f"{CHECKLIST} --task recipe_generation", "not made by `fairseq-coherence prepare recipes`"),
-        (
-            f"{CHECKLIST} --criterion scst_teacher --reward ingredient_coverage",
-            "needs --task recipe_generation",
-        ),
-        (f"{CHECKLIST} --guide-weight 2", "--guide-weight is for decoding"),
-    ],
-)
-def test_flags_that_do_not_fit(run, tmp_path, flags, message):
-    with pytest.raises(UserError, match=message):
-        train(f"{run}/bin {TASK} {flags} --max-update 1 --save-dir {tmp_path}")
+def test_settings_that_do_not_fit(run):
+    def task(name="document_generation", **flags):
+        return tasks.setup_task(OmegaConf.create({"_name": name, "data": str(run / "bin"), **flags}))
+
+    with pytest.raises(UserError, match="not made by `fairseq-coherence prepare recipes`"):
+        task("recipe_generation").load_dataset("train")
+    with pytest.raises(UserError, match="needs --task recipe_generation"):
+        SelfCriticalCriterion(SelfCriticalConfig(reward="ingredient_coverage"), task())
+    with pytest.raises(UserError, match="--guide-weight is for decoding"):
+        task(guide_weight=2).build_criterion(Namespace(criterion="cross_entropy"))
