@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.results.runner import Failure, Run
 
-TABLES = ("recipes", "teachers", "reordering", "samples", "translation")
+TABLES = ("recipes", "teachers", "reordering", "samples", "infilling", "translation")
 
 
 def main() -> int:

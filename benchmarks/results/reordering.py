@@ -4,10 +4,12 @@ from benchmarks.results.runner import Row, Table
 from benchmarks.results.tree_settings import (
     BY_BLEU,
     DIALOGUES,
+    INSERTION,
     ORACLES,
     POLICY,
     SELF_CRITICAL,
     budget,
+    coaching_from_phrases,
     imitating,
     small_run,
 )
@@ -25,10 +27,13 @@ def table() -> Table:
     models = {oracle: f"{policy} {imitating(oracle, updates)} {BY_BLEU}" for oracle in ORACLES}
     # Of the three, left_right has the best validation BLEU.
     models["scst"] = f"{policy} {SELF_CRITICAL} --use-all-words --finetune-from-model {{left_right}}"
+    insertion = f"--task word_reordering {INSERTION} {small_run(updates)} {BY_BLEU}"
+    models["insertion"] = f"{insertion} --criterion coaching_kl --oracle phrases"
+    models["insertion-coaching"] = f"{insertion} {coaching_from_phrases(updates)}"
     rows = {
         f"{model}-{decoding}": Row(model, f"{flags} --batch-size 128 --print-alignment")
         for model in models
         for decoding, flags in DECODINGS.items()
     }
-    shown = [name for name in rows if name != "scst-greedy"]
+    shown = [name for name in rows if name != "scst-greedy" and not name.startswith("insertion")]
     return Table(DIALOGUES, models, rows, "--preset reordering --ref {bin}/{split}.txt", shown)

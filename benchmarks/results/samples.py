@@ -5,7 +5,15 @@ import subprocess
 from pathlib import Path
 
 from benchmarks.results.runner import Row, Run, Table
-from benchmarks.results.tree_settings import DIALOGUES, ORACLES, POLICY, budget, imitating, small_run
+from benchmarks.results.tree_settings import (
+    DIALOGUES,
+    INSERTION,
+    ORACLES,
+    POLICY,
+    budget,
+    imitating,
+    small_run,
+)
 
 SAMPLES = 1000
 
@@ -16,8 +24,14 @@ def table() -> Table:
     models = {oracle: f"{policy} {imitating(oracle, updates)}" for oracle in ORACLES}
     sampling = f"--sampling --beam 1 --num-samples {SAMPLES} --seed 1 --batch-size 128 --print-alignment"
     rows = {model: Row(model, sampling) for model in models} | {"held-out": Row(write=_real_sentences)}
+    shown = list(rows)
+    models["insertion"] = (
+        f"--task tree_language_modeling {INSERTION} {small_run(updates)} "
+        "--criterion coaching_kl --oracle phrases"
+    )
+    rows["insertion"] = Row("insertion", sampling)
     evaluate = "--preset samples --ref {bin}/valid.txt --train {bin}/train.txt"
-    return Table(DIALOGUES, models, rows, evaluate, after=_show_texts)
+    return Table(DIALOGUES, models, rows, evaluate, shown, after=_show_texts)
 
 
 def _real_sentences(run: Run, split: str, file: Path) -> None:

@@ -1,8 +1,12 @@
 """What the tree tables share. $UPDATES changes the length of every training."""
 
 import os
+import re
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
 
-from benchmarks.results.runner import decaying
+from benchmarks.results.runner import Failure, Run, decaying
 
 ORACLES = ("left_right", "uniform", "annealed")
 DIALOGUES = (
@@ -12,6 +16,7 @@ DIALOGUES = (
 BY_BLEU = "--eval-bleu --eval-tokenized-bleu --best-checkpoint-metric bleu --maximize-best-checkpoint-metric"
 SELF_CRITICAL = f"--criterion scst_teacher --reward bleu4 {decaying(3e-4, 200, 20)}"
 POLICY = "--arch tree_transformer --slot-context on"
+INSERTION = "--arch insertion_tree"
 
 
 def budget(default: int) -> int:
@@ -37,3 +42,26 @@ def imitating(oracle: str, updates: int) -> str:
         f"--criterion coaching_kl --oracle {oracle} "
         f"--anneal-start {start} --anneal-end {end} --rollin-start {start} --rollin-end {end}"
     )
+
+
+def coaching_from_phrases(updates: int) -> str:
+    return f"{imitating('annealed', updates)} --oracle-prior phrases"
+
+
+def decode_typed(run: Run, model: str, flags: str, lines: Sequence[str], file: Path) -> Path:
+    """Type `lines` into fairseq-interactive, and write one text a line to `file`, unless it is there."""
+    if file.exists():
+        return file
+    task = re.findall(r"--task (\S+)", run.table.models[model])[-1]
+    common = f"{{bin}} --user-dir fairseq_coherence --task {task} --path {{{model}}}"
+    arguments = run.arguments(f"{common} --buffer-size 1000 --batch-size 64 {flags}")
+    typed = "".join(f"{line}\n" for line in lines)
+    result = subprocess.run(
+        ["fairseq-interactive", *arguments], input=typed, capture_output=True, encoding="utf-8"
+    )
+    if result.returncode:
+        raise Failure(f"fairseq-interactive failed: {result.stderr[-500:]}")
+    texts = re.findall(r"^H-\d+\t.*\t(.*\n)", result.stdout, re.MULTILINE)
+    partial = file.with_suffix(".partial")
+    partial.write_text("".join(texts), "utf-8")
+    return partial.replace(file)

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import torch
 from fairseq import utils
+from fairseq.data.data_utils import post_process
 from sacrebleu.metrics import BLEU
 from tqdm import tqdm
 
-from fairseq_coherence.data.references import UNKNOWN_REFERENCE
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.hub import load
+from fairseq_coherence.metrics.unknown_words import mask_hypothesis, mask_reference
 from fairseq_coherence.models.tree_base import TreeModel
 from fairseq_coherence.subwords import Vocabulary
 from fairseq_coherence.tree.rollin import sentences_of
@@ -49,43 +50,56 @@ class EndTuner:
         self.model = loaded.model.cuda() if self.cuda else loaded.model
         self.sampling = self.task.source_kind == "none"
         self.flags = Namespace(**{**vars(flags), "sampling": self.sampling})
+        vocabulary = Vocabulary(self.task.trained_symbols("target"))
+        marks = {"sentencepiece": vocabulary.marks_starts, "subword_nmt": vocabulary.marks_continuations}
+        self.subword_scheme = next((scheme for scheme, marked in marks.items() if marked), None)
 
     def batches(self, split: str, size: int, limit: int | None) -> list[dict[str, Any]]:
         self.task.load_dataset(split)
-        dataset = self.task.dataset(split)
+        dataset = self.task.dataset(split).for_decoding or self.task.dataset(split)
         indices = sorted(range(len(dataset))[:limit], key=dataset.size)
         groups = (indices[start : start + size] for start in range(0, len(indices), size))
         return [dataset.collater([dataset[index] for index in group]) for group in groups]
 
     def search(self, batches: list[dict[str, Any]], thresholds: Sequence[float] | None = None) -> list[Trial]:
         """Every trial, by threshold."""
-        total = len(thresholds) if thresholds else len(COARSE) + 2 * len(REFINEMENTS)
         trials: dict[float, Trial] = {}
+        total = len(thresholds) if thresholds else len(COARSE) + 2 * len(REFINEMENTS)
         with tqdm(total=total, unit="threshold", disable=None, leave=False) as progress:
-            for step in (0.0,) if thresholds else (0.0, *REFINEMENTS):
-                best = max(trials.values(), key=lambda trial: trial.merit).end_threshold if trials else 0.5
-                for value in (round(best - step, 2), round(best + step, 2)) if step else thresholds or COARSE:
-                    trials[value] = trials.get(value) or self.try_threshold(batches, value)
+
+            def try_each(values: Sequence[float]) -> None:
+                for value in values:
+                    if value not in trials:
+                        trials[value] = self.try_threshold(batches, value)
                     progress.update()
+
+            try_each(thresholds or COARSE)
+            for step in () if thresholds else REFINEMENTS:
+                best = max(trials.values(), key=lambda trial: trial.merit).end_threshold
+                try_each([round(best - step, 2), round(best + step, 2)])
         return sorted(trials.values())
 
     def try_threshold(self, batches: list[dict[str, Any]], threshold: float) -> Trial:
         self.task.cfg.end_threshold = threshold
         generator = self.task.build_generator([self.model], self.flags)
-        vocabulary = Vocabulary(self.task.trained_symbols("target"))
         hypotheses, references = [], []
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(1)  # the same draws for every threshold
             for batch in batches:
                 found = generator.generate([self.model], utils.move_to_cuda(batch) if self.cuda else batch)
-                hypotheses += [vocabulary.words(best["tokens"][:-1].tolist())[0] for best, *_ in found]
-                references += [
-                    vocabulary.words(ids, UNKNOWN_REFERENCE)[0] for ids in sentences_of(batch["target"])
+                hypotheses += [
+                    mask_hypothesis(self._text(best["tokens"][:-1].tolist())) for best, *_ in found
                 ]
-        ratio = sum(map(len, hypotheses)) / max(sum(map(len, references)), 1)
-        if self.sampling:
-            return Trial(threshold, None, ratio)
-        texts = [[" ".join(words) for words in side] for side in (hypotheses, references)]
-        return Trial(
-            threshold, BLEU(tokenize="none", force=True).corpus_score(texts[0], [texts[1]]).score, ratio
+                references += [mask_reference(self._text(ids)) for ids in sentences_of(batch["target"])]
+        lengths = [sum(len(text.split()) for text in texts) for texts in (hypotheses, references)]
+        bleu = (
+            None
+            if self.sampling
+            else BLEU(tokenize="none", force=True).corpus_score(hypotheses, [references]).score
         )
+        return Trial(threshold, bleu, lengths[0] / max(lengths[1], 1))
+
+    def _text(self, ids: list[int]) -> str:
+        """Whole words."""
+        symbols = " ".join(self.task.target_dictionary[index] for index in ids)
+        return post_process(symbols, self.subword_scheme)

@@ -14,7 +14,7 @@ from torch import Tensor
 from fairseq_coherence.compat.training import current_update, separate_workers_randomness
 from fairseq_coherence.criterions.logs import add_up
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.flags import option
+from fairseq_coherence.flags import inherited, option
 from fairseq_coherence.models.tree_base import TREE_TASKS
 from fairseq_coherence.tasks.tree_base import TreeTask
 from fairseq_coherence.tree.imitation import Imitation, linear_decay
@@ -85,8 +85,7 @@ class CoachingKL(FairseqCriterion):
         if prior.name != "uniform" and not oracle.uses_policy:
             raise UserError(f"--oracle-prior is for --oracle annealed or coaching, not {oracle.name}")
         self.oracle = oracle if prior.name == "uniform" else replace(oracle, prior=prior)
-        # Left unresolved in a configuration that a program built for itself.
-        self.sample_rollin, self.sums_actions = cfg.rollin_sample, cfg.sentence_avg is True
+        self.sample_rollin, self.sums_actions = cfg.rollin_sample, inherited(cfg.sentence_avg, False)
         self.beta, self.rho = Schedule.from_flags(cfg, "anneal"), Schedule.from_flags(cfg, "rollin")
         if not self.oracle.uses_policy and (self.beta.in_updates or self.rho.in_updates):
             logger.warning(f"--oracle {cfg.oracle} does not use the policy, so beta and rho stay 1")

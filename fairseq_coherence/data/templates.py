@@ -2,12 +2,50 @@
 
 import re
 from collections.abc import Callable
+from typing import NamedTuple
+
+from fairseq_coherence.subwords import CONTINUED, WORD_START
 
 GAP_MARK = "___"
-TEMPLATE_ORDER_HELP = "any, or fixed_first to place all fixed words before the free words between them"
+TEMPLATE_ORDER_HELP = (
+    "for tree_lstm and tree_transformer: any, or fixed_first to place all fixed words before the free ones"
+)
 _GAP = re.compile(r"_{3,}")
+
+
+class Piece(NamedTuple):
+    """Part of a template: GAP_MARK, or fixed text as the corpus's symbols."""
+
+    symbols: str
+    typed: str | None = None  # one symbol to print in their place, where they would not read back as typed
 
 
 def tokenise_template(line: str, encode: Callable[[str], str]) -> str:
     """Tokenise what lies between the gaps, which a tokeniser would tear apart."""
-    return f" {GAP_MARK} ".join(encode(part.strip()) if part.strip() else "" for part in _GAP.split(line))
+    return " ".join(piece.symbols for piece in template_pieces(line, encode))
+
+
+def template_pieces(
+    line: str, encode: Callable[[str], str], detokenise: Callable[[str], str] | None = None
+) -> list[Piece]:
+    """`detokenise` is what will turn the output into plain text, which must then hold each word as typed."""
+    pieces = []
+    for part in _GAP.split(line):
+        words = [_word_piece(word, encode, detokenise) for word in part.split()] if detokenise else []
+        if any(word.typed for word in words):
+            pieces += words
+        elif part.strip():
+            pieces.append(Piece(encode(part.strip())))
+        pieces.append(Piece(GAP_MARK))
+    return pieces[:-1]
+
+
+def _word_piece(word: str, encode: Callable[[str], str], detokenise: Callable[[str], str]) -> Piece:
+    """Moses would give `R&B` back as `R & B`, and a lower-cased corpus `Paris` as `paris`."""
+    symbols = encode(word)
+    without_subwords = symbols.replace(f"{CONTINUED} ", "")
+    if symbols.startswith(WORD_START):
+        without_subwords = symbols.replace(" ", "").replace(WORD_START, " ").strip()
+    if not symbols or word in (symbols, without_subwords) or detokenise(symbols) == word:
+        return Piece(symbols)
+    return Piece(symbols, WORD_START + word if symbols.startswith(WORD_START) else word)

@@ -49,7 +49,8 @@ class Sentences:
         """Commonest first, without the unknown word. A large corpus is counted on an even sample."""
         sample = range(0, len(self), 1 + len(self) // _MOST_COUNTED)
         counts = torch.cat([self.indexed[index] for index in sample]).long().bincount()[UNKNOWN + 1 :]
-        return (counts.argsort(descending=True, stable=True)[:count] + UNKNOWN + 1).tolist()
+        commonest = counts.argsort(descending=True, stable=True)[:count]
+        return (commonest[counts[commonest] > 0] + UNKNOWN + 1).tolist()
 
 
 class Bags:
@@ -78,6 +79,8 @@ class TreeDataset(FairseqDataset):
         self.target_sizes = np.zeros_like(self.source_sizes) if targets is None else targets.sizes
         self.sizes = self.source_sizes if targets is None else self.target_sizes
         self.epoch = 1
+        # The same examples as fairseq-generate reads them, if that differs. Validation BLEU decodes these.
+        self.for_decoding: TreeDataset | None = None
 
     def __len__(self) -> int:
         return len(self.source_sizes)
@@ -106,12 +109,11 @@ class TreeDataset(FairseqDataset):
             batch["target"] = pad_sequence([sample["target"] for sample in samples], True, PAD)
             if self.roll_in is not None:
                 # Seeded by the batch, so that neither the loader's workers nor a restart change the trees.
-                seed = np.random.SeedSequence([self.seed % (1 << 32), self.epoch, ids[0]]).generate_state(1)[
-                    0
-                ]
-                batch["trajectories"] = self.roll_in(
-                    batch["target"], torch.Generator().manual_seed(int(seed))
-                )
+                [seed] = np.random.SeedSequence([self.seed % (1 << 32), self.epoch, ids[0]]).generate_state(1)
+                generator = torch.Generator().manual_seed(int(seed))
+                batch["trajectories"] = self.roll_in(batch["target"], generator)
+        if self.for_decoding is not None:
+            batch["for_decoding"] = self.for_decoding.collater([self.for_decoding[index] for index in ids])
         return batch
 
     def num_tokens(self, index: int) -> int:
@@ -129,9 +131,8 @@ class TreeDataset(FairseqDataset):
         return indices[fits], indices[~fits].tolist()
 
     def ordered_indices(self) -> np.ndarray:
-        if (
-            self.targets is None
-        ):  # typed lines keep their order, so their samples do not depend on the batch size
+        # Typed lines keep their order, so their samples do not depend on the batch size.
+        if self.targets is None:
             return np.arange(len(self), dtype=np.int64)
         shuffled = np.random.permutation(len(self))
         return shuffled[np.lexsort((self.source_sizes[shuffled], self.target_sizes[shuffled]))]

@@ -17,6 +17,7 @@ from fairseq_coherence.models.tree_transformer import TreeTransformerConfig, sta
 from fairseq_coherence.tree.imitation import Imitation
 from fairseq_coherence.tree.insertion.likelihood import divergences
 from fairseq_coherence.tree.insertion.network import InsertionNetwork
+from fairseq_coherence.tree.insertion.policy import InsertionPolicy
 from fairseq_coherence.tree.insertion.rollin import complete_by_oracle, complete_by_policy
 from fairseq_coherence.tree.insertion.templates import TemplateDraw
 from fairseq_coherence.tree.insertion.trees import Trees
@@ -42,6 +43,7 @@ class InsertionTreeModel(TreeModel):
     """Its trajectories are the levels and the gaps of `Trees`."""
 
     network: InsertionNetwork
+    policy_type = InsertionPolicy
 
     def __init__(self, network: InsertionNetwork, cfg: InsertionTreeConfig) -> None:
         super().__init__(network, cfg)
@@ -55,9 +57,8 @@ class InsertionTreeModel(TreeModel):
         options = tree_options(cfg, task, encoder.dim == decoder.dim)
         for name, value in _FIXED_SWITCHES.items():
             if switch(cfg, name) != value:
-                raise UserError(
-                    f"--{name.replace('_', '-')} is always {'on' if value else 'off'} in --arch insertion_tree"
-                )
+                flag, always = name.replace("_", "-"), "on" if value else "off"
+                raise UserError(f"--{flag} is always {always} in --arch insertion_tree")
         require_range(cfg, "template_rate", 0, 1)
         if cfg.template_rate and options.source == "bag":
             raise UserError("--template-rate does not fit --task word_reordering, which takes no templates")

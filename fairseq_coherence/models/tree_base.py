@@ -1,9 +1,9 @@
 """What the tree models share in fairseq's eyes: their flags, and a forward pass that returns the loss."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, Optional
+from typing import Any, ClassVar, NamedTuple, Optional
 
 import torch
 from fairseq.dataclass import FairseqDataclass
@@ -14,9 +14,11 @@ from fairseq_coherence.data.tree_dataset import RollIn, roll_in_batch
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.text import read_lines
 from fairseq_coherence.flags import option
+from fairseq_coherence.policy.protocol import Policy
 from fairseq_coherence.tree.imitation import Imitation, imitate
 from fairseq_coherence.tree.networks.base import TreeNetwork, TreeOptions
 from fairseq_coherence.tree.oracles import Oracle
+from fairseq_coherence.tree.policy import TreePolicy
 from fairseq_coherence.tree.structure import PAD
 from fairseq_coherence.tree.trajectories import depths_and_spans
 
@@ -84,6 +86,8 @@ class TreeMeasures(NamedTuple):
 
 class TreeModel(BaseFairseqModel):
     """Its trajectories are the slots and the actions of `stack_trees`."""
+
+    policy_type: ClassVar[Callable[..., Policy]] = TreePolicy  # for self-critical training
 
     def __init__(self, network: TreeNetwork, cfg: Any) -> None:
         super().__init__()

@@ -1,27 +1,36 @@
-"""What the three tree tasks share: trajectories in the loader, typed lines and decoding."""
+"""What the three tree tasks share: oracles and policies for the criterions, typed lines, and decoding."""
 
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
-from fairseq.data import encoders
+from fairseq.data import Dictionary, encoders
 from fairseq.dataclass import FairseqDataclass
 from fairseq.models import ARCH_MODEL_REGISTRY
 from omegaconf import II, MISSING, OmegaConf
 from torch import Tensor
 
+from fairseq_coherence.data.templates import GAP_MARK, template_pieces
 from fairseq_coherence.data.tree_dataset import RollIn, Sentences, TreeDataset
+from fairseq_coherence.data.typed_words import PrintingDictionary, Respelling, TypedTemplate, TypedWords
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.flags import option
 from fairseq_coherence.models.tree_base import TreeModel
+from fairseq_coherence.policy.protocol import Policy
+from fairseq_coherence.subwords import Vocabulary
 from fairseq_coherence.tasks.base import CoherenceTask
-from fairseq_coherence.tasks.tree_generator import Prompt, SearchSettings, TreeGenerator
+from fairseq_coherence.tasks.protocol import PolicyTask, Role
+from fairseq_coherence.tasks.tree_generator import Prompt, Rescoring, SearchSettings, TreeGenerator
+from fairseq_coherence.tasks.tree_searches import search_for
+from fairseq_coherence.tree.imitation import Imitation
 from fairseq_coherence.tree.networks.base import SourceKind
 from fairseq_coherence.tree.oracles import COMMON_WORDS, Oracle, find_oracle
-from fairseq_coherence.tree.structure import EDGE, UNKNOWN
+from fairseq_coherence.tree.search.constraints import GAP
+from fairseq_coherence.tree.structure import EDGE
 
 logger = logging.getLogger(__name__)
 
@@ -35,25 +44,36 @@ class TreeTaskConfig(FairseqDataclass):
     max_target_positions: int = option(1024, "most tokens in a target")
     end_threshold: float = option(0.5, "decoding closes a slot when the end head's probability passes this")
     seed: int = II("common.seed")
-    train_subset: str = II("dataset.train_subset")
 
 
 def moses(args: Any, source: str, target: str) -> Any:
-    """fairseq tells Moses the languages only when -s and -t are given."""
+    """A Moses tokeniser. fairseq tells it the languages only when -s and -t are given."""
     return encoders.build_tokenizer(OmegaConf.create({**args, "source_lang": source, "target_lang": target}))
 
 
-class TreeTask(CoherenceTask):
+class TreeTask(CoherenceTask, PolicyTask):
     source_kind: ClassVar[SourceKind]
+    criterions = ("coaching_kl", "scst_teacher")
+    left_to_right = False
 
     def __init__(self, cfg: Any, **kwargs: Any) -> None:
         super().__init__(cfg, **kwargs)
         self.loader_oracle: Oracle | None = None  # see `precompute_trajectories`
+        self.fixed_oracle: Oracle | None = None  # in self-critical training, in place of coaching
         self._loader_roll_in: Callable[[Oracle, Sequence[str], bool], RollIn] | None = None  # the model's
         self._commonest_words: Sequence[int] | None = None
-        self.fixed_oracle: Oracle | None = None  # in self-critical training, in place of coaching
+        self._has_criterion = False
+        self.typed = TypedWords()
+        self._printing: dict[str, Dictionary] = {}
+        self._target_moses: Any = None  # from --tokenizer moses
+        self._bpe: Any = None
         self._generator: TreeGenerator | None = None
         self._lines_read = 0
+        self._warns_of_templates = False
+
+    def languages(self) -> tuple[str, str]:
+        """Of the source and of the target."""
+        raise NotImplementedError
 
     def read_prompt(self, tokens: list[int]) -> Prompt:
         """What a row of `src_tokens` asks for."""
@@ -64,18 +84,41 @@ class TreeTask(CoherenceTask):
         raise NotImplementedError
 
     def trained_symbols(self, role: str) -> list[str]:
-        """A dictionary's words as the model knows them, without those typed since."""
         role = role if role in self.dictionaries else "target"
         return self._symbols[role]
 
+    @property
+    def source_dictionary(self) -> Dictionary:
+        return self._printing_dictionary("source" if "source" in self.dictionaries else "target")
+
+    @property
+    def target_dictionary(self) -> Dictionary:
+        return self._printing_dictionary("target")
+
+    def _printing_dictionary(self, role: str) -> Dictionary:
+        if role not in self._printing:
+            self._printing[role] = PrintingDictionary(self.dictionaries[role], self.typed)
+        return self._printing[role]
+
     def max_positions(self) -> tuple[int, int]:
         return self.cfg.max_source_positions, self.cfg.max_target_positions
+
+    def state_dict(self) -> dict[str, Any]:
+        return {**super().state_dict(), "commonest_words": list(self._commonest_words or ())}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        if self._commonest_words is None:  # older checkpoints have none, and were not trained with `phrases`
+            self._commonest_words = state_dict.get("commonest_words") or find_oracle("phrases").commonest
+
+    # Training
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> TreeModel:
         name = getattr(cfg, "_name", None) or getattr(cfg, "arch", None)
         if name in ARCH_MODEL_REGISTRY and not issubclass(ARCH_MODEL_REGISTRY[name], TreeModel):
             raise UserError(
-                f"--arch {name} does not fit --task {self.name}: use insertion_tree, tree_lstm or tree_transformer"
+                f"--arch {name} does not fit --task {self.name}: "
+                "use insertion_tree, tree_lstm or tree_transformer"
             )
         model = super().build_model(cfg, from_checkpoint)
         self._loader_roll_in = model.loader_roll_in
@@ -84,32 +127,57 @@ class TreeTask(CoherenceTask):
             logger.info(f"{model.embed_path} has {found} of the {len(self.trained_symbols('target'))} words")
         return model
 
+    def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:
+        self._has_criterion = True
+        return super().build_criterion(cfg, *args, **kwargs)
+
+    def is_decoding(self, task_cfg: Any) -> bool:
+        """Whether `load_dataset` was called to decode. fairseq-validate passes `task_cfg` too."""
+        return task_cfg is not None and not self._has_criterion
+
     def find_oracle(self, name: str, flag: str = "--oracle") -> Oracle:
         """The oracle of that name, knowing the commonest words of the training targets."""
         oracle = find_oracle(name, flag)
         if self._commonest_words is None:  # a joined dictionary's order counts the source's words too
-            self.load_dataset(self.cfg.train_subset, combine=True)
-            targets = self.datasets.pop(self.cfg.train_subset).targets
-            self._commonest_words = targets.commonest_words(COMMON_WORDS)
+            self._commonest_words = self.load_targets(self.train_subset, True).commonest_words(COMMON_WORDS)
         return replace(oracle, commonest=tuple(self._commonest_words))
 
     def precompute_trajectories(self, oracle: Oracle | None) -> None:
         self.loader_oracle = oracle
 
-    def state_dict(self) -> dict[str, Any]:
-        return {**super().state_dict(), "commonest_words": list(self._commonest_words or ())}
+    def supervise_with(self, name: str) -> None:
+        oracle = self.find_oracle(name, "--supervised-oracle")
+        self.fixed_oracle = None if oracle.uses_policy else oracle
+        self.precompute_trajectories(self.fixed_oracle)
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        super().load_state_dict(state_dict)
-        if self._commonest_words is None:
-            self._commonest_words = state_dict.get("commonest_words") or find_oracle("phrases").commonest
+    def word_reader(self, role: Role) -> Vocabulary | None:
+        has_words = role == "target" or self.source_kind != "none"
+        return Vocabulary(self.trained_symbols(role)) if has_words else None
 
-    def tree_dataset(
-        self, sources: Any, sizes: Any, targets: Sentences, training: bool = False
-    ) -> TreeDataset:
+    def rollout_policy(self, model: Any, sample: dict[str, Any]) -> Policy:
+        source, targets = sample["net_input"]["src_tokens"], sample["target"]
+
+        def likelihood_loss() -> tuple[Tensor, int]:
+            # Coaching on the policy's own roll-in keeps whatever order coaching has taught it.
+            oracle = self.fixed_oracle or find_oracle("coaching")
+            imitation = Imitation(oracle, vocabulary=self.trained_symbols("target"))
+            trajectories = tuple(sample["trajectories"]) if self.fixed_oracle else None
+            losses, *rolled_in = model(source, targets, imitation, trajectories)
+            return losses.sum(), max(int(model.measure(targets, *rolled_in).actions.sum()), 1)
+
+        use_all_words = getattr(self.cfg, "use_all_words", False)
+        return model.policy_type(
+            model.network, source, likelihood_loss, self.end_threshold(model), use_all_words
+        )
+
+    def load_targets(self, split: str, combine: bool) -> Sentences:
+        raise NotImplementedError
+
+    def tree_dataset(self, sources: Any, sizes: Any, targets: Sentences, split: str = "") -> TreeDataset:
         roll_in = None
         if self.loader_oracle is not None and self._loader_roll_in is not None:
-            roll_in = self._loader_roll_in(self.loader_oracle, self.trained_symbols("target"), training)
+            symbols = self.trained_symbols("target")
+            roll_in = self._loader_roll_in(self.loader_oracle, symbols, split == self.train_subset)
         return TreeDataset(sources, sizes, targets, roll_in, self.cfg.seed)
 
     def filter_indices_by_size(
@@ -125,6 +193,8 @@ class TreeTask(CoherenceTask):
             )
         return super().filter_indices_by_size(indices, dataset, max_positions, ignore_invalid_inputs)
 
+    # Decoding
+
     def end_threshold(self, model: TreeModel) -> float:
         threshold = self.cfg.end_threshold
         if not 0 < threshold < 1:
@@ -133,57 +203,107 @@ class TreeTask(CoherenceTask):
             raise UserError("--end-threshold needs a model trained with --end-head on")
         return threshold
 
-    def build_generator(self, models: Any, args: Any, **unused: Any) -> TreeGenerator:
-        if len(models) > 1:
-            raise UserError("the tree generator cannot honour an ensemble: give --path one checkpoint")
+    def build_generator(self, models: Any, args: Any, *more: Any, **unused: Any) -> TreeGenerator:
+        search_for([model.network for model in models])
         order = getattr(self.cfg, "template_order", "any")
         if order not in ("any", "fixed_first"):
             raise UserError(f"--template-order takes any or fixed_first, not {order}")
+        settings = SearchSettings.from_flags(args)
         self._generator = TreeGenerator(
             self.trained_symbols("target"),
-            SearchSettings.from_flags(args),
+            settings,
             self.read_prompt,
             max_words=self.cfg.max_target_positions - 1,
             end_threshold=self.end_threshold(models[0]),
             fixed_first=order == "fixed_first",
+            find_oracle=self.find_oracle,
+            rescoring=self.build_rescoring(settings),
         )
         self._lines_read = 0
+        self._warns_of_templates = any(getattr(model, "template_rate", None) == 0 for model in models)
         return self._generator
 
-    def get_interactive_tokens_and_lengths(
-        self, lines: list[str], encode_fn: Any
-    ) -> tuple[list[Tensor], list[int]]:
-        rows = []
-        for line in lines:
-            self._lines_read += 1
-            place = f"line {self._lines_read}"
-            self._refuse_if_long(len(line.split()), place)  # before the tokeniser spends time on it
-            tokens = [*self.parse_line(line, encode_fn), EDGE]
-            self._refuse_if_long(len(tokens) - 1, place)
-            if self._generator is not None:
-                self._generator.warn_if_over_limit(self.read_prompt(tokens), place)
-            rows.append(torch.tensor(tokens))
-        return rows, [len(row) for row in rows]
+    def build_rescoring(self, settings: SearchSettings) -> Rescoring | None:
+        return None
 
     def build_dataset_for_inference(
         self, src_tokens: list[Tensor], src_lengths: list[int], **unused: Any
     ) -> TreeDataset:
         return TreeDataset(src_tokens, src_lengths)
 
+    # Typed lines
+
+    def build_tokenizer(self, args: Any) -> Any:
+        if getattr(args, "_name", None) != "moses":
+            return super().build_tokenizer(args)
+        source, target = self.languages()
+        self._target_moses = moses(args, target, target)  # a template is in the target's language
+        return moses(args, source, target)
+
+    def build_bpe(self, args: Any) -> Any:
+        self._bpe = super().build_bpe(args)
+        return self._bpe
+
+    def get_interactive_tokens_and_lengths(
+        self, lines: list[str], encode_fn: Any
+    ) -> tuple[list[Tensor], list[int]]:
+        rows, lengths = [], []
+        for line in lines:
+            self._lines_read += 1
+            place = f"line {self._lines_read}"
+            self._refuse_if_long(len(line.split()), place)  # before the tokeniser spends time on it
+            tokens = [*self.parse_line(line, encode_fn), EDGE]
+            prompt = self.read_prompt(tokens)
+            length = len(prompt.source) + len(prompt.template or ())
+            self._refuse_if_long(length, place)
+            if self._generator is not None:
+                self._generator.warn_if_over_limit(prompt, place)
+            if self._warns_of_templates and prompt.required_words and GAP in (prompt.template or ()):
+                logger.warning(
+                    f"{place} has a template, but the model saw none: train it with --template-rate"
+                )
+                self._warns_of_templates = False
+            rows.append(torch.tensor(tokens))
+            lengths.append(length + 1)
+        return rows, lengths
+
     def typed_ids(self, text: str, role: str) -> list[int]:
-        """Ids that print as typed. A new word joins the dictionary, and the model reads it as unknown."""
-        dictionary = self.dictionaries[role]
-        ids = []
-        for word in text.split():
-            index = dictionary.indices.get(word)
-            if index is None:
-                index = dictionary.add_symbol(word)
-            elif index < UNKNOWN:  # a typed `</s>` is a word like any other, under an id of its own
-                dictionary.symbols.append(word)
-                dictionary.count.append(0)
-                index = len(dictionary) - 1
-            ids.append(index)
-        return ids
+        """Ids that print as typed. The model reads a word that its dictionary lacks as unknown."""
+        return self.typed.ids(text, self.dictionaries[role])
+
+    def typed_template(self, line: str, encode_fn: Any, prefix: str = "") -> int:
+        """The one id that stands for a template in `src_tokens`. It prints after `prefix`."""
+        if self.typed_text is not None:  # it notes whether text is typed raw, to answer in kind
+            self.typed_text.encode(line.replace(GAP_MARK, " "), "target")
+        pieces = template_pieces(line, *self._target_codec(encode_fn))
+        items: list[int] = []
+        respellings, fixed = [], 0
+        for symbols, typed in pieces:
+            if symbols == GAP_MARK:
+                items.append(GAP)
+                continue
+            ids = self.typed_ids(symbols, "target")
+            if typed:
+                respellings.append(Respelling(fixed, fixed + len(ids), self.typed_ids(typed, "target")[0]))
+            items, fixed = items + ids, fixed + len(ids)
+        shown = " ".join(f"{prefix} {' '.join(piece.typed or piece.symbols for piece in pieces)}".split())
+        return self.typed.template_id(TypedTemplate(tuple(items), tuple(respellings)), shown)
+
+    def _target_codec(self, encode_fn: Any) -> tuple[Callable[[str], str], Callable[[str], str] | None]:
+        """What turns target text into symbols, and what detokenises them, if anything does."""
+        tokeniser, bpe = self._target_moses, self._bpe
+        if tokeniser is not None and bpe is not None:
+            return lambda text: bpe.encode(tokeniser.encode(text)), lambda text: tokeniser.decode(
+                bpe.decode(text)
+            )
+        if tokeniser is not None:
+            return tokeniser.encode, tokeniser.decode
+        if self.typed_text is None:
+            return encode_fn, None
+        detokenises = self.preparation.tokenizer == "moses"
+        return partial(
+            self.preparation.encode, role="target"
+        ), self.preparation.decode if detokenises else None
 
     def _refuse_if_long(self, tokens: int, place: str) -> None:
         if tokens >= self.cfg.max_source_positions:
@@ -205,11 +325,12 @@ class MonolingualTreeTask(TreeTask):
         found = sorted(folder.glob(f"{split}.*-*.{language}.idx")) if language else []
         return found[0].with_suffix("") if found else folder / split
 
-    def build_tokenizer(self, args: Any) -> Any:
-        if getattr(args, "_name", None) == "moses":
-            language = self.cfg.source_lang or self._language() or "en"
-            return moses(args, language, language)
-        return super().build_tokenizer(args)
+    def load_targets(self, split: str, combine: bool) -> Sentences:
+        return Sentences(self.load_split(self.split_prefix(split), "target", combine))
+
+    def languages(self) -> tuple[str, str]:
+        language = self.cfg.source_lang or self._language() or "en"
+        return language, language
 
     def _language(self) -> str | None:
         """The language in the files' names, if they have one."""

@@ -1,6 +1,7 @@
-"""What reordering and translation add to a tree task: validation BLEU, and a policy for `scst_teacher`."""
+"""What reordering and translation add to a tree task: validation BLEU."""
 
 import json
+import logging
 from argparse import Namespace
 from dataclasses import dataclass, field, fields
 from typing import Any, Optional
@@ -8,22 +9,28 @@ from typing import Any, Optional
 from fairseq.data import data_utils, encoders
 from fairseq.logging import metrics
 from sacrebleu.metrics import BLEU
-from torch import Tensor
 
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.flags import option
+from fairseq_coherence.metrics.unknown_words import (
+    IN_HYPOTHESIS,
+    IN_REFERENCE,
+    UNKNOWN_HYPOTHESIS,
+    UNKNOWN_REFERENCE,
+    mask_hypothesis,
+    mask_reference,
+)
 from fairseq_coherence.models.tree_base import TreeModel
 from fairseq_coherence.tasks.tree_base import TreeTask, TreeTaskConfig
 from fairseq_coherence.tasks.tree_generator import SearchSettings, TreeGenerator
-from fairseq_coherence.tree.imitation import Imitation
-from fairseq_coherence.tree.oracles import find_oracle
-from fairseq_coherence.tree.policy import TreePolicy
 from fairseq_coherence.tree.rollin import sentences_of
-from fairseq_coherence.tree.structure import PAD
+
+logger = logging.getLogger(__name__)
 
 _BLEU_KEYS = ["_bleu_sys_len", "_bleu_ref_len"] + [
     f"_bleu_{kind}_{n}" for kind in ("counts", "totals") for n in range(4)
 ]
+_UNMASKED = str.maketrans({IN_HYPOTHESIS: UNKNOWN_HYPOTHESIS, IN_REFERENCE: UNKNOWN_REFERENCE})
 
 
 @dataclass
@@ -37,13 +44,16 @@ class ConditionalTreeConfig(TreeTaskConfig):
     eval_bleu_remove_bpe: Optional[str] = field(
         default=None, metadata={"help": "join subwords before BLEU", "argparse_const": "@@ "}
     )
+    eval_bleu_print_samples: bool = option(
+        False, "log each validation batch's first hypothesis and reference"
+    )
 
 
 class ConditionalTreeTask(TreeTask):
-    criterions = ("coaching_kl", "scst_teacher")
-
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> TreeModel:
         model = super().build_model(cfg, from_checkpoint)
+        if self.cfg.eval_bleu_print_samples and not self.cfg.eval_bleu:
+            raise UserError("--eval-bleu-print-samples needs --eval-bleu")
         if self.cfg.eval_bleu:
             self._bleu_generator = self.build_generator([model], self._bleu_flags())
             self._detokeniser = self._build_detokeniser()
@@ -59,6 +69,9 @@ class ConditionalTreeTask(TreeTask):
                 hypotheses, references = (
                     [self._detokeniser.decode(t) for t in ts] for ts in (hypotheses, references)
                 )
+            if self.cfg.eval_bleu_print_samples:
+                for name, text in (("hypothesis", hypotheses[0]), ("reference", references[0])):
+                    logger.info(f"example {name}: {text.translate(_UNMASKED)}")
             scorer = BLEU(tokenize="none" if self.cfg.eval_tokenized_bleu else "13a", force=True)
             bleu = scorer.corpus_score(hypotheses, [references])
             log.update(zip(_BLEU_KEYS, [bleu.sys_len, bleu.ref_len, *bleu.counts, *bleu.totals], strict=True))
@@ -68,16 +81,16 @@ class ConditionalTreeTask(TreeTask):
         self, generator: TreeGenerator, model: Any, sample: dict[str, Any], subwords: str | None
     ) -> tuple[list[str], list[str]]:
         """A batch's best hypotheses and its references. An unknown word never matches another."""
+        sample = sample.get("for_decoding", sample)
         # The distributed wrappers pass attributes on to the model.
         best = [found[0]["tokens"].tolist()[:-1] for found in generator.generate([model], sample)]
         dictionary = self.target_dictionary
 
-        def text(ids: list[int], unknown: str) -> str:
-            words = " ".join(unknown if index == dictionary.unk() else dictionary[index] for index in ids)
-            return data_utils.post_process(words, subwords)
+        def text(ids: list[int]) -> str:
+            return data_utils.post_process(" ".join(dictionary[index] for index in ids), subwords)
 
         references = sentences_of(sample["target"])
-        return [text(ids, "UNKNOWNINHYP") for ids in best], [text(ids, "UNKNOWNINREF") for ids in references]
+        return [mask_hypothesis(text(ids)) for ids in best], [mask_reference(text(ids)) for ids in references]
 
     def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
         super().reduce_metrics(logging_outputs, criterion)
@@ -86,31 +99,12 @@ class ConditionalTreeTask(TreeTask):
                 metrics.log_scalar(key, float(sum(log.get(key, 0) for log in logging_outputs)))
             metrics.log_derived("bleu", _corpus_bleu)
 
-    def supervise_with(self, name: str) -> None:
-        """Choose the oracle of self-critical training's supervised term."""
-        oracle = find_oracle(name)
-        self.loader_oracle = self.fixed_oracle = None if oracle.uses_policy else oracle
-
-    def rollout_policy(self, model: Any, sample: dict[str, Any]) -> TreePolicy:
-        source = sample["net_input"]["src_tokens"]
-
-        def likelihood_loss() -> tuple[Tensor, int]:
-            # Coaching on the policy's own roll-in keeps whatever order coaching has taught it.
-            oracle = self.fixed_oracle or find_oracle("coaching")
-            imitation = Imitation(oracle, vocabulary=self.trained_symbols("target"))
-            trajectories = tuple(sample["trajectories"]) if self.fixed_oracle else None
-            losses, _, actions = model(source, sample["target"], imitation, trajectories)
-            return losses.sum(), int((actions != PAD).sum())
-
-        use_all_words = getattr(self.cfg, "use_all_words", False)
-        return TreePolicy(model.network, source, likelihood_loss, self.end_threshold(model), use_all_words)
-
     def _bleu_flags(self) -> Namespace:
         try:
             flags = {"beam": 1, **json.loads(self.cfg.eval_bleu_args)}
         except (ValueError, TypeError):
             raise UserError('--eval-bleu-args must be a JSON object, such as {"beam": 4}') from None
-        known = {setting.name for setting in fields(SearchSettings)}
+        known = {setting.name for setting in fields(SearchSettings)} - {"score_reference"}
         for name, value in flags.items():
             if name not in known or not isinstance(value, int | float):
                 raise UserError(f"--eval-bleu-args: the tree generator cannot honour {name}: {value!r}")

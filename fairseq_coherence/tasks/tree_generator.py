@@ -10,29 +10,26 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
-from fairseq.dataclass.configs import GenerationConfig
 from torch import Tensor
 
+from fairseq_coherence.data.typed_words import Respelling
+from fairseq_coherence.devices import to_device
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.tree.networks.base import TreeNetwork
-from fairseq_coherence.tree.search.beam import BeamSearch, normalised_score
-from fairseq_coherence.tree.search.constraints import (
-    GAP,
-    AllWords,
-    AnyWords,
-    OutputVocabulary,
-    Rules,
-    Template,
-)
-from fairseq_coherence.tree.search.scoring import Distribution, Hypothesis, Scorer
-from fairseq_coherence.tree.search.single_path import Greedy, Sampler, single_path
-from fairseq_coherence.tree.structure import EDGE, END, PAD, UNKNOWN
+from fairseq_coherence.tasks.generation_flags import complete_flags, refuse_other_flags
+from fairseq_coherence.tasks.tree_searches import Found, TreeSearch, search_for
+from fairseq_coherence.tree.insertion.constraints import Request
+from fairseq_coherence.tree.insertion.outputs import Written
+from fairseq_coherence.tree.oracles import Oracle, find_oracle
+from fairseq_coherence.tree.rollin import sentences_of
+from fairseq_coherence.tree.search.constraints import GAP, OutputVocabulary
+from fairseq_coherence.tree.search.scoring import Distribution
+from fairseq_coherence.tree.structure import EDGE, PAD, UNKNOWN, Tree
 
 logger = logging.getLogger(__name__)
 
 _MOST_HYPOTHESES = 1024  # at a time: --max-tokens does not count the beam, so it would not bound the cache
-# Flags that change nothing that a generator does.
-_HARMLESS = {"_name", "no_beamable_mm", "no_early_stop", "no_seed_provided", "sacrebleu", "print_step"}
+# A text has too many trees to sum over. It is scored by the likeliest of those that these oracles give.
+REFERENCE_ORACLES = ("coaching", "left_right", "balanced", "phrases")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,19 +48,16 @@ class SearchSettings:
     sampling_topk: int = -1
     sampling_topp: float = -1.0
     temperature: float = 1.0
+    score_reference: bool = False
 
     @classmethod
     def from_flags(cls, args: Any) -> "SearchSettings":
-        """Refuses, by name, any other flag that was set."""
-        honoured = {field.name for field in dataclasses.fields(cls)}
-        for field in dataclasses.fields(GenerationConfig):
-            value = getattr(args, field.name, field.default)
-            if field.name in honoured | _HARMLESS or value in (field.default, None):
-                continue
-            if field.name != "print_alignment" or str(value) == "soft":
-                shown = " soft" if field.name == "print_alignment" else ""
-                raise UserError(f"the tree generator cannot honour --{field.name.replace('_', '-')}{shown}")
-        return cls(**{name: getattr(args, name) for name in honoured if hasattr(args, name)})
+        """Refuses, by name, any other flag that was set. `args` may leave flags out."""
+        flags, names = complete_flags(args), [field.name for field in dataclasses.fields(cls)]
+        refuse_other_flags(flags, {*names, "print_alignment", "print_step"}, "the tree generator")
+        if str(flags.print_alignment) == "soft":
+            raise UserError("the tree generator cannot honour --print-alignment soft")
+        return cls(**{name: getattr(flags, name) for name in names})
 
     def __post_init__(self) -> None:
         for holds, complaint in [
@@ -93,10 +87,16 @@ class Prompt(NamedTuple):
     source: list[int]  # what the encoder reads, without an end symbol
     template: list[int] | None = None  # target ids and GAP
     bag: list[int] | None = None  # target ids that must all be used
+    respellings: Sequence[Respelling] = ()
 
     @property
     def required_words(self) -> int:
         return len(self.bag or ()) + sum(item != GAP for item in self.template or ())
+
+
+class Rescoring(NamedTuple):
+    log_probs: Callable[..., list[list[float]]]  # `Rescorer.log_probs`
+    weight: float
 
 
 class TreeGenerator:
@@ -110,10 +110,13 @@ class TreeGenerator:
         max_words: int,
         end_threshold: float = 0.5,
         fixed_first: bool = False,
+        find_oracle: Callable[[str], Oracle] = find_oracle,
+        rescoring: Rescoring | None = None,
     ) -> None:
         """`symbols` are the model's own. `read_prompt` takes a row of `src_tokens` without its padding."""
         self.settings, self.read_prompt, self.max_words = settings, read_prompt, max_words
         self.end_threshold, self.fixed_first = end_threshold, fixed_first
+        self.find_oracle, self.rescoring = find_oracle, rescoring
         self.vocabulary = OutputVocabulary.of(symbols)
         self.length_penalty = 0.0 if settings.unnormalized else settings.lenpen
         # fairseq-preprocess pads a dictionary with made-up words.
@@ -142,69 +145,113 @@ class TreeGenerator:
         self, models: Sequence[Any], sample: dict[str, Any], **unused: Any
     ) -> list[list[dict[str, Any]]]:
         """For each input, its hypotheses in fairseq's form, with the words in reading order."""
-        tokens = sample["net_input"]["src_tokens"]
+        tokens, networks = sample["net_input"]["src_tokens"], [model.network for model in models]
         prompts = [self.read_prompt([token for token in row if token != PAD]) for row in tokens.tolist()]
-        if "id" in sample:
+        penalties = None if self.penalties is None else to_device(self.penalties, tokens.device)
+        distribution = Distribution(self.vocabulary, self.settings.temperature, self.end_threshold, penalties)
+        search = search_for(networks)(networks, distribution, self.length_penalty, self.fixed_first)
+        if self.settings.score_reference:
+            return self._score_references(search, prompts, sample.get("target"))
+        if "id" in sample and any(prompt.required_words > self.word_limit(prompt) for prompt in prompts):
             for number, prompt in zip(sample["id"].tolist(), prompts, strict=True):
                 self.warn_if_over_limit(prompt, f"line {number + 1} (sample {number})")
-        found, size = [], max(_MOST_HYPOTHESES // self.settings.beam, 1)
+        results, size = [], max(_MOST_HYPOTHESES // self.settings.beam, 1)
         for start in range(0, len(prompts), size):
             some = prompts[start : start + size]
-            width = max(len(prompt.source) for prompt in some)
-            source = tokens.new_tensor([[*p.source, EDGE, *[PAD] * (width - len(p.source))] for p in some])
-            found += self._search(models[0].network, source, [self._rules(prompt) for prompt in some])
-        return [[self._describe(hypothesis) for hypothesis in hypotheses] for hypotheses in found]
+            found = self._search(search, some, tokens.device)
+            results += self._ranked(some, found, networks[0].embedding.weight)
+        return results
 
-    def _rules(self, prompt: Prompt) -> Rules:
-        if prompt.bag is not None:
-            return AllWords(prompt.bag)
-        limit, shortest = max(self.word_limit(prompt), prompt.required_words), self.settings.min_len
-        if prompt.template is None or set(prompt.template) == {GAP}:
-            return AnyWords(limit, shortest)
-        return Template(prompt.template, self.vocabulary, limit, shortest, self.fixed_first)
+    def _request(self, prompt: Prompt) -> Request:
+        limits = self.word_limit(prompt), self.settings.min_len
+        if prompt.template is None:
+            return Request(*limits, bag=prompt.bag)
+        return Request(*limits, prompt.template, unknown=False)
 
     @torch.inference_mode()
-    def _search(self, network: TreeNetwork, source: Tensor, rules: list[Rules]) -> list[list[Hypothesis]]:
-        settings, vocabulary, end_head = self.settings, self.vocabulary, network.options.end_head
-        penalties = None if self.penalties is None else self.penalties.to(source.device)
-        distribution = Distribution(vocabulary, settings.temperature, self.end_threshold, penalties)
-        encoded = network.encode(source)
+    def _search(self, search: TreeSearch, prompts: list[Prompt], device: torch.device) -> list[list[Found]]:
+        settings, requests = self.settings, [self._request(prompt) for prompt in prompts]
+        source = _batch([prompt.source for prompt in prompts], device)
         if settings.sampling:
-            count = settings.nbest
-            encoded = encoded.select(torch.arange(len(rules), device=source.device).repeat_interleave(count))
-            rules = [rule for rule in rules for _ in range(count)]
-            seeds = [next(self._seeds) for _ in rules]
-            samplers = [
-                Sampler(vocabulary, seed, settings.sampling_topk, settings.sampling_topp) for seed in seeds
-            ]
-            searches = [
-                single_path(rule, sampler, end_head) for rule, sampler in zip(rules, samplers, strict=True)
-            ]
-            drawn = [found[0] for found in Scorer(network, encoded, rules, distribution, None).run(searches)]
-            groups = (drawn[start : start + count] for start in range(0, len(drawn), count))
-            return [
-                sorted(group, key=lambda h: -normalised_score(h, self.length_penalty)) for group in groups
-            ]
+            count = settings.beam if self.rescoring else settings.nbest
+            seeds = list(itertools.islice(self._seeds, count * len(prompts)))
+            drawn = search.sample(source, requests, seeds, settings.sampling_topk, settings.sampling_topp)
+            return [drawn[start : start + count] for start in range(0, len(drawn), count)]
         if settings.beam == 1:
-            searches = [single_path(rule, Greedy(vocabulary), end_head) for rule in rules]
-        else:
-            searches = [
-                BeamSearch(rule, vocabulary, settings.beam, settings.nbest, self.length_penalty).run()
-                for rule in rules
-            ]
-        return Scorer(network, encoded, rules, distribution, settings.beam).run(searches)
+            return [[found] for found in search.greedy(source, requests)]
+        return search.beam(source, requests, settings.beam, settings.nbest, every=self.rescoring is not None)
 
-    def _describe(self, hypothesis: Hypothesis) -> dict[str, Any]:
-        tree, log_probs = hypothesis.tree, hypothesis.log_probs
-        order = tree.reading_order()
-        closing = sum(value for value, action in zip(log_probs, tree.actions, strict=True) if action == END)
+    def _ranked(
+        self, prompts: list[Prompt], found: list[list[Found]], weights: Tensor
+    ) -> list[list[dict[str, Any]]]:
+        """The n best of each input's candidates, by the policy's score or its mix with the rescorer's."""
+        totals = [[each.tree.score for each in candidates] for candidates in found]
+        if self.rescoring is not None:
+            texts = [[each.tree.words for each in candidates] for candidates in found]
+            others = self.rescoring.log_probs([prompt.source for prompt in prompts], texts, weights)
+            share = self.rescoring.weight
+            totals = [
+                [(1 - share) * own + share * other for own, other in zip(*pair, strict=True)]
+                for pair in zip(totals, others, strict=True)
+            ]
+        results = []
+        for prompt, candidates, values in zip(prompts, found, totals, strict=True):
+            scored = [
+                (self._normalised(value, each), each) for value, each in zip(values, candidates, strict=True)
+            ]
+            best = sorted(scored, key=lambda pair: -pair[0])[: self.settings.nbest]
+            results.append([self._describe(each, score, prompt.respellings) for score, each in best])
+        return results
+
+    def _score_references(
+        self, search: TreeSearch, prompts: list[Prompt], targets: Tensor | None
+    ) -> list[list[dict[str, Any]]]:
+        if targets is None:
+            raise UserError("--score-reference needs references, and this input has none")
+        texts = sentences_of(targets)
+        known = [[word if word < self.vocabulary.size else UNKNOWN for word in text] for text in texts]
+        source, targets = (
+            _batch([prompt.source for prompt in prompts], targets.device),
+            _batch(known, targets.device),
+        )
+        with torch.inference_mode():
+            trees = [search.score(source, targets, self.find_oracle(name)) for name in REFERENCE_ORACLES]
+        results = []
+        for text, *candidates in zip(texts, *trees, strict=True):
+            best = max(candidates, key=lambda found: found.tree.score)
+            best = best._replace(tree=best.tree._replace(words=text))
+            results.append([self._describe(best, self._normalised(best.tree.score, best))])
+        return results
+
+    def _normalised(self, log_prob: float, found: Found) -> float:
+        """As in fairseq, the length counts the words and one end."""
+        return log_prob / (len(found.tree.words) + 1) ** self.length_penalty
+
+    def _describe(self, found: Found, score: float, respellings: Sequence[Respelling] = ()) -> dict[str, Any]:
+        written = _respelled(found, respellings) if respellings else found.tree
+        tree = Tree.from_levels(written.levels)
         return {
-            "tokens": torch.tensor([*(tree.actions[step] for step in order), EDGE]),
-            "score": torch.tensor(normalised_score(hypothesis, self.length_penalty)),
+            "tokens": torch.tensor([*written.words, EDGE]),
+            "score": torch.tensor(score),
             # The end symbol carries all the `<end>` actions, so the scores add up to the tree's.
-            "positional_scores": torch.tensor([*(log_probs[step] for step in order), closing]),
-            "alignment": list(tree.shape().pairs),
+            "positional_scores": torch.tensor([*written.log_probs, float(written.closing)]),
+            "alignment": tree.alignment,
+            "tree": tree,
             "attention": None,
-            "steps": hypothesis.passes,
-            "actions": tree.actions,
+            "steps": found.passes + (self.rescoring is not None),
+            "actions": found.actions,
         }
+
+
+def _batch(texts: Sequence[Sequence[int]], device: torch.device) -> Tensor:
+    width = max(map(len, texts))
+    return to_device([[*text, EDGE, *[PAD] * (width - len(text))] for text in texts], device)
+
+
+def _respelled(found: Found, respellings: Sequence[Respelling]) -> Written:
+    """The tree with one token, as it was typed, in place of each run of fixed tokens that asks for it."""
+    words, levels, log_probs = (list(column) for column in found.tree[:3])
+    for start, stop, word in reversed(respellings):
+        run = slice(found.fixed[start], found.fixed[stop - 1] + 1)
+        words[run], levels[run], log_probs[run] = [word], [min(levels[run])], [sum(log_probs[run])]
+    return Written(words, levels, log_probs, found.tree.closing)

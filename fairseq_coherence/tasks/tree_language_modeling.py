@@ -7,8 +7,9 @@ from typing import Any, Optional
 import torch
 from fairseq.tasks import register_task
 
-from fairseq_coherence.data.templates import GAP_MARK, TEMPLATE_ORDER_HELP, tokenise_template
-from fairseq_coherence.data.tree_dataset import Sentences, TreeDataset
+from fairseq_coherence.data.templates import GAP_MARK, TEMPLATE_ORDER_HELP
+from fairseq_coherence.data.tree_dataset import TreeDataset
+from fairseq_coherence.data.typed_words import TypedTemplate
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.flags import option
 from fairseq_coherence.tasks.tree_base import MonolingualTreeTask, TreeTaskConfig
@@ -33,25 +34,24 @@ class TreeLanguageModelingConfig(TreeTaskConfig):
 class TreeLanguageModelingTask(MonolingualTreeTask):
     name = "tree_language_modeling"
     source_kind = "none"
-    criterions = ("coaching_kl",)
 
     def load_dataset(self, split: str, combine: bool = False, task_cfg: Any = None, **kwargs: Any) -> None:
-        free = torch.tensor([*self.typed_ids(GAP_MARK, "target"), EDGE])
+        free = torch.tensor([self.typed.template_id(TypedTemplate((GAP,)), GAP_MARK), EDGE])
         count = self.cfg.num_samples
-        if count is not None and task_cfg is not None:  # only decoding passes `task_cfg`
+        if count is not None and self.is_decoding(task_cfg):
             if not 1 <= count <= MAX_SAMPLES:
                 raise UserError(f"--num-samples must be from 1 to {MAX_SAMPLES:,}")
             # Batched as if typical sentences were their sources, so that --max-tokens bounds the work.
             self.datasets[split] = TreeDataset([free] * count, [20] * count)
             return
-        sentences = Sentences(self.load_split(self.split_prefix(split), "target"))
+        sentences = self.load_targets(split, combine)
         self.datasets[split] = self.tree_dataset(
-            [free] * len(sentences), [len(free)] * len(sentences), sentences, training=combine
+            [free] * len(sentences), [len(free)] * len(sentences), sentences, split
         )
 
-    def build_generator(self, models: Any, args: Any, **kwargs: Any) -> TreeGenerator:
+    def build_generator(self, models: Any, args: Any, *more: Any, **kwargs: Any) -> TreeGenerator:
         generator = super().build_generator(models, args, **kwargs)
-        if self.datasets and not generator.settings.sampling:
+        if self.datasets and not (generator.settings.sampling or generator.settings.score_reference):
             logger.warning("without --sampling every output is the same: pass --sampling --beam 1")
         return generator
 
@@ -63,8 +63,11 @@ class TreeLanguageModelingTask(MonolingualTreeTask):
         return super().get_interactive_tokens_and_lengths(lines, encode_fn)
 
     def parse_line(self, line: str, encode_fn: Any) -> list[int]:
-        return self.typed_ids(tokenise_template(line, encode_fn), "target")
+        return [self.typed_template(line, encode_fn)]
 
     def read_prompt(self, tokens: list[int]) -> Prompt:
-        dictionary = self.target_dictionary
-        return Prompt([], [GAP if dictionary[token] == GAP_MARK else token for token in tokens[:-1]])
+        # Ids that a program put together itself are a template too.
+        template = self.typed.template(tokens[0]) or TypedTemplate(
+            tuple(GAP if self.target_dictionary[token] == GAP_MARK else token for token in tokens[:-1])
+        )
+        return Prompt([], list(template.items), respellings=template.respellings)

@@ -6,15 +6,14 @@ from typing import Any
 
 from fairseq.tasks import register_task
 
-from fairseq_coherence.data.templates import GAP_MARK, TEMPLATE_ORDER_HELP, tokenise_template
+from fairseq_coherence.data.templates import TEMPLATE_ORDER_HELP
 from fairseq_coherence.data.tree_dataset import Sentences, TreeDataset
-from fairseq_coherence.errors import UserError
+from fairseq_coherence.data.typed_words import TypedTemplate
+from fairseq_coherence.errors import UserError, require_range
 from fairseq_coherence.flags import option
-from fairseq_coherence.tasks.tree_base import moses
 from fairseq_coherence.tasks.tree_conditional import ConditionalTreeConfig, ConditionalTreeTask
-from fairseq_coherence.tasks.tree_generator import Prompt
-from fairseq_coherence.tree.search.constraints import GAP
-from fairseq_coherence.tree.structure import EDGE
+from fairseq_coherence.tasks.tree_generator import Prompt, Rescoring, SearchSettings
+from fairseq_coherence.tasks.tree_rescoring import Rescorer
 
 SEPARATOR = "|||"  # stands for the tab on an `S-` line
 
@@ -23,16 +22,26 @@ SEPARATOR = "|||"  # stands for the tab on an `S-` line
 class TreeTranslationConfig(ConditionalTreeConfig):
     target_lang: str = field(default="", metadata={"help": "target language", "argparse_alias": "-t"})
     template_order: str = option("any", TEMPLATE_ORDER_HELP)
+    rescorer: str = option(
+        "", "a left-to-right checkpoint on the same corpus, which reranks the beam in one pass"
+    )
+    rescore_weight: float = option(
+        0.5, "the rescorer's share of a candidate's score; the policy has the rest"
+    )
 
 
 @register_task("tree_translation", dataclass=TreeTranslationConfig)
 class TreeTranslationTask(ConditionalTreeTask):
-    """In `src_tokens`, a typed template follows its source's end symbol, in the source's dictionary."""
+    """In `src_tokens`, a typed template is one id after the source's words."""
 
     name = "tree_translation"
     source_kind = "sequence"
-    _target_tokenizer: Any = None
-    _bpe: Any = None
+
+    def __init__(self, cfg: Any, **kwargs: Any) -> None:
+        super().__init__(cfg, **kwargs)
+        self._rescorers: dict[
+            str, Rescorer
+        ] = {}  # by path, since Python callers build a generator for each call
 
     def languages(self) -> tuple[str, str]:
         given = self.cfg.source_lang, self.cfg.target_lang
@@ -56,51 +65,54 @@ class TreeTranslationTask(ConditionalTreeTask):
         }
 
     def load_dataset(self, split: str, combine: bool = False, task_cfg: Any = None, **kwargs: Any) -> None:
+        source_prefix, target_prefix = self._prefixes(split)
+        sources = Sentences(self.load_split(source_prefix, "source", combine))
+        if self.is_decoding(task_cfg) and not Path(f"{target_prefix}.idx").exists():  # it needs no references
+            self.datasets[split] = TreeDataset(sources, sources.sizes)
+            return
+        targets = self.load_targets(split, combine)
+        if len(sources) != len(targets):
+            raise UserError(
+                f"{source_prefix} has {len(sources)} lines, but {target_prefix} has {len(targets)}"
+            )
+        self.datasets[split] = self.tree_dataset(sources, sources.sizes, targets, split)
+
+    def load_targets(self, split: str, combine: bool) -> Sentences:
+        return Sentences(self.load_split(self._prefixes(split)[1], "target", combine))
+
+    def build_rescoring(self, settings: SearchSettings) -> Rescoring | None:
+        path, weight = self.cfg.rescorer, self.cfg.rescore_weight
+        if not path:
+            if weight != TreeTranslationConfig.rescore_weight:
+                raise UserError("--rescore-weight needs --rescorer")
+            return None
+        require_range(self.cfg, "rescore_weight", 0, 1)
+        if settings.beam == 1 or settings.score_reference:
+            raise UserError(
+                "--rescorer chooses among candidates: it needs --beam 2 or more, and no --score-reference"
+            )
+        if path not in self._rescorers:
+            symbols = [self.trained_symbols(role) for role in ("source", "target")]
+            self._rescorers[path] = Rescorer(path, self.cfg.data, symbols)
+        return Rescoring(self._rescorers[path].log_probs, weight)
+
+    def parse_line(self, line: str, encode_fn: Any) -> list[int]:
+        source, _, template = line.partition("\t")
+        tokens = self.typed_ids(encode_fn(source), "source")
+        return [*tokens, self.typed_template(template, encode_fn, SEPARATOR)] if template.strip() else tokens
+
+    def read_prompt(self, tokens: list[int]) -> Prompt:
+        words = tokens[:-1]
+        template = self.typed.template(words[-1]) if words else TypedTemplate(())  # no source, no words
+        if template is None:
+            return Prompt(words)
+        return Prompt(words[:-1], list(template.items), respellings=template.respellings)
+
+    def _prefixes(self, split: str) -> tuple[Path, Path]:
+        """Of the split's source and target files. A corpus serves both directions."""
         source, target = self.languages()
         stem = Path(self.cfg.data, f"{split}.{source}-{target}")
         reverse = stem.with_name(f"{split}.{target}-{source}")
         if not Path(f"{stem}.{source}.idx").exists() and Path(f"{reverse}.{source}.idx").exists():
             stem = reverse
-        sources = Sentences(self.load_split(Path(f"{stem}.{source}"), "source"))
-        if task_cfg is not None and not Path(f"{stem}.{target}.idx").exists():  # decoding needs no references
-            self.datasets[split] = TreeDataset(sources, sources.sizes)
-            return
-        targets = Sentences(self.load_split(Path(f"{stem}.{target}"), "target"))
-        if len(sources) != len(targets):
-            raise UserError(
-                f"{stem}.{source} has {len(sources)} lines, but {stem}.{target} has {len(targets)}"
-            )
-        self.datasets[split] = self.tree_dataset(sources, sources.sizes, targets, training=combine)
-
-    def build_tokenizer(self, args: Any) -> Any:
-        """A template is in the target language, so it needs a tokeniser of its own."""
-        if getattr(args, "_name", None) == "moses":
-            source, target = self.languages()
-            self._target_tokenizer = moses(args, target, target)
-            return moses(args, source, target)
-        return super().build_tokenizer(args)
-
-    def build_bpe(self, args: Any) -> Any:
-        self._bpe = super().build_bpe(args)
-        return self._bpe
-
-    def parse_line(self, line: str, encode_fn: Any) -> list[int]:
-        source, _, template = line.partition("\t")
-        tokens = self.typed_ids(encode_fn(source), "source")
-        if not template.strip():
-            return tokens
-        template = tokenise_template(template, self._encode_target if self._target_tokenizer else encode_fn)
-        return [*tokens, EDGE, *self.typed_ids(f"{SEPARATOR} {template}", "source")]
-
-    def read_prompt(self, tokens: list[int]) -> Prompt:
-        end = tokens.index(EDGE)
-        if end == len(tokens) - 1:
-            return Prompt(tokens[:end], None if end else [])
-        words = [self.source_dictionary[token] for token in tokens[end + 2 : -1]]
-        return Prompt(
-            tokens[:end], [GAP if word == GAP_MARK else self.typed_ids(word, "target")[0] for word in words]
-        )
-
-    def _encode_target(self, text: str) -> str:
-        text = self._target_tokenizer.encode(text)
-        return self._bpe.encode(text) if self._bpe else text
+        return Path(f"{stem}.{source}"), Path(f"{stem}.{target}")

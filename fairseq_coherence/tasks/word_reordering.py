@@ -8,7 +8,7 @@ import torch
 from fairseq.tasks import register_task
 
 from fairseq_coherence.data import corpus
-from fairseq_coherence.data.tree_dataset import Bags, Sentences
+from fairseq_coherence.data.tree_dataset import Bags, Sentences, TreeDataset
 from fairseq_coherence.files.text import read_lines
 from fairseq_coherence.flags import option
 from fairseq_coherence.tasks.tree_base import MonolingualTreeTask
@@ -28,10 +28,16 @@ class WordReorderingTask(MonolingualTreeTask, ConditionalTreeTask):
     source_kind = "bag"
 
     def load_dataset(self, split: str, combine: bool = False, task_cfg: Any = None, **kwargs: Any) -> None:
-        sentences = Sentences(self.load_split(self.split_prefix(split), "target"))
-        if task_cfg is not None:  # only decoding passes it
-            self._restore_unknown_words(sentences, Path(self.cfg.data, f"{split}.txt"))
-        self.datasets[split] = self.tree_dataset(Bags(sentences, self._rank), sentences.sizes, sentences)
+        sentences = as_written = self.load_targets(split, combine)
+        if self.is_decoding(task_cfg) or split != self.train_subset:
+            as_written = self._with_unknown_words(sentences, self.shard_names(split, combine))
+        for_decoding = TreeDataset(Bags(as_written, self._rank), sentences.sizes, as_written)
+        if self.is_decoding(task_cfg):
+            self.datasets[split] = for_decoding
+            return
+        dataset = self.tree_dataset(Bags(sentences, self._rank), sentences.sizes, sentences, split)
+        dataset.for_decoding = for_decoding if as_written.restored else None
+        self.datasets[split] = dataset
 
     def parse_line(self, line: str, encode_fn: Any) -> list[int]:
         return self.typed_ids(encode_fn(line), "target")
@@ -44,16 +50,17 @@ class WordReorderingTask(MonolingualTreeTask, ConditionalTreeTask):
         """An order that depends neither on how a bag was typed nor on what was typed before it."""
         return min(word, len(self._symbols["target"])), self.target_dictionary[word]
 
-    def _restore_unknown_words(self, sentences: Sentences, path: Path) -> None:
+    def _with_unknown_words(self, sentences: Sentences, names: list[str]) -> Sentences:
         """`prepare dialogues` keeps each split's text, so unknown words can come back as written."""
-        if not corpus.read_manifest(self.cfg.data) or not path.is_file():
-            return
-        lines, known = list(read_lines(path)), len(self._symbols["target"])
-        if len(lines) != len(sentences):
-            return
-        for index, line in enumerate(lines):
+        paths = [Path(self.cfg.data, f"{name}.txt") for name in names]
+        if not corpus.read_manifest(self.cfg.data) or not all(path.is_file() for path in paths):
+            return sentences
+        lines = [line for path in paths for line in read_lines(path, encoding="utf-8")]
+        known, restored = len(self._symbols["target"]), {}
+        for index, line in enumerate(lines if len(lines) == len(sentences) else ()):
             stored = sentences[index].tolist()
             if UNKNOWN in stored:
                 ids = [*self.typed_ids(line, "target"), EDGE]
                 if [word if word < known else UNKNOWN for word in ids] == stored:
-                    sentences.restored[index] = torch.tensor(ids)
+                    restored[index] = torch.tensor(ids)
+        return Sentences(sentences.indexed, restored)

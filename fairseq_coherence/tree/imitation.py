@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from fairseq_coherence.devices import to_device
 from fairseq_coherence.tree.networks.base import TreeNetwork
 from fairseq_coherence.tree.oracles import Choices, Oracle, find_oracle, previous_occurrences, valid_words
 from fairseq_coherence.tree.rollin import roll_in_policy
@@ -52,8 +53,11 @@ def imitate(
     """
     encoded = network.encode(source)
     if trajectories is None:
-        trees = roll_in_policy(network, encoded, targets, imitation.rho, imitation.sample_rollin)
-        slots, actions = (tensor.to(targets.device) for tensor in stack_trees(trees))
+        prior, vocabulary = imitation.oracle.prior, imitation.vocabulary
+        trees = roll_in_policy(
+            network, encoded, targets, imitation.rho, imitation.sample_rollin, prior, vocabulary
+        )
+        slots, actions = (to_device(tensor, targets.device) for tensor in stack_trees(trees))
     else:
         slots, actions = trajectories
     features = network(encoded, slots)

@@ -134,7 +134,7 @@ def test_training_templates_give_whole_words_and_leave_a_gap_for_each_hidden_one
 
 
 def dense(net, words, levels, gaps, position, side):
-    """P(<end>) and P(word | a word) in one slot, from a pass over only the words that it may know."""
+    """P(<end>) and P(word | a word) in one slot, from a pass over only the words before it."""
     known = [at for at, level in enumerate(levels) if level <= [*levels, 0][position]]
     rows = [[values[at] for at in known] for values in (words, levels, gaps)]
     trees = as_trees([(rows[0], rows[1], [*rows[2], gaps[-1]])])
@@ -199,7 +199,9 @@ def test_greedy_decoding_takes_the_likeliest_action_of_every_slot(seed):
     net = network(9, seed)
     [found] = decode([net], [Request(14, template=[GAP, 5, 40, GAP, 6, GAP])])
     assert [word for word, level in zip(found.words, found.levels, strict=False) if not level] == [5, 40, 6]
-    gaps = [level == 0 and word != 40 for word, level in zip(found.words, found.levels, strict=False)] + [True]
+    gaps = [level == 0 and word != 40 for word, level in zip(found.words, found.levels, strict=False)] + [
+        True
+    ]
     trees = as_trees([(found.words, found.levels, gaps)])
     taken = {
         int(slot): at
@@ -254,7 +256,9 @@ def test_a_wide_beam_finds_every_sentence_with_its_best_tree(case, members):
     request, side = CASES[case]
     nets = [network(seed=seed, symbols=PIECES.get(side)) for seed in range(members)]
     rows, best = allowed_rows(request, nets[0].options.vocabulary, side), {}
-    for (words, _, _), score in zip(rows, log_probs_of(nets, rows, temperature=0.8, threshold=0.6), strict=False):
+    for (words, _, _), score in zip(
+        rows, log_probs_of(nets, rows, temperature=0.8, threshold=0.6), strict=False
+    ):
         best[tuple(words)] = max(best.get(tuple(words), -math.inf), score)
     [found] = decode(nets, [request], beam=(200, 200, 1.0), temperature=0.8, end_threshold=0.6)
     assert {tuple(tree.words): tree.score for tree in found} == pytest.approx(best, abs=1e-4)
@@ -328,7 +332,8 @@ def test_self_critical_log_probabilities_are_those_that_were_sampled(use_all_wor
     assert not log_probs[torch.arange(log_probs.size(1)) >= samples.lengths[:, None]].any()
     # Rollouts that differ only in a draw that changed nothing have the same terms.
     keys = [
-        (*text, *terms) for text, terms in zip(samples.texts, log_probs.detach().mul(1e3).round().tolist(), strict=False)
+        (*text, *terms)
+        for text, terms in zip(samples.texts, log_probs.detach().mul(1e3).round().tolist(), strict=False)
     ]
     probabilities = dict(zip(keys, log_probs.sum(1).exp().tolist(), strict=False))
     assert sum(probabilities.values()) == pytest.approx(1, abs=0.05)

@@ -47,9 +47,15 @@ def test_reordering_learns_and_generate_equals_interactive_in_any_order(reorderi
 
 def test_odd_bags_each_get_their_output(reordering):
     bags = ["", "cat", "qq zz yy", "</s> <pad> <unk> ___ <s>", "the cat sees us now . .", "   "]
-    output = interactive(f"{reordering.flags} --use-all-words --max-len-b 5 --print-alignment", bags)
+    output = interactive(
+        f"{reordering.flags} --use-all-words --max-len-b 5 --print-alignment --tokenizer space", bags
+    )
     assert [sorted(text.split()) for text in best(output)] == [sorted(bag.split()) for bag in bags]
     assert re.findall(r"line (\d+) holds 7 words", output) == ["5"]
+
+
+def test_a_typed_bag_is_cleaned_as_the_corpus_was(writer):
+    assert writer.generate("Us sees the CAT.", use_all_words=True) == "the cat sees us ."
 
 
 def test_a_line_over_the_limit_is_named(reordering):
@@ -111,11 +117,13 @@ def test_translation_templates_survive_moses(translation):
         "",
         f"{source}\tjust this",
         "ZZ QQ",
+        f"{source}\t___ R&B and AT&T ___",
     ]
     output = interactive(f"{translation.flags} --tokenizer moses --beam 4", lines)
-    plain, templated, agreeing, empty, fixed, unknown = best(output, "D")
+    plain, templated, agreeing, empty, fixed, unknown, spelled = best(output, "D")
     assert plain == agreeing == "the dog sees us." and (empty, fixed) == ("", "just this") and unknown
     assert fits("___ zebra &apos;s ___ .", best(output)[1]) and "zebra's" in templated
+    assert "R&B and AT&T" in spelled
 
 
 def test_odd_lines_of_a_corpus_are_not_lost(translation):
@@ -161,7 +169,6 @@ def test_tune_end_needs_an_end_head(reordering):
             "prefix_size": 1,
         }.items(),
         *{
-            "score_reference": True,
             "match_source_len": True,
             "constraints": "ordered",
             "lm_path": "lm.pt",
@@ -195,8 +202,6 @@ def writer(reordering):
 def test_other_refusals(writer, reordering):
     with pytest.raises(UserError, match="--no-repeat-ngram-size"):
         generate(f"{reordering.flags} --no-repeat-ngram-size 3")
-    with pytest.raises(UserError, match="ensemble"):
-        writer.task.build_generator([writer.model] * 2, Namespace())
     for threshold, complaint in [(0.6, "--end-head on"), (1.0, "between 0 and 1")]:
         with pytest.raises(UserError, match=complaint):
             writer.generate("a cat", end_threshold=threshold)

@@ -1,1 +1,1 @@
-"""The insertion tree: a level-parallel policy with one token for each word, trained and decoded on tensors."""
+"""The insertion tree: a level-parallel policy with a token for each word, trained and decoded on tensors."""

@@ -42,9 +42,9 @@ def best_sentences(
     length_penalty: float,
     widest: int | None = None,
 ) -> list[list[Written]]:
-    """For each request its best sentences, each once, best first. A beam that never fills is exhaustive.
+    """For each request the beam's sentences, each once, best first. A beam that never fills is exhaustive.
 
-    Where the beam's trees read as too few sentences, it is doubled, up to `widest`.
+    Where its trees read as fewer than `nbest` sentences, it is doubled, up to `widest`.
     """
     trees = _search(model, encoded, requests, width, length_penalty)
     found, short = [], []
@@ -53,7 +53,7 @@ def best_sentences(
         sentences: dict[tuple[int, ...], Written] = {}
         for tree in beam or trees[number * width :][:1]:
             sentences.setdefault(tuple(tree.words), tree)
-        found.append(list(sentences.values())[:nbest])
+        found.append(list(sentences.values()))
         if len(sentences) < nbest and len(beam) == width:
             short.append(number)
     widest = width * MAX_WIDENING if widest is None else widest

@@ -34,7 +34,7 @@ def stage(levels: Tensor | int, gaps: Tensor) -> Tensor:
 
 
 class InsertionNetwork(TreeTransformer):
-    """The tree transformer's encoder, layers and outputs, with a token for each word and not for each slot."""
+    """The tree transformer's encoder, layers and outputs, with a token for each word, not each slot."""
 
     attaches: Tensor  # (vocabulary,): the subwords that join a neighbour to make one word
     count_offsets: Tensor

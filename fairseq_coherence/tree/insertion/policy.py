@@ -77,7 +77,7 @@ class InsertionPolicy:
             taken = actions.gather(1, steps)
             words, wished = taken // _WORD, (taken & _WISHED) > 0
             close, go_on = model.end_log_probs(growth.features)
-            # Where both draws would have led to the same thing, the draw is left out: it would only add noise.
+            # A draw that could change nothing is left out: it would only add noise.
             forced = (growth.length >= constraints.most) | (
                 (growth.length < constraints.fewest) & (open_so_far[:, -1:] == 1)
             )

@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
+
+from fairseq_coherence.tree.search.sampling import draw_words
 
 # SplitMix64 (Steele et al. 2014), with its constants as signed numbers.
 _STEP = -0x61C8864680B583EB
@@ -36,12 +37,4 @@ class Sampling(NamedTuple):
 
     def words(self, log_probs: Tensor, draws: Tensor) -> Tensor:
         """(slots,), from (slots, vocabulary), which need not be normalised, and `draws` (slots,)."""
-        weights, order = log_probs.softmax(1), None
-        if self.top_k > 0 or self.top_p > 0:
-            kept = min(self.top_k, weights.size(1)) if self.top_k > 0 else weights.size(1)
-            weights, order = weights.topk(kept)
-        if self.top_p > 0:
-            weights = weights * (weights.cumsum(1) - weights < self.top_p)
-        totals = weights.cumsum(1)
-        drawn = torch.searchsorted(totals, draws[:, None] * totals[:, -1:]).clamp(max=totals.size(1) - 1)
-        return (drawn if order is None else order.gather(1, drawn))[:, 0]
+        return draw_words(log_probs.clone(), draws, self.top_k, self.top_p)[0]
