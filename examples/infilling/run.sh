@@ -1,23 +1,31 @@
 #!/usr/bin/env bash
 # Train a tree language model, score its free samples, and fill a few templates.
 #
-#   [SIZE=small|paper] [ORACLE=uniform] [UPDATES=4000] examples/infilling/run.sh OUT_DIR FILE... [--valid F --test F]
+#   [SIZE=small|paper] [ARCH=insertion_tree] [ORACLE=phrases] [UPDATES=4000] examples/infilling/run.sh OUT_DIR FILE... [--valid F --test F]
 #
 # UPDATES is the small size's budget. After an interruption, run it again: it goes on from where it stopped.
 set -euo pipefail
 [ $# -ge 2 ] || { sed -n '2,6s/^# \{0,1\}//p' "$0" >&2; exit 2; }
-out=$1 task=tree_language_modeling oracle=${ORACLE:-uniform}
+out=$1 task=tree_language_modeling
 shift
 source "$(dirname "$0")/../tree_steps.sh"
 
 if [ "$SIZE" = paper ]; then
     prepare dialogues "$@"
-    flags=(--arch tree_lstm --lr 1e-3 --batch-size 32 --max-epoch 120)
+    arch=${ARCH:-tree_lstm}
+    flags=(--lr 1e-3 --batch-size 32 --max-epoch 120)
 else
     prepare dialogues --vocab-size 4000 "$@"
-    flags=("${small_run[@]}" "${small_policy[@]}" "${small_annealing[@]}")
+    arch=${ARCH:-insertion_tree}
+    flags=("${small_run[@]}" --slot-context on "${small_annealing[@]}")
 fi
-train "$oracle" --oracle "$oracle" "${flags[@]}"
+if [ "$arch" = insertion_tree ]; then
+    oracle=${ORACLE:-phrases}
+    flags+=(--template-rate 0.75)
+else
+    oracle=${ORACLE:-uniform}
+fi
+train "$oracle" --arch "$arch" --oracle "$oracle" "${flags[@]}"
 
 generate "$oracle" "$oracle.samples" --sampling --beam 1 --num-samples 1000 --print-alignment
 rm -f "$out/$oracle.infills.out"

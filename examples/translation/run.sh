@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Translate with a tree policy and a level-parallel one, beside fairseq's transformer at the same budget.
+# Translate with an insertion tree and with the paper's policies, beside fairseq's transformer at the same budget.
 #
 #   [SIZE=small|paper] [ORACLE=annealed] [UPDATES=4000] examples/translation/run.sh OUT_DIR SOURCE TARGET [--valid F F --test F F]
 #
@@ -14,12 +14,13 @@ source "$(dirname "$0")/steps.sh"
 if [ "$SIZE" = paper ] && [ $# = 1 ]; then kind=iwslt14; else kind=parallel; fi
 prepare $kind "${corpus_flags[@]}" "$@"
 
+train_insertion insertion
 train_tree sequential --oracle "$oracle"
 train_tree level_parallel --oracle "$oracle" --level-parallel on
 train_transformer transformer
 
 systems=()
-for name in transformer sequential level_parallel; do
+for name in transformer insertion sequential level_parallel; do
     for beam in 1 5; do
         if [ $name = transformer ]; then
             task=translation translate $name $name.beam$beam --beam $beam
@@ -29,10 +30,13 @@ for name in transformer sequential level_parallel; do
         systems+=(--hyp "$out/$name.beam$beam.out" --name "$name, beam $beam")
     done
 done
+translate insertion insertion.rescored --beam 5 $(tail -n 1 "$out/insertion.beam5.threshold") \
+    --rescorer "$out/transformer/checkpoint_best.pt"
+systems+=(--hyp "$out/insertion.rescored.out" --name "insertion, beam 5, rescored")
 if [ "$SIZE" = small ]; then
     finetune_tree scst sequential
     translate_tuned scst 5
     systems+=(--hyp "$out/scst.beam5.out" --name "sequential + scst, beam 5")
 fi
 fairseq-coherence evaluate --preset translation --only bleu,bp,chrf --tokenize none --ref "$(references test)" "${systems[@]}"
-mean_passes sequential level_parallel
+mean_passes insertion sequential level_parallel

@@ -22,6 +22,11 @@ limit=(--max-len-a 2 --max-len-b 10)
 # train_tree NAME FLAG...
 train_tree() { train "$1" "${policy[@]}" "${flags[@]}" "${by_bleu[@]}" ${annealing[@]+"${annealing[@]}"} "${@:2}"; }
 
+# train_insertion NAME FLAG...
+train_insertion() {
+    train "$1" --arch insertion_tree --oracle phrases --template-rate 0.2 "${flags[@]}" "${by_bleu[@]}" "${@:2}"
+}
+
 # finetune_tree NAME START: self-critical training on BLEU-4, at the small size.
 finetune_tree() {
     train "$1" "${policy[@]}" "${flags[@]}" "${by_bleu[@]}" "${finetuning[@]}" \

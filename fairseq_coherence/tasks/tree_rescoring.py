@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 from fairseq.data.data_utils import collate_tokens
-from fairseq.models import FairseqEncoderDecoderModel
+from fairseq.models.nat import FairseqNATModel
+from fairseq.tasks.translation import TranslationTask
 
 from fairseq_coherence import restoring
 from fairseq_coherence.devices import to_device
@@ -16,9 +17,8 @@ from fairseq_coherence.tree.structure import EDGE, PAD, UNKNOWN
 class Rescorer:
     def __init__(self, path: str, data: str, symbols: Sequence[Sequence[str]]) -> None:
         """`symbols` are the tree policy's source and target dictionaries, which the model must share."""
-        self.path = path
         task, self.model = restoring.restore(path, data)
-        if type(task).__name__ != "TranslationTask" or not isinstance(self.model, FairseqEncoderDecoderModel):
+        if not isinstance(task, TranslationTask) or isinstance(self.model, FairseqNATModel):
             raise UserError(f"--rescorer {path} must be a left-to-right model of --task translation")
         if [task.source_dictionary.symbols, task.target_dictionary.symbols] != list(symbols):
             raise UserError(f"--rescorer {path} has other languages or dictionaries than --path")

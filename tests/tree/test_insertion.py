@@ -341,3 +341,25 @@ def test_self_critical_log_probabilities_are_those_that_were_sampled(use_all_wor
         assert seen / count == pytest.approx(probabilities[key], abs=4 * math.sqrt(seen) / count)
     log_probs.sum().backward()
     assert all(weight.grad is not None and weight.grad.isfinite().all() for weight in net.parameters())
+
+
+@pytest.mark.parametrize("sentences", [[[]], [[4, 5, 6, 4], [], [7]]])
+@pytest.mark.parametrize("precision", ["weights", "autocast"])
+def test_coaching_in_bfloat16_reaches_every_weight(sentences, precision):
+    net, targets = (
+        network(9).to(torch.bfloat16 if precision == "weights" else torch.float32),
+        batch(sentences),
+    )
+    imitation = Imitation(find_oracle("annealed"), beta=0.5, rho=0.5, sample_rollin=True)
+    with torch.autocast("cpu", enabled=precision == "autocast"):
+        encoded = net.encode(targets)
+        trees = complete_by_policy(net, encoded, Trees.unstarted(targets), imitation)
+        loss = divergences(net, encoded, trees, imitation)
+    exact = network(9)
+    assert loss.dtype == torch.float32
+    assert loss.tolist() == pytest.approx(
+        divergences(exact, exact.encode(targets), trees, imitation).tolist(), rel=0.05, abs=0.05
+    )
+    assert all(
+        gradient.isfinite().all() for gradient in torch.autograd.grad(loss.sum(), list(net.parameters()))
+    )
