@@ -8,14 +8,20 @@ dependencies:
   - pytorch>=2.6
   - pip
   - pip:
-      - charset-normalizer>=3
       - defusedxml
+      - filelock
+      - ijson>=3.1
       - jinja2>=3
+      - lxml
+      - pooch>=1.8
+      - pyyaml
       - rapidfuzz>=3
       - regex
       - sacrebleu>=2
       - sacremoses
       - sentencepiece
+      - sentencex>=1
       - simplemma>=1
       - tabulate
       - tqdm
+      - xopen>=2

@@ -25,10 +25,16 @@ BUILDS = {
     "fairseq-fixed": "a third party's build",
 }
 REQUIRED = (
-    *("charset-normalizer", "defusedxml", "jinja2", "numpy", "rapidfuzz", "regex", "sacrebleu"),
-    *("sacremoses", "sentencepiece", "simplemma", "tabulate", "tqdm"),
+    *("defusedxml", "filelock", "ijson", "jinja2", "lxml", "numpy", "pooch", "pyyaml", "rapidfuzz", "regex"),
+    *("sacrebleu", "sacremoses", "sentencepiece", "sentencex", "simplemma", "tabulate", "tqdm", "xopen"),
 )
-OPTIONAL = {"nltk": "METEOR", "transformers": "YiSi", "tensorboardX": "--tensorboard-logdir"}
+OPTIONAL = {
+    "nltk": "METEOR",
+    "pyarrow": "reading Parquet",
+    "tensorboardX": "--tensorboard-logdir",
+    "transformers": "a pretrained model or YiSi",
+    "trl": "the TRL example",
+}
 OLDEST_TORCH = (2, 6)
 REINSTALL = "install this project again in a new environment: see docs/install.md"
 

@@ -15,7 +15,7 @@ from typing import Any, TextIO
 from fairseq_coherence import __version__
 from fairseq_coherence.cli.values import add_encoding_argument
 from fairseq_coherence.errors import EXIT_CODE, UserError
-from fairseq_coherence.files.text import command_input
+from fairseq_coherence.files.text import command_encoding
 
 COMMANDS = {
     "convert": "print recipe files of any supported format as JSON Lines",
@@ -105,8 +105,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     logging.basicConfig(level=logging.WARNING, stream=sys.stderr, format="warning: %(message)s")
     args = build_parser(argv).parse_args(argv)
     output = _StandardOutput(sys.stdout)
+    earlier_encoding = command_encoding.set(getattr(args, "encoding", None) or "")
     try:
-        with contextlib.redirect_stdout(output), command_input(getattr(args, "encoding", None)):
+        with contextlib.redirect_stdout(output):
             status = args.run(args) or 0
         output.flush()
         return status
@@ -119,3 +120,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except KeyboardInterrupt:
         return 130
+    finally:
+        command_encoding.reset(earlier_encoding)

@@ -4,139 +4,77 @@ import csv
 import itertools
 import re
 import unicodedata
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.sources import FilePath, UnreadableFile, display_name
 from fairseq_coherence.files.text import MAX_RECORD, TOO_LONG, read_pieces, split_lines
 
 SEPARATORS = ",;\t|"
-# Titles and export details may stand above the header.
-HEADER_WITHIN_LINES = 50
-
+HEADER_WITHIN_LINES = 50  # titles and export details may stand above the header
+HeaderTest = Callable[[list[str]], bool]
 csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_RECORD))
 
-HeaderTest = Callable[[list[str]], bool]
 
-
-def column_key(name: str) -> str:
-    """`Recipe Name ` and `recipe_name` are the same column."""
-    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name.strip()[:200]).casefold()).strip("_")
-
-
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     line: int
     cells: dict[str, str]
 
 
+def column_key(name: str) -> str:
+    """The name in lower case with underscores, so that `Recipe Name ` and `recipe_name` are one column."""
+    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name.strip()[:200]).casefold()).strip("_")
+
+
 def _cells(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line[:MAX_RECORD]], delimiter=separator, skipinitialspace=True), [])
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
 
 
-def find_header(
-    lines: list[str], is_header: HeaderTest, separators: str = SEPARATORS
-) -> tuple[int, str] | None:
-    """The index of the header's line, and the separator."""
-    for index, line in enumerate(lines[:HEADER_WITHIN_LINES]):
-        splits = {separator: _cells(line, separator) for separator in separators}
-        for separator in sorted(splits, key=lambda separator: -len(splits[separator])):
-            if is_header([column_key(cell) for cell in splits[separator]]):
-                return index, separator
-    return None
+def find_header(lines: list[str], is_header: HeaderTest, separators: str = SEPARATORS) -> Any:
+    """The index of the header's line and the separator, or None."""
+    top = enumerate(lines[:HEADER_WITHIN_LINES])
+    splits = ((index, mark) for index, line in top for mark in sorted(separators, key=line.count)[::-1])
+    return next((it for it in splits if is_header([*map(column_key, _cells(lines[it[0]], it[1]))])), None)
 
 
 class Table:
-    """The rows below the first line whose column keys pass `is_header`.
-
-    `expected` completes "Expected ..." in the message for a file with no such line.
-    """
+    """The rows below the first line whose keys pass `is_header`. `expected` describes it for the error."""
 
     def __init__(
-        self,
-        name: str,
-        lines: Iterable[str],
-        is_header: HeaderTest,
-        expected: str,
-        separator: str | None = None,
+        self, name: str, lines: Iterable[str], is_header: HeaderTest, expected: str, separator: Any = None
     ) -> None:
-        self.name = name
-        self._lines = enumerate(lines, start=1)
-        top = list(itertools.islice(self._lines, HEADER_WITHIN_LINES))
-        texts = [text for _, text in top]
-        header = find_header(texts, is_header, separator or SEPARATORS)
-        if header is None:
-            raise _no_header(name, texts, separator or SEPARATORS, expected)
-        index, self.separator = header
-        self.columns = [column_key(cell) for cell in _cells(texts[index], self.separator)]
-        self._put_back = deque(top[index + 1 :])
-        self._row_lines: list[tuple[int, str]] = []
+        lines, ahead = itertools.tee(lines)
+        top, marks = [*itertools.islice(ahead, HEADER_WITHIN_LINES), ""], separator or SEPARATORS
+        header = find_header(top, is_header, marks)
+        index, self.separator = header or find_header(top, lambda keys: any(keys[1:]), marks) or (0, ",")
+        self.name, self.columns = name, [column_key(cell) for cell in _cells(top[index], self.separator)]
+        self._lines = itertools.tee(itertools.islice(enumerate(lines, start=1), index + 1, None))[0]
+        if not header:
+            found = ", ".join(repr(key[:30]) for key in self.columns[:20]) or "none"
+            raise UnreadableFile(name, "unknown columns", f"Found {found}. Expected {expected}")
 
     def rows(self, skipped: SkipLog | None = None) -> Iterator[Row]:
         """Rows that hold something. A broken one is added to `skipped`, or else raises UserError."""
-        skipped = skipped or SkipLog(strict=True)
-        while True:
-            self._row_lines = []
-            cells, fault = self._next_cells()
-            if not self._row_lines:
-                return
-            line = self._row_lines[0][0]
-            if not fault and any(cell.strip() for cell in cells[len(self.columns) :]):
-                fault = "more cells than the header has columns"
-            if fault:
-                skipped.add(fault, f"{self.name}, line {line}")
-                # An open quote takes in the rows below it, so they are read again.
-                self._put_back.extendleft(reversed(self._row_lines[1:]))
-            elif self._holds_data(cells):
-                yield Row(line, self._by_column(cells))
-
-    def _next_cells(self) -> tuple[list[str], str | None]:
-        reader = csv.reader(self._feed(), delimiter=self.separator, skipinitialspace=True, strict=True)
-        try:
-            return next(reader, []), None
-        except OverflowError:
-            return [], TOO_LONG
-        except csv.Error:
-            first = self._row_lines[0][1]
-            if len(self._row_lines) == 1 and first.count('"') % 2 == 0:  # as in: "Best" pie, flour
-                return _cells(first, self.separator), None
-            return [], "a quote that is not closed"
-
-    def _feed(self) -> Iterator[str]:
-        length = 0
-        while numbered := (self._put_back.popleft() if self._put_back else next(self._lines, None)):
-            self._row_lines.append(numbered)
-            length += len(numbered[1]) + 1
-            if length > MAX_RECORD:
-                raise OverflowError
-            yield numbered[1] + "\n"
-
-    def _holds_data(self, cells: list[str]) -> bool:
-        filled = [cell for cell in cells if cell.strip()]
-        if not filled or (len(cells) == 1 and cells[0].startswith("```")):
-            return False
-        # Files that were joined repeat their header.
-        named = (column_key(cell) == column for cell, column in zip(cells, self.columns, strict=False))
-        return len(cells) != len(self.columns) or not all(named)
-
-    def _by_column(self, cells: list[str]) -> dict[str, str]:
-        row: dict[str, str] = {}
-        for column, cell in itertools.zip_longest(self.columns, cells[: len(self.columns)], fillvalue=""):
-            row[column] = row.get(column) or cell.strip()
-        return row
-
-
-def _no_header(name: str, lines: list[str], separators: str, expected: str) -> UserError:
-    filled = [line for line in lines if line.strip()]
-    if not filled:
-        return UnreadableFile(name, "is empty")
-    splits = [max((_cells(line, separator) for separator in separators), key=len) for line in filled]
-    first = next((cells for cells in splits if sum(bool(cell.strip()) for cell in cells) > 1), splits[0])
-    found = ", ".join(repr(cell.strip()[:30]) for cell in first[:20])
-    return UnreadableFile(name, "unknown columns", f"Found {found}. Expected {expected}")
+        for number, line in self._lines:
+            # A row is read from a copy of the lines, so that an open quote cannot swallow the rows below.
+            below = (f"{text}\n" for _, text in itertools.chain([(0, line)], itertools.tee(self._lines)[1]))
+            reader = csv.reader(below, delimiter=self.separator, skipinitialspace=True, strict=True)
+            try:
+                cells, fault = next(reader), ""
+            except csv.Error:  # harmless in a row such as: "Best" pie, flour
+                cells = _cells(line, self.separator)
+                fault = "a quote that is not closed" if reader.line_num > 1 or line.count('"') % 2 else ""
+            if "".join(cells[len(self.columns) :]).strip():
+                fault = fault or "more cells than the header has columns"
+            if fault := TOO_LONG if max(len(line), sum(map(len, cells))) > MAX_RECORD else fault:
+                (skipped or SkipLog(strict=True)).add(fault, f"{self.name}, line {number}")
+                continue
+            list(itertools.islice(self._lines, reader.line_num - 1))
+            filled = [(key, it) for key, it in zip(self.columns, map(str.strip, cells), strict=False) if it]
+            # Joined files repeat their header, and Markdown adds fences and a rule under it.
+            if any(column_key(cell) not in (key, "") for key, cell in filled) and not line.startswith("```"):
+                yield Row(number, dict.fromkeys(self.columns, "") | dict(reversed(filled)))
 
 
 def read_table(path: FilePath, is_header: HeaderTest, expected: str, separator: str | None = None) -> Table:

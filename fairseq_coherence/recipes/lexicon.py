@@ -78,7 +78,7 @@ def _lemmas(word: str) -> Iterator[str]:
 
 def load_lexicon(path: str | os.PathLike[str] | None = None) -> Lexicon:
     """The built-in lexicon, or a user's: JSON, or a table with the columns `verb` and `states`."""
-    name, text = str(path or BUILT_IN), read_text(path or BUILT_IN)
+    name, text = str(path or BUILT_IN), read_text(path) if path else read_text(BUILT_IN, "utf-8")
     states_of: dict[str, set[str]] = {}
     # Above the JSON there may be a title, a comment or a Markdown fence.
     opening = re.search(r"^[ \t]*([\[{])", text, re.MULTILINE)

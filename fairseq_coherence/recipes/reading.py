@@ -2,23 +2,31 @@
 
 import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from tqdm import tqdm
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.files.decoding import decode_stream
 from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.sources import (
-    STANDARD_INPUT,
     FilePath,
     Source,
     UnreadableFile,
     display_name,
+    explained,
     files_under,
     sources_in,
 )
-from fairseq_coherence.recipes.formats import FORMATS, HEAD_CHARACTERS, OTHER_NAMES, READERS, detect_format
+from fairseq_coherence.files.text import decode_stream, parquet_lines
+from fairseq_coherence.recipes.formats import (
+    FORMATS,
+    HEAD_CHARACTERS,
+    OTHER_NAMES,
+    READERS,
+    detect_format,
+    legacy_encoding,
+)
 from fairseq_coherence.recipes.options import ReadOptions
 from fairseq_coherence.recipes.readers.base import Reading
 from fairseq_coherence.recipes.recipe import Recipe
@@ -34,31 +42,24 @@ def read_recipes(paths: Iterable[FilePath], options: ReadOptions, skipped: SkipL
     """
     paths = list(paths)
     files = [(file, file == os.fspath(path)) for path in paths for file in files_under(path)]
-    sizes = [
-        os.path.getsize(file) if file != STANDARD_INPUT and os.path.isfile(file) else 0 for file, _ in files
-    ]
+    recipes = (recipe for file, named in files for recipe in _read_file(file, named, options, skipped))
     found = False
-    with tqdm(desc="reading", total=sum(sizes) or None, unit="B", unit_scale=True, disable=None) as progress:
-        for (file, named_by_user), end in zip(files, itertools.accumulate(sizes), strict=True):
-            for recipe in _read_file(file, named_by_user, options, skipped, progress.update):
-                found = True
-                yield recipe
-            progress.update(max(end - progress.n, 0))
+    for recipe in tqdm(recipes, desc="reading", unit=" recipes", disable=None):
+        found = True
+        yield recipe
     if not found:
         names = ", ".join(map(display_name, paths[:3])) + (", ..." if len(paths) > 3 else "")
         raise UserError("; ".join([f"no recipes in {names}", *skipped.summaries()[:3]]))
 
 
-def _read_file(
-    file: str, named_by_user: bool, options: ReadOptions, skipped: SkipLog, on_read: Callable[[int], object]
-) -> Iterator[Recipe]:
+def _read_file(file: str, named_by_user: bool, options: ReadOptions, skipped: SkipLog) -> Iterator[Recipe]:
     def pass_over(error: UnreadableFile, fatal: bool) -> None:
         if fatal or skipped.strict:
             raise error
         skipped.add(f"unusable file: {error.reason}", error.name)
 
     try:
-        for source in sources_in(file, named_by_user, on_read):
+        for source in sources_in(file, named_by_user):
             try:
                 yield from _read_source(source, options, skipped)
             except UnreadableFile as error:
@@ -67,9 +68,17 @@ def _read_file(
         pass_over(error, fatal=named_by_user)
 
 
+def _pieces(stream: Any, name: str, encoding: str | None) -> Iterator[str]:
+    with explained(name):
+        start = stream.peek(4096)
+    if start.startswith(b"PAR1"):
+        return parquet_lines(stream, name)
+    return decode_stream(stream, name, encoding, legacy_encoding(start.decode("latin-1")))
+
+
 def _read_source(source: Source, options: ReadOptions, skipped: SkipLog) -> Iterator[Recipe]:
     with source.open() as stream:
-        pieces = decode_stream(stream, source.name, options.encoding)
+        pieces = _pieces(stream, source.name, options.encoding)
         head = ""
         for piece in pieces:
             head += piece
@@ -88,5 +97,5 @@ def _read_source(source: Source, options: ReadOptions, skipped: SkipLog) -> Iter
             empty = False
             yield recipe
         if empty and skipped.counts.total() == faults:
-            sought = "schema.org Recipe in JSON-LD" if name == "html" else f"recipe in the {name} format"
+            sought = "schema.org Recipe" if name == "html" else f"recipe in the {name} format"
             skipped.add(f"a file with no {sought}", source.name)

@@ -26,7 +26,10 @@ def test_json_lines_by_default_and_one_array_with_json():
 def test_what_was_skipped_is_reported():
     result = coherence("convert bad --json")
     assert result.json() == RECORDS * 2
-    assert result.err == "skipped 4: broken JSON (bad, line 4; bad, line 5; bad, line 6; ...)\n"
+    assert result.err.splitlines() == [
+        "skipped 4: broken JSON (bad, line 4; bad, line 5; bad, line 6; ...)",
+        "suspect 2: no ingredients (bad, line 3; bad, line 10)",
+    ]
 
 
 def test_strict_stops_and_leaves_the_output_file_alone(tmp_path):
@@ -55,3 +58,12 @@ def test_a_pipe_under_an_ascii_locale_without_torch():
     )
     assert result.stdout.decode() == written("jsonl")
     assert b" torch\n" not in result.stderr
+
+
+def test_the_input_is_never_overwritten(tmp_path):
+    result = coherence("convert good --output ./good")
+    assert (result.code, result.err) == (
+        2,
+        f"error: writing {tmp_path}/good would overwrite an input, good\n",
+    )
+    assert (tmp_path / "good").read_text(encoding="utf-8") == written("mealmaster")

@@ -1,8 +1,11 @@
+import ast
 import json
-import re
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+import yaml
+from packaging.requirements import Requirement
 
 from fairseq_coherence.cli import doctor
 from tests.commands import coherence
@@ -16,7 +19,8 @@ def findings(result):
 
 def test_the_self_check_passes_here():
     found = findings(coherence("doctor --json"))
-    assert found["self-check"]["status"] == found["fairseq"]["status"] == "ok", found
+    assert [check for check in found.values() if check["status"] == "problem"] == []
+    assert found["self-check"]["detail"] == "prepared, trained, fine-tuned, decoded and scored a tiny corpus"
 
 
 def test_a_fairseq_that_cannot_be_imported_is_described(tmp_path, monkeypatch):
@@ -24,7 +28,16 @@ def test_a_fairseq_that_cannot_be_imported_is_described(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     result = coherence("doctor")
     assert result.code == 1
-    assert re.search(r"problem +self-check +importing fairseq failed.*libtorch.so.*\n +to mend: ", result.out)
+    assert [" ".join(line.split()) for line in result.out.splitlines()[-2:]] == [
+        "problem self-check importing fairseq failed with status 1: OSError: libtorch.so: cannot open",
+        "to mend: install this project again in a new environment: see docs/install.md",
+    ]
+
+
+def test_each_version_is_the_installed_one():
+    found = findings(coherence("doctor --quick --json"))
+    for name in ("torch", *doctor.REQUIRED):
+        assert (found[name]["status"], found[name]["detail"]) == ("ok", metadata.version(name))
 
 
 @pytest.mark.parametrize(
@@ -45,7 +58,13 @@ def test_a_problem_comes_with_its_remedy(monkeypatch, versions, name, remedy):
 
 
 def test_doctor_setup_and_conda_name_the_same_packages():
-    setup = (ROOT / "setup.py").read_text().partition("install_requires=[")[2].partition("]")[0]
-    conda = (ROOT / "environment.yml").read_text().partition("- pip:")[2]
-    assert set(re.findall(r'^ +"([\w-]+)', setup, re.MULTILINE)) - {"torch"} == set(doctor.REQUIRED)
-    assert set(re.findall(r"- ([\w-]+)", conda)) == set(doctor.REQUIRED) - {"numpy"}
+    calls = (it for it in ast.walk(ast.parse((ROOT / "setup.py").read_text())) if isinstance(it, ast.keyword))
+    arguments = {argument.arg: argument.value for argument in calls}
+    plain = [it.value for it in arguments["install_requires"].elts if isinstance(it, ast.Constant)]
+    required = [it for it in plain if not it.startswith(("fairseq", "torch"))]
+    assert sorted(Requirement(it).name for it in required) == list(doctor.REQUIRED)
+    conda = yaml.safe_load((ROOT / "environment.yml").read_text())["dependencies"][-1]["pip"]
+    assert conda == [it for it in required if it != "numpy"]
+    extras = ast.literal_eval(arguments["extras_require"])
+    optional = {Requirement(it).name for name in extras.keys() - {"test", "lint"} for it in extras[name]}
+    assert optional == set(doctor.OPTIONAL)

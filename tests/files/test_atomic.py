@@ -11,7 +11,7 @@ import pytest
 from fairseq_coherence.data.corpus import MANIFEST, new_corpus
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files import atomic
-from fairseq_coherence.files.atomic import atomic_directory, atomic_file
+from fairseq_coherence.files.atomic import atomic_directory, atomic_file, refuse_overwriting
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 
@@ -61,12 +61,7 @@ def killed_at(step, action):
     return code != 0
 
 
-@pytest.mark.parametrize("can_exchange", [True, False])
-def test_a_kill_at_any_line_leaves_a_whole_corpus(tmp_path, monkeypatch, can_exchange):
-    if not can_exchange:
-        monkeypatch.setattr(atomic, "_exchange", lambda first, second: False)
-    elif not atomic._exchange(tmp_path, tmp_path):
-        pytest.skip("this system cannot exchange two folders")
+def test_a_kill_at_any_line_leaves_a_whole_corpus(tmp_path):
     corpus, wholes, seen = tmp_path / "bin", [], set()
     for text in ("new", "old"):
         prepare(corpus, text)
@@ -74,8 +69,7 @@ def test_a_kill_at_any_line_leaves_a_whole_corpus(tmp_path, monkeypatch, can_exc
         wholes.append(contents(corpus))
     for step in itertools.count():
         killed = killed_at(step, lambda: prepare(corpus, "new"))
-        if not can_exchange:
-            atomic.recover(corpus)
+        atomic.recover(corpus)
         seen.add(wholes.index(contents(corpus)))
         prepare(corpus, "old")
         assert os.listdir(tmp_path) == ["bin"]
@@ -142,7 +136,7 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
 
 def test_impossible_destinations_are_named(tmp_path, monkeypatch):
     write(tmp_path / "file", "mine")
-    with pytest.raises(UserError, match="file/out: a part of that path is a file"):
+    with pytest.raises(UserError, match="file/out: Not a directory"):
         write(tmp_path / "file" / "out", "")
     with pytest.raises(UserError, match="it is a folder"):
         write(tmp_path, "")
@@ -181,3 +175,14 @@ def test_users_files_survive_without_hard_links_and_are_never_overwritten(tmp_pa
     assert {"runs/log": "mine", "test.ref": "mine", "train.bin": "new"}.items() <= contents(
         tmp_path / "bin"
     ).items()
+
+
+def test_an_output_may_not_be_an_input_under_any_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write("data/train", "mine")
+    write("other", "old")
+    os.symlink("data/train", "link")
+    for read, written in [("link", "data/train"), ("data/train", "./data/"), ("data", "data/../data/train")]:
+        with pytest.raises(UserError, match=f"would overwrite an input, {read}$"):
+            refuse_overwriting(["other", read], [None, written])
+    refuse_overwriting(["data", None, "/dev/null"], ["data/new", "other", "/dev/null"])

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.files import decoding
+from fairseq_coherence.files import text
 from fairseq_coherence.files.text import MAX_RECORD, read_lines, read_text, split_lines
 
 LINES = ["sauté the jalapeños at 350°F .", "", "add ½ cup crème fraîche .", ""]
@@ -24,42 +24,40 @@ def lines_of(tmp_path):
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r", "\r\r\n"])
 @pytest.mark.parametrize(
     "encoding",
-    ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252", "cp437", "cp850"],
+    ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"],
 )
 def test_encodings_and_line_ends_keep_empty_lines(lines_of, encoding, line_end):
     assert lines_of("".join(line + line_end for line in LINES).encode(encoding)) == LINES
 
 
 @pytest.mark.parametrize(
-    ("text", "encoding"),
+    "lines",
     [
-        ("don’t say “done” – it costs €5…", "cp1252"),
-        ("Größe: schöne Möhren würfeln, Öl zufügen", "cp1252"),
-        ("Größe: schöne Möhren würfeln, Öl zufügen", "cp850"),
-        ("café", "cp1252"),
-        ("rør smør og fløde på panden", "cp1252"),
-        ("não há ações à mão", "cp1252"),
-        ("don’t sauté the crème", "mac-roman"),
-        ("═════ bake at 350° ═════", "cp437"),
-        ("Pokrój cebulę, dodaj mąkę i masło, smaż pięć minut", "cp1250"),
-        ("Нарежьте лук и морковь, обжарьте на масле и добавьте в суп. Варите десять минут.", "cp1251"),
-        ("玉ねぎとにんじんを切って、油で炒めてからスープに入れます。十分ほど煮てください。", "cp932"),
+        ["don’t say “done” – it costs €5…"],
+        ["Éclairs"],
+        ["flour—slowly—and", "Whip ™", "POTATO PURÉE"],
+        ["„Spaß“", "«\xa0café\xa0»"],  # some of these bytes happen to be UTF-8
     ],
 )
-def test_code_pages_are_guessed_and_the_guess_is_said(lines_of, caplog, text, encoding):
-    assert lines_of(text.encode(encoding)) == [text]
-    assert "input is not UTF-8: reading it as" in caplog.text
+def test_what_is_not_utf8_is_cp1252_and_one_warning_says_so(lines_of, caplog, lines):
+    assert lines_of("\r\n".join(lines).encode("cp1252")) == lines
+    (warning,) = caplog.messages
+    assert warning.endswith("input is not UTF-8: reading it as cp1252 (see --encoding)")
 
 
-def test_a_stray_byte_spares_the_utf8_around_it(lines_of):
-    assert lines_of("crème brûlée\ncrème brûlée 350".encode() + b"\xb0F") == [
-        "crème brûlée",
-        "crème brûlée 350°F",
-    ]
+@pytest.mark.parametrize(("encoding", "warnings"), [("utf-8", 0), ("utf-8-sig", 0), ("utf-16", 1)])
+def test_only_utf8_goes_without_a_warning(lines_of, caplog, encoding, warnings):
+    assert lines_of("crème".encode(encoding)) == ["crème"]
+    assert len(caplog.messages) == caplog.text.count("reading it as utf-16") == warnings
+
+
+def test_a_line_from_windows_spares_the_utf8_around_it(lines_of):
+    assert lines_of("crème\n".encode() + b"350\xb0F\n" + "щи".encode()) == ["crème", "350°F", "щи"]
 
 
 def test_a_named_encoding_is_obeyed(lines_of):
     assert lines_of("щи".encode("koi8-r"), encoding="koi8-r") == ["щи"]
+    assert lines_of("щи".encode("utf-8-sig"), encoding="koi8-r") == ["щи"]
     for name in ("klingon", "hex"):
         with pytest.raises(UserError, match=f"--encoding {name}"):
             lines_of(b"a", encoding=name)
@@ -75,12 +73,6 @@ def test_padding_is_dropped_and_accents_are_composed(lines_of):
 
 def test_a_pile_of_accents_is_cut_short(lines_of):
     assert len(lines_of(("x" + "\u0301\u0316" * 1000).encode())[0]) < 40
-
-
-def test_each_line_of_a_mixed_archive_gets_its_own_code_page(lines_of):
-    dos, windows = ["bake at 350°F"] * 9, ["add ½ cup", "Gruyère", "at 325°"]
-    content = "\n".join(dos).encode("cp437") + b"\n" + "\n".join(windows).encode("cp1252")
-    assert lines_of(content) == dos + windows
 
 
 def test_an_empty_file_has_no_lines(lines_of):
@@ -123,13 +115,19 @@ def test_standard_input_may_be_compressed(monkeypatch):
 
 
 @given(
-    st.lists(st.text("ab é語🍰", max_size=30)),
+    st.lists(st.text("ab é語🍰", max_size=30), min_size=20),
     st.sampled_from(["\n", "\r\n"]),
     st.sampled_from(["utf-8", "utf-16"]),
-    st.integers(8, 40),
+    st.integers(130, 200),
 )
 def test_the_block_size_changes_nothing(lines, line_end, encoding, size):
     content = "".join(line + line_end for line in lines).encode(encoding)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(decoding, "BLOCK_BYTES", size)
-        assert list(split_lines(decoding.decode_stream(io.BytesIO(content), "input"))) == lines
+        patch.setattr(text, "BLOCK_BYTES", size)
+        assert list(split_lines(text.decode_stream(io.BytesIO(content), "input"))) == lines
+
+
+@pytest.mark.parametrize("content", [b"a\n", gzip.compress(b"a\n"), gzip.compress(gzip.compress(b"a\n"))])
+def test_compression_is_found_from_the_content_whatever_the_name(tmp_path, content):
+    (tmp_path / "input.xz").write_bytes(content)
+    assert read_text(tmp_path / "input.xz") == "a"

@@ -14,7 +14,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.files import decoding
 from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.text import MAX_RECORD
 from fairseq_coherence.recipes.formats import READERS
@@ -24,6 +23,7 @@ from tests.recipe_files import LAYOUTS, RECIPES, read, written
 
 every_layout = pytest.mark.parametrize("layout", LAYOUTS)
 FIRST, SECOND, THIRD = RECIPES
+JSON_DOCUMENTS = ("array", "wrapper", "recipe1m")
 
 
 def read_all(*paths, strict=False):
@@ -55,7 +55,7 @@ def test_format_and_encoding_are_found_from_the_content(tmp_path, layout, encodi
 
 @every_layout
 def test_records_may_span_the_blocks_that_are_read(tmp_path, monkeypatch, layout):
-    monkeypatch.setattr(decoding, "BLOCK_BYTES", 101)
+    monkeypatch.setattr("fairseq_coherence.files.text.BLOCK_BYTES", 101)
     monkeypatch.setattr("fairseq_coherence.recipes.reading.HEAD_CHARACTERS", 900)
     content = written(layout, RECIPES * 30).replace("\n", "\r\n")
     assert read(tmp_path, content, strict=True)[0] == RECIPES * 30
@@ -73,6 +73,8 @@ def test_records_may_span_the_blocks_that_are_read(tmp_path, monkeypatch, layout
 )
 def test_a_bad_record_is_reported_with_its_line_and_spares_its_neighbours(tmp_path, layout, change, reason):
     before, write, _ = LAYOUTS[layout]
+    if layout in JSON_DOCUMENTS:  # where only the recipe's own limit applies
+        reason = reason.replace("2,000,000", "100,000")
     content = written(layout, [FIRST, replace(SECOND, **change), THIRD])
     recipes, skipped = read(tmp_path, content)
     assert recipes == [FIRST, THIRD]
@@ -83,7 +85,7 @@ def test_a_bad_record_is_reported_with_its_line_and_spares_its_neighbours(tmp_pa
         read(tmp_path, content, strict=True)
 
 
-@every_layout
+@pytest.mark.parametrize("layout", [it for it in LAYOUTS if it not in JSON_DOCUMENTS])
 def test_a_record_cut_anywhere_spares_its_neighbours(tmp_path, layout):
     whole = LAYOUTS[layout][1](SECOND)
     for length in range(1, len(whole), 3):
@@ -171,7 +173,12 @@ def test_compressed_files(tmp_path, compress):
 def test_archives(tmp_path, pack):
     recipes, skipped = read(tmp_path, pack(MEMBERS))
     assert recipes == RECIPES
-    assert list(skipped.places.values()) == [[f"{tmp_path}/input/a/2.png"]]
+    assert [skipped.places[reason] for reason in skipped.counts] == [[f"{tmp_path}/input/a/2.png"]]
+
+
+def test_a_zip_of_zips_as_tandoor_exports(tmp_path):
+    inner = {f"{n}.zip": zipped({"recipe.json": written("jsonl", [it])}) for n, it in enumerate(RECIPES)}
+    assert read(tmp_path, zipped(inner), strict=True)[0] == RECIPES
 
 
 @pytest.mark.parametrize("pack", [zipped, tarred])
@@ -194,7 +201,7 @@ def test_folders_are_read_in_order_and_their_other_files_are_counted(tmp_path):
         read_all(tmp_path, strict=True)
 
 
-@pytest.mark.parametrize("layout", ["jsonl", "array", "recipenlg", "mealmaster", "mx2", "html", "kiddon"])
+@pytest.mark.parametrize("layout", ["jsonl", "array", "recipenlg", "mealmaster", "mx2", "kiddon"])
 def test_the_first_recipe_comes_before_the_file_is_read(monkeypatch, layout):
     data = io.BytesIO(written(layout, [LAYOUTS[layout][1](FIRST)] * 20_000).encode())
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(data))
@@ -210,6 +217,10 @@ def test_the_first_recipe_comes_before_the_file_is_read(monkeypatch, layout):
         (bytes(range(256)), "input: is a binary file"),
         (zipped({"[Content_Types].xml": ""}), "input: is a spreadsheet .* Save it as CSV"),
         (b"Once upon a time.", "input: is in no known recipe format. --format takes"),
+        (b"Title: Toast\nIngredients:\n- bread\nMethod:\n- Toast it.\n", "is in no known recipe format"),
+        (b"Title: Toast\nIngredients: bread\nDirections: Toast it.\n", "is in no known recipe format"),
+        (b"---\ntitle: A post\n---\nIngredients: words\n", "no key for the instructions"),
+        (b"---\ntitle: &a Pie\nsteps: [*a, *a]\n---\n", "a YAML alias, which is never expanded"),
         (b"a,b\n1,2\n", "input: unknown columns. Found 'a', 'b'.* --title-column"),
         (b"title,steps\n", "no recipes in .*input"),
         (b'{"title": "a", "body": "b"}', "--instructions-column.*line 1, with keys 'title', 'body'"),

@@ -1,13 +1,15 @@
 """What every reader shares: the checks on a recipe, and how a bad record is set aside."""
 
+import logging
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from fairseq_coherence.files.decoding import composed
 from fairseq_coherence.files.skips import SkipLog
+from fairseq_coherence.files.text import composed
 from fairseq_coherence.recipes.options import ReadOptions
+from fairseq_coherence.recipes.readers.suspects import checked
 from fairseq_coherence.recipes.recipe import Recipe
 
 MAX_RECIPE = 100_000  # characters
@@ -20,6 +22,8 @@ _ODD_SPACE = re.compile("[\t\x0b\x0c\xa0\u2007\u202f]")
 _LINE_END = re.compile("[\n\r\u2028\u2029]+")
 _PTB_BRACKET = re.compile(r"(?<!\S)-([lr][rsc]b)-(?!\S)", re.IGNORECASE)
 _BRACKETS = {"lrb": "(", "rrb": ")", "lsb": "[", "rsb": "]", "lcb": "{", "rcb": "}"}
+
+logger = logging.getLogger(__name__)
 
 
 class BadRecord(Exception):
@@ -38,18 +42,27 @@ class Reading:
     name: str
     options: ReadOptions
     skipped: SkipLog
+    _text_keys: set[str] = field(default_factory=set, compare=False)
 
     def skip(self, line: int, fault: BadRecord) -> None:
         detail = f", {fault.detail}" if fault.detail else ""
         self.skipped.add(fault.reason, f"{self.name}, line {line}{detail}")
 
+    def note_text_key(self, key: str) -> None:
+        """Say, once, that the instructions are taken from a key that is not one of the usual ones."""
+        if key not in self._text_keys:
+            self._text_keys.add(key)
+            logger.warning(f"{self.name}: taking the instructions from {key!r} (see --instructions-column)")
+
     def attempt(self, line: int, parse: Callable[..., Recipe], *arguments: Any) -> Iterator[Recipe]:
-        """The recipe that `parse` makes of the record at `line`, unless that is bad."""
+        """The recipe that `parse` makes of the record at `line`, unless it is bad. Doubts are counted."""
         try:
-            recipe = parse(*arguments)
+            recipe, doubts = checked(parse(*arguments))
         except BadRecord as fault:
             self.skip(line, fault)
         else:
+            for doubt in doubts:
+                self.skipped.add(doubt, f"{self.name}, line {line}", kept=True)
             yield recipe
 
 

@@ -1,159 +1,190 @@
 """Make a recipe of a record with named fields: a row of a table, or a JSON object."""
 
-import ast
 import functools
-import html
-import json
 import re
-import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from fairseq_coherence.files.tables import column_key
 from fairseq_coherence.recipes.options import ReadOptions
-from fairseq_coherence.recipes.readers.base import MAX_NESTING, MAX_RECIPE, TOO_DEEP, BadRecord, make_recipe
+from fairseq_coherence.recipes.readers import cells
+from fairseq_coherence.recipes.readers.base import BadRecord, make_recipe
+from fairseq_coherence.recipes.readers.cells import as_list
+from fairseq_coherence.recipes.readers.field_text import has_words, ingredients_in, steps_in
 from fairseq_coherence.recipes.recipe import Recipe
 
 # In order of preference. Letter case, spaces and punctuation do not matter.
 USUAL_NAMES = {
-    "title": ("title", "recipe_title", "recipe_name", "name", "dish", "dish_name", "headline", "recipe"),
-    "ingredients": (
-        *(
-            "ingredients_raw_str",
-            "ingredient_lines",
-            "recipe_ingredient",
-            "ingredients",
-            "recipe_ingredients",
-        ),
-        *("ingredient_list", "ingredients_list", "recipe_ingredient_parts", "ingredient"),
-    ),
-    "instructions": (
-        *("instructions", "recipe_instructions", "directions", "steps", "method", "cooking_directions"),
-        *("cooking_instructions", "recipe_steps", "instructions_list", "procedure", "preparation"),
-    ),
+    "title": """title recipe_title recipe_name name dish dish_name headline str_meal str_drink meal meal_name
+        translated_recipe_name recipe""".split(),
+    "ingredients": """ingredients_raw_str ingredient_lines recipe_ingredient extended_ingredients ingredients
+        recipe_ingredients ingredient_list ingredients_list recipe_ingredient_parts ingredient ingredients_raw
+        raw_ingredients ingredients_text translated_ingredients ingredient_groups ingredient_sections
+        recipe_ingredient_groups""".split(),
+    "instructions": """instructions recipe_instructions directions steps method cooking_directions
+        cooking_instructions recipe_steps instructions_list procedure preparation str_instructions
+        analyzed_instructions instruction_lines preparation_steps cooking_steps method_steps recipe_directions
+        directions_list instructions_text translated_instructions instruction_groups instruction_sections
+        step_groups recipe_step_groups""".split(),
 }
-_TEXT_KEYS = ("text", "original", "original_text", "raw_text", "raw", "instruction", "step", "@value")
-_GROUP_KEYS = ("steps", "ingredients", "items")
-_PART_KEYS = ("quantity", "amount", "qty", "value", "unit", "unitText", "name", "ingredient", "item")
-
-_LIST_START = re.compile(r"""\[\s*(?:u?["']|\{|\]$)|c\(\"""")
-_R_STRING = re.compile(r'"((?:[^"\\]|\\.)*)"?', re.DOTALL)
-_BREAKING_TAG = re.compile(r"</?(?:p|br|li|ol|ul|div|h\d)\b[^<>]*>", re.IGNORECASE)
-_TAG = re.compile(r"</?[a-zA-Z][^<>]*>")
-_ENTITY = re.compile(r"&#?\w{1,8};")
-
-
-@functools.lru_cache(maxsize=256)
-def find_fields(names: tuple[str, ...], options: ReadOptions) -> dict[str, str]:
-    """Which of `names` holds the title, the ingredients and the instructions."""
-    by_key = {_compact(name): name for name in reversed(names)}
-    chosen = {field: getattr(options, f"{field}_column") for field in USUAL_NAMES}
-    taken = {_compact(name) for name in chosen.values() if name}
-    found = {}
-    for field, usual in USUAL_NAMES.items():
-        keys = (
-            [_compact(chosen[field])]
-            if chosen[field]
-            else [k for k in map(_compact, usual) if k not in taken]
-        )
-        if present := [key for key in keys if key in by_key]:
-            found[field] = by_key[present[0]]
-    return found
+# One column for each item, as in TheMealDB's strIngredient1 and strMeasure1.
+_NUMBERED = re.compile(
+    r"(?:str)?(ingredient|measure|quantity|amount|qty|unit|step|instruction|direction)(\d{1,3})"
+)
+_NUMBERED_FIELD = {"ingredient": "ingredients"} | dict.fromkeys(
+    ["step", "instruction", "direction"], "instructions"
+)
+_LIKELY_TEXT = {"recipe", "text", "recipetext", "body", "content", "instruction", "direction", "howtomake"}
+_NEVER_TEXT = re.compile(
+    r"descr|summary|intro|note|tip|review|comment|tag|keyword|categor|nutri|author|source"
+)
+_DETAILS = {"recipe", "meta", "metadata", "info", "details", "data", "attributes", "fields"}
+_OTHER_RECIPES = re.compile(r"related|similar|recommend|recipes$|recipedata|review|comment|nutrition|video")
 
 
-def _compact(name: str) -> str:
+@functools.lru_cache(maxsize=4096)
+def compact(name: str) -> str:
+    """A key without case, spaces or punctuation."""
     return column_key(name).replace("_", "")
 
 
+@functools.lru_cache(maxsize=256)
+def _candidates(names: tuple[str, ...], options: ReadOptions) -> dict[str, list[str]]:
+    """For each field, those of `names` that may hold it, the likeliest first."""
+    chosen = {field: compact(getattr(options, f"{field}_column") or "") for field in USUAL_NAMES}
+    found = {}
+    for field, usual in USUAL_NAMES.items():
+        keys = (
+            [chosen[field]] if chosen[field] else [k for k in map(compact, usual) if k not in chosen.values()]
+        )
+        rank = {key: index for index, key in enumerate(keys)}
+        found[field] = sorted(
+            (name for name in names if compact(name) in rank), key=lambda it: rank[compact(it)]
+        )
+    for name in names:
+        numbered = _NUMBERED.fullmatch(compact(name))
+        field = _NUMBERED_FIELD.get(numbered[1], "") if numbered and int(numbered[2]) == 1 else ""
+        if field and not chosen[field]:
+            found[field].append(name)
+    # Beside another title, "recipe" is the text.
+    found["title"] = [name for name in found["title"] if compact(name) != "recipe"] or found["title"]
+    return found
+
+
+def find_fields(names: tuple[str, ...], options: ReadOptions) -> dict[str, str]:
+    """Which of `names` holds the title, the ingredients and the instructions."""
+    return {field: keys[0] for field, keys in _candidates(names, options).items() if keys}
+
+
 def missing_field(names: Collection[str], options: ReadOptions) -> str | None:
-    """Only the ingredients may be absent, and only if no flag named them."""
-    needed = ["instructions", "title", *(["ingredients"] if options.ingredients_column else [])]
+    """The first field that `names` lack. The ingredients may be absent, unless a flag named them."""
     found = find_fields(tuple(names), options)
-    return next((field for field in needed if field not in found), None)
+    return next((field for field in _needed(options) if field not in found), None)
+
+
+def _needed(options: ReadOptions) -> list[str]:
+    return ["instructions", "title", *(["ingredients"] if options.ingredients_column else [])]
+
+
+def text_keys(records: Sequence[Mapping[str, Any]], options: ReadOptions) -> list[str]:
+    """The keys that could hold the instructions, in records with a title and ingredients but no usual key."""
+    if options.instructions_column or not records or has_field(records[0], "instructions", options):
+        return []
+    if not all(has_field(records[0], field, options) for field in ("title", "ingredients")):
+        return []
+    taken = {key for keys in _candidates(tuple(records[0]), options).values() for key in keys}
+    free = [key for key in records[0] if key not in taken and not re.search("ingred|^ner$", compact(key))]
+    likely = [key for key in free if compact(key) in _LIKELY_TEXT]
+    if likely := [key for key in likely if any(_is_prose(record.get(key), 1) for record in records)]:
+        return likely
+    plausible = [key for key in free if len(free) == 1 or not _NEVER_TEXT.search(compact(key))]
+    return [key for key in plausible if 2 * sum(_is_prose(it.get(key), 3) for it in records) > len(records)]
+
+
+def _is_prose(value: Any, words: int) -> bool:
+    """Whether a value has at least that many words, and if it has few, a full stop."""
+    text = " ".join(filter(has_words, steps_in(value))) if isinstance(value, str | list) else ""
+    count = sum(map(has_words, text.split()))
+    return count >= 2 * words or (count > 0 and bool(re.search(r"[^\W\d][.!。](?:\W|$)", text)))
+
+
+def has_field(record: Mapping[str, Any], field: str, options: ReadOptions) -> bool:
+    """Whether the record, or a part of it, has a key for the field."""
+    own = _candidates(tuple(record), options)[field]
+    return bool(own) or any(True for _ in _nested_values(record, field, options))
 
 
 def recipe_of(record: Mapping[str, Any], options: ReadOptions, markup: bool = False) -> Recipe:
-    """`markup` says that the values are HTML, as those of web pages are."""
-    if field := missing_field(record, options):
+    """The recipe in a record. `markup` says that the values are HTML, as those of web pages are."""
+    if field := next((it for it in _needed(options) if not has_field(record, it, options)), None):
         keys = ", ".join(repr(key[:30]) for key in list(record)[:8])
         raise BadRecord(f"no key for the {field} (--{field}-column names one)", f"with keys {keys or 'none'}")
-    values = {field: record[name] for field, name in find_fields(tuple(record), options).items()}
-    items = _as_list(values.get("ingredients"))
-    texts = [_texts(values["title"])[:1], _texts(items), _texts(_as_list(values["instructions"]))]
-    if markup:
-        texts = [[_without_markup(text) for text in field] for field in texts]
-    title, ingredients, steps = texts
-    if isinstance(items, str):
-        ingredients = _split_ingredients(ingredients[0])
-    return make_recipe("".join(title), ingredients, _rejoin(steps))
+    title, ingredients, steps = (_texts(record, field, options, markup) for field in USUAL_NAMES)
+    return make_recipe("".join(title[:1]), ingredients, _rejoin(steps))
 
 
-def _as_list(value: Any) -> Any:
-    """A cell may hold a list written in JSON, in Python or in R."""
-    if not isinstance(value, str) or len(value) > 2 * MAX_RECIPE:
-        return value
-    text = value.strip()
-    if text in ("character(0)", "NA", "NaN", "nan"):
-        return []
-    if not _LIST_START.match(text):
-        return value
-    if text.startswith("c(") and text.endswith(")"):
-        return [item.replace('\\"', '"').replace("\\n", "\n") for item in _R_STRING.findall(text)]
-    for parse in (functools.partial(json.loads, strict=False), ast.literal_eval):
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # about a backslash that escapes nothing
-                return parse(text)
-        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+def _texts(record: Mapping[str, Any], field: str, options: ReadOptions, markup: bool) -> list[str]:
+    """The texts of the likeliest key that has words, else those of the record's parts, else what there is."""
+    first: list[str] = []
+    for rank, value in enumerate(_values(record, field, options)):
+        texts = _texts_of_value(value, field, markup)
+        # A lesser key such as "preparation" may hold "10 min" or "Bake".
+        if any(map(has_words, texts)) and (not rank or field != "instructions" or _is_prose(texts, 1)):
+            return texts
+        first = first if rank else texts
+    parts = _nested_values(record, field, options)
+    return [text for value in parts for text in _texts_of_value(value, field, markup)] or first
+
+
+def _texts_of_value(value: Any, field: str, markup: bool) -> list[str]:
+    value = value if field == "title" else as_list(value)
+    texts = ingredients_in(value) if field == "ingredients" else steps_in(value)
+    texts = [cells.without_markup(text) if markup or cells.is_html(text) else text for text in texts]
+    if field != "ingredients":
+        return texts
+    items = cells.split_ingredients(texts[0]) if isinstance(value, str) else cells.split_joined(texts)
+    return [item for item in items if not item.startswith("## ")]  # Nextcloud's headings
+
+
+def _values(record: Mapping[str, Any], field: str, options: ReadOptions) -> list[Any]:
+    values = []
+    for key in _candidates(tuple(record), options)[field]:
+        if compact(key)[-1:].isdigit() and not getattr(options, f"{field}_column"):
+            values.append(_numbered_items(record, field))
+        elif compact(key) != "recipe" or field != "title" or isinstance(record[key], str):
+            values.append(record[key])
+    return values
+
+
+def _numbered_items(record: Mapping[str, Any], field: str) -> list[Any]:
+    items: dict[int, dict[str, Any]] = {}
+    for key, value in record.items():
+        numbered = _NUMBERED.fullmatch(compact(key))
+        if numbered and _NUMBERED_FIELD.get(numbered[1], "ingredients") == field and str(value or "").strip():
+            items.setdefault(int(numbered[2]), {})[numbered[1]] = value
+    return [items[number] for number in sorted(items)]
+
+
+def _nested_values(
+    record: Mapping[str, Any], field: str, options: ReadOptions, depth: int = 3
+) -> Iterator[Any]:
+    """A field's values in the record's parts: Tandoor lists ingredients by step, and Tasty by section."""
+    for key, child in record.items() if depth else ():
+        if not isinstance(child, dict | list) or _OTHER_RECIPES.search(compact(key)):
             continue
-    raise BadRecord("a broken list inside a field")
-
-
-def _texts(value: Any, depth: int = 0) -> list[str]:
-    """The strings of a field in order, through lists, steps and sections."""
-    if isinstance(value, str):
-        return [value]
-    if depth > MAX_NESTING:
-        raise BadRecord(TOO_DEEP)
-    if isinstance(value, list | tuple):
-        return [text for item in value for text in _texts(item, depth + 1)]
-    if isinstance(value, dict):
-        return _texts_of_object(value, depth + 1)
-    if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e15:
-        return [str(value)]
-    return []
-
-
-def _texts_of_object(value: dict[str, Any], depth: int) -> list[str]:
-    for key in ("itemListElement", *_TEXT_KEYS, *_GROUP_KEYS):
-        if isinstance(value.get(key), str | list | dict) and value[key]:
-            return _texts(value[key], depth)
-    if parts := _texts([value.get(key) for key in _PART_KEYS], depth):
-        return [" ".join(filter(None, parts))]
-    if "@type" in value or any(key in value for key in (*_GROUP_KEYS, *_TEXT_KEYS)):
-        return _texts(value.get("description"), depth)
-    if all(isinstance(item, list) or str(key).isdigit() for key, item in value.items()):
-        return _texts(list(value.values()), depth)  # sections by their headings, or steps by their numbers
-    return [" ".join([str(key), *_texts(item, depth)]) for key, item in value.items()]  # {"flour": "2 cups"}
-
-
-def _without_markup(text: str) -> str:
-    for _ in range(2):  # pages often escape twice
-        text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
-    return _TAG.sub("", _BREAKING_TAG.sub("\n", text))
-
-
-def _split_ingredients(text: str) -> list[str]:
-    for separator in (r"[\n\t]", r"\|", ";"):
-        if re.search(separator, text.strip()):
-            return re.split(separator, text)
-    # A comma may also be part of an item: "1 onion, chopped".
-    comma = r",\s+(?=[\d¼-¾])" if re.search(r"[\d¼-¾]", text) else ","
-    return re.split(comma + r"(?![^()]{0,200}\))", text)
+        if field == "title" and compact(key) not in _DETAILS:  # an author or a section has a name too
+            continue
+        for part in (it for it in (child if isinstance(child, list) else [child]) if isinstance(it, dict)):
+            values = _values(part, field, options)
+            if field == "ingredients" and not options.ingredients_column:
+                values += [value for name, value in part.items() if compact(name) == "components"]
+            yield from [value for value in values if value][:1] or _nested_values(
+                part, field, options, depth - 1
+            )
 
 
 def _rejoin(steps: list[str]) -> list[str]:
-    """Food.com cut its steps at abbreviations too: 'grill 6 min', ', turning once'."""
+    """Join the steps that Food.com cut at an abbreviation: 'grill 6 min', ', turning once'."""
     joined: list[list[str]] = []
     for step in steps:
         if joined and step.startswith(","):

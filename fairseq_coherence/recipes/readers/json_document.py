@@ -1,47 +1,50 @@
-"""JSON of any layout: an array (Recipe1M), objects inside a wrapper, and schema.org's JSON-LD.
+"""JSON of any layout: an array (Recipe1M), records inside a wrapper, columns, and schema.org's JSON-LD."""
 
-The file is never parsed whole. The reader decodes the object at each opening brace, and steps inside one
-that is broken, too large or not a recipe. So memory stays small, and a bad record costs only itself.
-"""
-
-import json
-import re
+import dataclasses
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
-from fairseq_coherence.files.cursor import Cursor
-from fairseq_coherence.files.text import MAX_RECORD, TOO_LONG
+from fairseq_coherence.files.sources import UnreadableFile
 from fairseq_coherence.recipes.options import ReadOptions
-from fairseq_coherence.recipes.readers.base import MAX_NESTING, TOO_DEEP, BadRecord, Reading
-from fairseq_coherence.recipes.readers.fields import find_fields, recipe_of
+from fairseq_coherence.recipes.readers.base import MAX_NESTING, BadRecord, Reading
+from fairseq_coherence.recipes.readers.fields import compact, find_fields, has_field, recipe_of, text_keys
+from fairseq_coherence.recipes.readers.json_stream import BrokenJson, json_values
 from fairseq_coherence.recipes.recipe import Recipe
 
-BROKEN = "broken JSON"
-# Comments and code fences come along when JSON is copied from somewhere.
-ASIDE = re.compile(r"^[ \t]*(?://|#|```).*|/\*[^*]*\*/|<!--|-->|<!\[CDATA\[|\]\]>", re.MULTILINE)
-MAX_SPARE_COMMAS = 20
-
-# Python refuses to convert very long numbers.
-_DECODER = json.JSONDecoder(strict=False, parse_int=lambda digits: int(digits[:100]))
-_SPARE_COMMA = re.compile(r",\s*[\]}]")
-_OPENING = re.compile(r"\{")
-_OPENING_WITH_KEY = re.compile(r"""\{(?=\s{0,999}["'])""")
-_STRAY = re.compile(r"[^\s,;\[\]]")
-_KEY = re.compile(r'"([^"]{1,40})"\s*:')
-_NESTING = re.compile(r'"(?:[^"\\]|\\.)*"|[\[\]{}]')
-_WINDOWS = (1 << 12, 1 << 14, 1 << 17, MAX_RECORD)
+# Under these keys, objects with a name and steps are parts of one recipe.
+_PARTS = {"sections", "parts", "components", "stages", "groups", "subrecipes"}
 
 
-@dataclass
-class _Suspect:
-    """An object that is a bad record, unless it holds a whole recipe before the offset `reach`."""
+def read(pieces: Iterable[str], reading: Reading, line: int = 1) -> Iterator[Recipe]:
+    """Broken JSON ends the file, since nothing says where the next record starts."""
+    try:
+        for value, whole in json_values(pieces, line, lambda value: is_record(value, reading.options)):
+            if whole or isinstance(value, list) or _records(value, reading.options):
+                yield from recipes_in(value, reading, line)
+    except BrokenJson as fault:
+        raise UnreadableFile(f"{reading.name}, line {fault.line}", fault.reason) from None
 
-    line: int
-    reach: int
-    fault: BadRecord
-    depth: int = 0
-    has_recipe_keys: bool = False
+
+def read_fragment(text: str, reading: Reading, line: int) -> Iterator[Recipe]:
+    """One line's or one script's JSON, which is skipped and counted if it is broken."""
+    try:
+        values = [value for value, _ in json_values([text], line, lambda value: False)]
+    except BrokenJson as fault:
+        reading.skip(line, fault)
+    else:
+        for value in values:
+            yield from recipes_in(value, reading, line)
+
+
+def recipes_in(value: Any, reading: Reading, line: int) -> Iterator[Recipe]:
+    """The recipes of a parsed value. If it has none, its objects are reported with their keys."""
+    records = _records(value, reading.options)
+    for record in records or filter(_is_untyped, value if isinstance(value, list) else [value]):
+        options, start = reading.options, getattr(record, "line", line)
+        if "@type" not in record and len(keys := _text_keys(record, options)) == 1:
+            options = dataclasses.replace(options, instructions_column=keys[0])
+            reading.note_text_key(keys[0])
+        yield from reading.attempt(start, parse_record, record, options)
 
 
 def is_record(value: Any, options: ReadOptions) -> bool:
@@ -59,118 +62,58 @@ def parse_record(record: dict[str, Any], options: ReadOptions) -> Recipe:
     return recipe_of(record, options, markup="@type" in record)
 
 
-def read(pieces: Iterable[str], reading: Reading, line: int = 1) -> Iterator[Recipe]:
-    return _Scan(Cursor(pieces, line), reading).recipes()
+def _text_keys(record: dict[str, Any], options: ReadOptions) -> list[str]:
+    try:
+        return text_keys([record], options)
+    except BadRecord:
+        return []
 
 
-class _Scan:
-    def __init__(self, cursor: Cursor, reading: Reading) -> None:
-        self.cursor, self.reading, self.options = cursor, reading, reading.options
-        self.suspect: _Suspect | None = None
-        # Inside a wrapper, or in the remains of a bad record, other keys and objects are to be expected.
-        self.wrapped = self.in_remains = False
-
-    def recipes(self) -> Iterator[Recipe]:
-        while self._find_object():
-            value, length, fault = _decode(self.cursor, self.options)
-            if fault:
-                self._enter_broken(length, fault)
-            elif is_record(value, self.options):
-                suspect = self.suspect
-                if suspect and self.cursor.offset + length <= suspect.reach and not suspect.has_recipe_keys:
-                    self.suspect, self.wrapped = None, True
-                self._convict()
-                yield from self.reading.attempt(self.cursor.line, parse_record, value, self.options)
-                self.in_remains = False
-                self.cursor.advance(length)
-            elif _holds_record(value, self.options):
-                self.wrapped = True
-                self.cursor.advance(1)
-            else:
-                if not (self.wrapped or self.in_remains or "@type" in value or "@graph" in value):
-                    yield from self.reading.attempt(self.cursor.line, parse_record, value, self.options)
-                self.cursor.advance(length)
-
-    def _find_object(self) -> bool:
-        line = self.cursor.line
-        passed, brace = self.cursor.seek(_OPENING_WITH_KEY if self.in_remains else _OPENING, keep=4096)
-        if self.suspect and (not brace or self.cursor.offset >= self.suspect.reach):
-            self._convict()
-        if not (self.wrapped or self.in_remains) and (stray := _STRAY.search(ASIDE.sub("", passed))):
-            self.reading.skip(line + stray.string.count("\n", 0, stray.start()), BadRecord(BROKEN))
-            self.in_remains = True
-        return bool(brace)
-
-    def _enter_broken(self, length: int, fault: BadRecord) -> None:
-        own_keys = _KEY.findall(self.cursor.peek(min(length, 4096))[1:].partition("{")[0])
-        has_recipe_keys = is_record(dict.fromkeys(key for key in own_keys if key != "@type"), self.options)
-        reach, outer = self.cursor.offset + length, self.suspect
-        if outer and outer.has_recipe_keys and not has_recipe_keys:
-            outer.reach, outer.depth = max(outer.reach, reach), outer.depth + 1
-        else:
-            if outer and outer.has_recipe_keys:
-                self._convict()
-            depth = outer.depth + 1 if outer else 0
-            self.suspect = _Suspect(self.cursor.line, reach, fault, depth, has_recipe_keys)
-        self.in_remains = True
-        hopeless = outer and outer.depth > MAX_NESTING
-        self.cursor.advance(max(length - 2, 1) if hopeless else 1)
-
-    def _convict(self) -> None:
-        if self.suspect:
-            self.reading.skip(self.suspect.line, self.suspect.fault)
-        self.suspect = None
+def _is_untyped(value: Any) -> bool:
+    """JSON-LD describes other things beside recipes, and says so."""
+    return isinstance(value, dict) and not {"@type", "@graph", "@id"} & value.keys()
 
 
-def _decode(cursor: Cursor, options: ReadOptions) -> tuple[Any, int, BadRecord | None]:
-    """The value at the cursor and its length, or else how far it made sense and why no further."""
-    for window in _WINDOWS:
-        text = cursor.peek(window)
-        try:
-            value, length = _decode_forgiving_commas(text, options)
-        except RecursionError:
-            return None, _too_deep_at(text) or len(text), BadRecord(TOO_DEEP)
-        except json.JSONDecodeError as error:
-            ran_out = error.msg.startswith("Unterminated string") or error.pos > len(text) - 16
-            if not ran_out or len(text) < window:
-                return None, max(error.pos, 1), BadRecord(BROKEN)
-        else:
-            deep = text.count("[", 0, length) + text.count("{", 0, length) > MAX_NESTING
-            if deep and (position := _too_deep_at(text[:length])):
-                return None, position, BadRecord(TOO_DEEP)
-            return value, length, None
-    return None, MAX_RECORD, BadRecord(TOO_LONG)
+def _records(value: Any, options: ReadOptions, depth: int = 0) -> list[dict[str, Any]]:
+    """The objects in a value that stand for recipes, good or bad."""
+    if depth > MAX_NESTING or not isinstance(value, dict | list):
+        return []
+    if isinstance(value, list):
+        found = [_records(item, options, depth + 1) for item in value]
+        if not any(is_record(item, options) for item in value):
+            return [record for records in found for record in records]
+        # An object among recipes is a bad one, and is to be counted.
+        found = [records or [it] * _is_untyped(it) for records, it in zip(found, value, strict=True)]
+        return [record for records in found for record in records]
+    fields = find_fields(tuple(value), options)
+    if is_record(value, options) if "@type" in value else {"title", "instructions"} <= fields.keys():
+        return _rows(value, fields) or [value]
+    others = (child for key, child in value.items() if key not in fields.values() or compact(key) == "recipe")
+    inner = [record for child in others for record in _records(child, options, depth + 1)]
+    if not _is_untyped(value):
+        return inner
+    if inner and has_field(value, "title", options):  # the title is out here, and the rest is further in
+        parts = [part for key, child in value.items() if compact(key) in _PARTS for part in _listed(child)]
+        if any(is_record(it, options) for it in parts) or not any(_is_whole(it, options) for it in inner):
+            return [value] if has_field(value, "instructions", options) else inner
+    return [value] if is_record(value, options) and not any(_is_whole(it, options) for it in inner) else inner
 
 
-def _decode_forgiving_commas(text: str, options: ReadOptions) -> tuple[Any, int]:
-    """People, and web pages' templates, leave a comma after the last item."""
-    errors: list[json.JSONDecodeError] = []
-    while True:
-        try:
-            value, length = _DECODER.raw_decode(text)
-            break
-        except json.JSONDecodeError as error:
-            comma = text.rfind(",", 0, error.pos + 1)
-            spare = _SPARE_COMMA.match(text, max(comma, 0))
-            if not spare or spare.end() <= error.pos or len(errors) == MAX_SPARE_COMMAS:
-                raise
-            errors.append(error)
-            text = f"{text[:comma]} {text[comma + 1 :]}"
-    # A record that was cut short could otherwise take in the records after it.
-    if errors and not _too_deep_at(text[:length]) and _holds_record(value, options):
-        raise errors[0]
-    return value, length
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
 
 
-def _too_deep_at(text: str) -> int | None:
-    depth = 0
-    for token in _NESTING.finditer(text):
-        depth += (token[0] in "[{") - (token[0] in "]}")
-        if depth > MAX_NESTING:
-            return token.end()
-    return None
+def _is_whole(record: dict[str, Any], options: ReadOptions) -> bool:
+    fields = find_fields(tuple(record), options)
+    return "title" in fields and "instructions" in fields
 
 
-def _holds_record(value: Any, options: ReadOptions) -> bool:
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return any(is_record(item, options) or _holds_record(item, options) for item in inner)
+def _rows(table: dict[str, Any], fields: dict[str, str]) -> list[dict[str, Any]]:
+    """The records of an object that holds a column under each key, as pandas and Hugging Face write one."""
+    if "@type" in table or not isinstance(titles := table[fields["title"]], list | dict) or len(titles) < 2:
+        return []
+    columns = {key: dict(enumerate(it)) if isinstance(it, list) else it for key, it in table.items()}
+    index = columns[fields["title"]].keys()
+    columns = {key: it for key, it in columns.items() if isinstance(it, dict) and it.keys() == index}
+    rows = [{key: column[row] for key, column in columns.items()} for row in index]
+    return rows if fields["instructions"] in columns else []

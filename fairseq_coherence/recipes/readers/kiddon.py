@@ -8,14 +8,24 @@ from fairseq_coherence.recipes.readers.base import BadRecord, Reading, make_reci
 from fairseq_coherence.recipes.recipe import Recipe
 
 _KEY = re.compile(r"[ \t]*(title|categories|servings|ingredients)[ \t]*:(.*)", re.IGNORECASE)
+_HEADER = re.compile(
+    r"^[ \t]*title *:.*\s*(?:\b(?:categories|servings) *:.*\s*){0,2}\bingredients *:", re.I | re.M
+)
+_OTHER_LAYOUT = re.compile(r"^ *(?:(?:directions|instructions|method|steps) *:|[-*] )", re.I | re.M)
 # A step may well begin "end with a layer of cheese".
 _END = re.compile(r"END(?:\b|_|RECIPE)|(?i:end(?:[ _]?recipe)?)\s*$")
 _TRIPLE = re.compile(r"-?[\d.]+_-?[\d.]+_-?[\d.]+")
 
 
 def recognises(head: str) -> bool:
-    keys = {key[1].lower() for line in head.split("\n") if (key := _KEY.match(line))}
-    return {"title", "ingredients"} <= keys
+    """Notes and YAML have a title and ingredients too, so a mark of this corpus must be there as well."""
+    if not _HEADER.search(head):
+        return False
+    lines = head.split("\n")
+    if any(_END.match(line) for line in lines):
+        return True
+    tabs = any("\t" in key[2].strip() for line in lines if (key := _KEY.match(line)))
+    return (tabs or any(line.endswith(" .") for line in lines)) and not _OTHER_LAYOUT.search(head)
 
 
 def read(pieces: Iterable[str], reading: Reading) -> Iterator[Recipe]:

@@ -4,20 +4,20 @@ Each recipe's element is cut out and parsed alone. MasterCook's own XML declarat
 recipe must not stop the rest, and a parser that never sees the DOCTYPE has no entities to expand.
 """
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml.ElementTree import fromstring
 
-from fairseq_coherence.files.cursor import Cursor
 from fairseq_coherence.files.text import MAX_RECORD, TOO_LONG
 from fairseq_coherence.recipes.readers.base import MAX_NESTING, TOO_DEEP, BadRecord, Reading, make_recipe
 from fairseq_coherence.recipes.readers.mastercook import join_continuations
 from fairseq_coherence.recipes.recipe import Recipe
 
-_START = re.compile(r"<RcpE\b")
-_END = re.compile(r"</RcpE\s{0,20}>|<RcpE\b")
+_START = "<RcpE"
+_END = re.compile(r"(</RcpE\s*>)")
 _BARE_AMPERSAND = re.compile(r"&(?!#?\w+;)")
 _NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _UNDEFINED_ENTITY = 11  # expat's code
@@ -29,12 +29,17 @@ def recognises(head: str) -> bool:
 
 
 def read(pieces: Iterable[str], reading: Reading) -> Iterator[Recipe]:
-    cursor = Cursor(pieces)
-    while start := cursor.seek(_START)[1]:
-        line = cursor.line
-        cursor.advance(len(start))
-        inside, end = cursor.seek(_END, keep=MAX_RECORD)
-        yield from reading.attempt(line, _parse, start + inside + end)
+    held, line = "", 1
+    for piece in itertools.chain(pieces, [_START]):  # the last start closes the last recipe
+        before, *elements = (held + piece).split(_START)
+        *parts, held = [before, *(_START + element for element in elements)]
+        for part in parts:
+            if part.startswith(_START):
+                yield from reading.attempt(line, _parse, "".join(_END.split(part, maxsplit=1)[:2]))
+            line += part.count("\n")
+        if len(held) > 2 * MAX_RECORD:  # enough of it stays to be refused as too long
+            dropped = held[MAX_RECORD + 1 : -10]
+            held = held[: MAX_RECORD + 1] + "\n" * dropped.count("\n") + held[-10:]
 
 
 def _parse(xml: str) -> Recipe:

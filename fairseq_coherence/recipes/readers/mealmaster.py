@@ -16,6 +16,13 @@ _HEADING = re.compile(r"\s*(?:MMMMM-|-----)")
 _INGREDIENT = re.compile(r"[ \d./\-¼-¾]{7} [A-Za-z ]{2} +\S")
 _MISALIGNED = re.compile(r"\s{3,}[\d¼-¾][\d./\-]*(?<!\.)\s")
 _SECOND_COLUMN = 41
+# Windows's quotes, degree sign, fractions and accented letters, which cp437 has as Greek and as box corners.
+_FROM_WINDOWS = re.compile(rb"[\x91\x92\xae\xb0\xbc-\xbe\xe0\xe2-\xf7\xfb\xfc]")
+
+
+def code_page(line: bytes) -> str:
+    """MealMaster is a DOS program, so its files are cp437, but Windows programs write the format too."""
+    return "cp1252" if _FROM_WINDOWS.search(line) else "cp437"
 
 
 def parse(lines: list[str]) -> Recipe:

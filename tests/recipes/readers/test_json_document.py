@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fairseq_coherence.errors import UserError
 from fairseq_coherence.recipes.options import ReadOptions
 from fairseq_coherence.recipes.readers.base import BadRecord
 from fairseq_coherence.recipes.readers.fields import recipe_of
@@ -21,6 +22,12 @@ FIRST, _, THIRD = RECIPES
         json.dumps({"data": {"recipes": RECORDS}}, indent=2),
         json.dumps({f"id{index}": record for index, record in enumerate(RECORDS)}),
         "".join(json.dumps(record, indent=2) for record in RECORDS),
+        json.dumps({"ingredients": ["salt"], "name": "Book", "recipes": RECORDS}),
+        json.dumps({"rows": [{"row_idx": 0, "row": record} for record in RECORDS]}),
+        json.dumps({key: [record[key] for record in RECORDS] for key in RECORDS[0]}),
+        json.dumps({key: dict(enumerate(record[key] for record in RECORDS)) for key in RECORDS[0]}),
+        json.dumps([{**record, "rating": float("nan"), "id": 10**30} for record in RECORDS]),
+        "// mine\n" + json.dumps(RECORDS, indent=1).replace("\\n", "\n").replace("\n]", ",\n];"),
         f"```json\n// my recipes\n{written('jsonl')}```\n",
         written("jsonl").replace("\n", ",\n  \n"),
         written("jsonl").replace("\n", "", 1),
@@ -37,7 +44,6 @@ def test_a_wrapper_may_be_larger_than_any_record(tmp_path):
     assert read(tmp_path, json.dumps({"recipes": records}), strict=True)[0] == [FIRST] * 25
 
 
-@pytest.mark.parametrize("layout", ["jsonl", "array"])
 @pytest.mark.parametrize(
     ("record", "reason"),
     [
@@ -49,21 +55,39 @@ def test_a_wrapper_may_be_larger_than_any_record(tmp_path):
         ('{"title": "a", "instructions": null}', "no instructions"),
         ('{"title": "a"}', "no key for the instructions"),
         ('{"title": "a", "instructions": ' + "[" * 100 + '"b"' + "]" * 100 + "}", "nested deeper"),
-        ('{"title": "a", "instructions": ' + "[" * 100_000 + "}", "nested deeper"),
+        ('{"title": "a", "instructions": ' + "[" * 5000 + "]" * 5000 + "}", "nested deeper"),
         ('{"a":' * 20_000 + "1" + "}" * 20_000, "nested deeper"),
     ],
     ids=lambda value: value[:40],
 )
-def test_a_bad_record_counts_once(tmp_path, layout, record, reason):
-    recipes, skipped = read(tmp_path, written(layout, [FIRST, record + "\n", THIRD]))
+def test_a_bad_line_counts_once(tmp_path, record, reason):
+    recipes, skipped = read(tmp_path, written("jsonl", [FIRST, record + "\n", THIRD]))
     assert recipes == [FIRST, THIRD]
     ((found, count),) = skipped.counts.items()
     assert found.startswith(reason) and count == 1
 
 
+@pytest.mark.parametrize("rest", ['{"title": "a" "b"},\n{}]', '{"title": "cut', "{'title': 'a'}]"])
+def test_a_broken_document_is_an_error_that_names_the_line(tmp_path, rest):
+    with pytest.raises(UserError, match="input, line 3: broken JSON"):
+        read(tmp_path, f"[\n{json.dumps(RECORDS[0])},\n{rest}")
+
+
+def test_an_object_among_recipes_is_counted(tmp_path):
+    recipes, skipped = read(tmp_path, json.dumps({"recipes": [*RECORDS, {"title": "a"}]}))
+    assert (recipes, skipped.counts.total()) == (RECIPES, 1)
+
+
+def test_batches_lose_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr("fairseq_coherence.recipes.readers.json_stream.BATCH_EVENTS", 20)
+    content = json.dumps({"name": "Book", "a": RECORDS * 5, "b": dict(enumerate(RECORDS * 5))})
+    recipes, skipped = read(tmp_path, content)
+    assert (recipes, skipped.counts) == (RECIPES * 10, {})
+
+
 def test_a_broken_first_line_does_not_hide_the_format(tmp_path):
     recipes, skipped = read(tmp_path, "oops\n" + written("jsonl"))
-    assert (recipes, skipped.places) == (RECIPES, {"broken JSON": [f"{tmp_path}/input, line 1"]})
+    assert (recipes, skipped.places["broken JSON"]) == (RECIPES, [f"{tmp_path}/input, line 1"])
 
 
 def test_keys_may_be_named(tmp_path):
