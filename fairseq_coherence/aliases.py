@@ -8,6 +8,9 @@ from types import ModuleType
 
 # Old path: new path, both inside this package.
 MOVED = {
+    "files.code_pages": "retired",
+    "files.cursor": "retired",
+    "files.decoding": "files.text",
     "generators.end_tuning": "cli.end_tuning",
     "generators.left_to_right": "models.left_to_right",
     "generators.tree_generator": "tasks.tree_generator",

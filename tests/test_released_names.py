@@ -1,6 +1,7 @@
 """Each line of names.txt is a module of the first release, followed by its functions and classes."""
 
 import importlib
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -33,3 +34,12 @@ def test_an_old_path_works_as_a_program_s_first_import():
     code = "from fairseq_coherence.tasks.restoring import restore; print(restore.__module__)"
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.stdout == "fairseq_coherence.restoring\n", result.stderr
+
+
+def test_retired_plumbing_still_works():
+    from fairseq_coherence.files.code_pages import MixedDecoder
+    from fairseq_coherence.files.cursor import Cursor
+
+    assert MixedDecoder().decode("é\n".encode() + "É".encode("cp1252")) == "é\nÉ"
+    cursor = Cursor(["one\ntw", "o {three"])
+    assert (cursor.seek(re.compile(r"\{"), keep=3), cursor.line, cursor.peek(3)) == (("one", "{"), 2, "{th")
