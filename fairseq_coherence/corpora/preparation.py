@@ -85,12 +85,13 @@ class Preparation:
 
     def decode(self, symbols: Text, role: str = "target") -> str:
         """Symbols as text, with subwords and Moses' tokenisation undone. Other tokens keep their spaces."""
-        words = symbols.split() if isinstance(symbols, str) else list(symbols)
-        if self.subwords:
-            words = "".join(words).replace(_WORD_START, " ").split()
+        words = self.join_subwords(symbols.split() if isinstance(symbols, str) else symbols)
         if self.tokenizer == "moses":
             return _moses_detokeniser(self._language(role))(words)
         return " ".join(words)
+
+    def join_subwords(self, symbols: Sequence[str]) -> list[str]:
+        return "".join(symbols).replace(_WORD_START, " ").split() if self.subwords else list(symbols)
 
     def words(self, text: Text, role: str = "target") -> list[str]:
         """Whole tokens, before any subwords. Each sentence of a list stays exactly one sentence."""
