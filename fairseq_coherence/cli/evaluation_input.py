@@ -24,7 +24,11 @@ def add_system_arguments(parser: argparse.ArgumentParser, required: bool) -> Non
 
 
 def add_source_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--src", metavar="S", help="one source a line (by default, the S- lines of H)")
+    parser.add_argument(
+        "--src",
+        metavar="S",
+        help="one source a line, or a prepared corpus's SPLIT.jsonl (by default, the S- lines of H)",
+    )
 
 
 def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,9 +67,8 @@ def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def settings_of(args: argparse.Namespace) -> Settings:
-    return Settings(
-        **{field.name: getattr(args, field.name, field.default) for field in dataclasses.fields(Settings)}
-    )
+    names = {field.name for field in dataclasses.fields(Settings)}
+    return Settings(**{name: value for name, value in vars(args).items() if name in names})
 
 
 def _names(text: str) -> list[str]:

@@ -12,6 +12,7 @@ from pathlib import Path
 from tabulate import tabulate
 
 from fairseq_coherence.cli.evaluation_input import add_source_argument, add_system_arguments
+from fairseq_coherence.cli.teacher_input import read_sources
 from fairseq_coherence.cli.values import whole_number
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.evaluation.presets.documents import is_raw
@@ -84,7 +85,7 @@ def _write(args: argparse.Namespace) -> None:
         systems, references = with_references(systems, args.ref)
     check_same_inputs(systems)
     if args.src:
-        systems = with_sources(systems, args.src)
+        systems = with_sources(systems, read_sources(args, systems[0].sources, systems[0].path))
     recipes = read_recipes_for(args.recipes, len(systems[0].samples)) if args.recipes else None
     if recipes:
         references = references or [recipe.instructions for recipe in recipes]

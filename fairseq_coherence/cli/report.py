@@ -13,6 +13,7 @@ from fairseq_coherence.cli.evaluation_input import (
     add_system_arguments,
     settings_of,
 )
+from fairseq_coherence.cli.teacher_input import read_sources
 from fairseq_coherence.cli.values import whole_number
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.evaluation.comparison import PRESETS, Evaluation, evaluate, match_references
@@ -169,7 +170,7 @@ def _line_up(systems: Sequence[System], args: argparse.Namespace) -> tuple[str, 
         preset = "recipes"
     systems, references = match_references(preset or "documents", systems, args.ref)
     if args.src:
-        systems = with_sources(systems, args.src)
+        systems = with_sources(systems, read_sources(args, systems[0].sources, systems[0].path))
     if preset is None:
         preset = guess_preset(systems, references)
         if args.teacher and preset in ("translation", "reordering"):

@@ -38,7 +38,7 @@ class Level:
 
 class Table(NamedTuple):
     headers: tuple[str, ...]
-    rows: list[tuple[str, ...]]
+    rows: Sequence[tuple[str, ...]]
 
 
 @dataclass(frozen=True)
@@ -191,7 +191,7 @@ def _levels(written: Iterable[_Written]) -> list[Level]:
 
 
 def _table(title: str, groups: Sequence[Group]) -> Table:
-    rows: list[tuple[str, ...]] = [
+    rows = [
         (
             group.name,
             f"{group.count:,}",

@@ -98,13 +98,9 @@ def with_references(systems: Sequence[System], path: str | None) -> tuple[list[S
     return lined_up, references
 
 
-def with_sources(systems: Sequence[System], path: str) -> list[System]:
-    """The systems with the lines of `path` in place of their S- lines."""
+def with_sources(systems: Sequence[System], sources: Sequence[str | None]) -> list[System]:
+    """The systems with `sources` in place of their S- lines."""
     check_same_inputs(systems)
-    sources, count = [line.strip() for line in read_lines(path)], len(systems[0].samples)
-    refuse_json(path, sources[0] if sources else "")
-    if len(sources) < count or any(sources[count:]):
-        raise UserError(f"--src {path} has {len(sources)} lines, but there are {count} hypotheses")
     return [
         dataclasses.replace(
             system,

@@ -1,5 +1,6 @@
 """Ask a teacher for the rewards by which the report shades sentences."""
 
+import json
 import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.evaluation.systems import System
 from fairseq_coherence.recipes.recipe import Recipe
-from fairseq_coherence.recipes.source import INGREDIENT_END, TITLE_END
+from fairseq_coherence.teachers.next_step.records import typed_records
 
 if TYPE_CHECKING:
     from fairseq_coherence.teachers.teacher import TextScore
@@ -29,7 +30,7 @@ class Shader:
         self._contexts: Sequence[str | None] | None = references
         if teacher.order == "next_step":
             sources = next((system.sources for system in systems if any(system.sources)), None)
-            self._contexts = list(map(_as_typed, recipes)) if recipes else sources
+            self._contexts = _typed_sources(recipes) if recipes else sources
             if teacher.reads_source and self._contexts is None:
                 logger.warning(
                     "the teacher was trained with sources, but has none here: give them with --src"
@@ -43,12 +44,12 @@ class Shader:
     def score(self, texts: Sequence[str], ids: Sequence[int]) -> "list[TextScore]":
         """The scores of those of `texts` that have the given ids."""
         contexts = None if self._contexts is None else [self._contexts[id] for id in ids]
-        return self._teacher.score_sentences([texts[id] for id in ids], contexts)
+        chosen: list[str | list[str]] = [texts[id] for id in ids]
+        if self._teacher.order == "next_step":  # as in the output of `sort`, tabs separate sentences
+            chosen = [texts[id].split("\t") if "\t" in texts[id] else texts[id] for id in ids]
+        return self._teacher.score_sentences(chosen, contexts)
 
 
-def _as_typed(recipe: Recipe) -> str:
-    title, *ingredients = (
-        text.replace(TITLE_END, ",").replace(INGREDIENT_END, ",")
-        for text in (recipe.title, *recipe.ingredients)
-    )
-    return f"{title} {TITLE_END} " + f" {INGREDIENT_END} ".join(ingredients)
+def _typed_sources(recipes: Sequence[Recipe]) -> list[str]:
+    records = (json.dumps(recipe.to_json()) for recipe in recipes)
+    return [source for source, _ in typed_records(records, "--recipes")]

@@ -90,13 +90,13 @@ def test_an_empty_or_missing_or_binary_file_is_named(write, command):
     for content, cause in [
         (None, "no such file"),
         (b"", "is empty"),
-        (b"\x89PNG\r\n\x1a\n\0\0", "a picture"),
+        (b"\x89PNG\r\n\x1a\n\0\0", "a binary file"),
     ]:
         if content is not None:
             Path("bad").write_bytes(content)
         result = coherence(command)
         (message,) = [line for line in result.err.splitlines() if line.startswith("error: ")]
-        assert (result.code, result.out) == (2, "") and "bad" in message and cause in message
+        assert (result.code, result.out) == (2, "") and "bad" in message and cause in message.lower()
         assert not Path("new").exists()
 
 

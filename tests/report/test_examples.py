@@ -58,7 +58,7 @@ def test_stories_get_no_cooking_columns(outputs):
         ("--by bleu1", "--by needs --pick"),
         ("--pick best --by length_ratio", "choose from bleu1,"),
         ("--pick best --id 1", "not allowed with"),
-        ("--src first", "has 16 lines, but there are 4 hypotheses"),
+        ("--src first", "last has 4 texts, but --src first has 16 sources"),
     ],
 )
 def test_a_wrong_choice_is_named(outputs, flags, message):

@@ -133,8 +133,11 @@ def test_mistakes_get_one_message(rows):
         ("--tally sheet.csv", "has no answers"),
         ("--tally plain.out --key sheet.key.json", "unknown columns"),
         ("--tally good.csv --question Why?", "takes no --question"),
-        ("--hyp plain.out tuned.out --output tuned.out --overwrite", "would overwrite the input tuned.out"),
-        ("--hyp plain.out tuned.out --output x.csv --key plain.out --overwrite", "would overwrite the input"),
+        ("--hyp plain.out tuned.out --output tuned.out --overwrite", "would overwrite an input, tuned.out"),
+        (
+            "--hyp plain.out tuned.out --output x.csv --key plain.out --overwrite",
+            "would overwrite an input, plain.out",
+        ),
         ("--hyp plain.out tuned.out --output x.csv --question Fun? --question fun=Ha?", "has a column 'fun'"),
         ("--hyp plain.out tuned.out --output x.csv --question ?", "is no question"),
         ("--hyp plain.out --output x.csv", "two or more --hyp"),

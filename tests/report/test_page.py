@@ -130,8 +130,8 @@ def test_the_preset_and_the_trees_are_found_from_the_output(write, output, prese
         ("--trees out", "decode with --print-alignment"),
         ("--trees out --ref out", "--ref needs --hyp"),
         ("--log out --only bleu", "--only needs --hyp"),
-        ("--hyp page", "would overwrite the input page"),
-        ("--hyp out --src page", "would overwrite the input page"),
+        ("--hyp page", "would overwrite an input, page"),
+        ("--hyp out --src page", "would overwrite an input, page"),
         ("--hyp out --teacher out", "out"),
     ],
 )

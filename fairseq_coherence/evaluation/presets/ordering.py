@@ -62,7 +62,7 @@ def _comparable(sentences: Sequence[str]) -> list[str]:
 def _cut_into(text: str, sentences: Sequence[str]) -> list[str]:
     """`text` as a sequence of `sentences`. What none of them fits is the last item."""
     unused = sorted(sentences, key=len, reverse=True)  # "stir.then" must be tried before "stir."
-    pieces = []
+    pieces: list[str] = []
     while text:
         piece = next((sentence for sentence in unused if text.startswith(sentence)), None)
         if piece is None:
