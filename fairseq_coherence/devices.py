@@ -28,7 +28,9 @@ def to_device(values: Any, device: torch.device | None, dtype: torch.dtype | Non
     `torch.tensor(values, device=device)` and `tensor.to(device)` both wait. On a CPU, arrays are not copied.
     """
     tensor = torch.as_tensor(values, dtype=dtype)
-    if device is None or device.type != "cuda" or not tensor.is_cpu:
+    if device is None or device == tensor.device:
+        return tensor
+    if device.type != "cuda" or not tensor.is_cpu:
         return tensor.to(device)
     return tensor.pin_memory().to(device, non_blocking=True)
 

@@ -10,9 +10,8 @@ from torch import Tensor
 from fairseq_coherence.tree.insertion.network import InsertionNetwork, WordInputs, stage
 from fairseq_coherence.tree.insertion.trees import UNPLACED, Trees
 from fairseq_coherence.tree.networks.base import Encoded
+from fairseq_coherence.tree.networks.layer import attend
 from fairseq_coherence.tree.structure import EDGE
-
-_MANY_ROWS = 4  # from here on, two batched products beat the CPU's fused attention, which loops over heads
 
 
 def true_first(mask: Tensor, count: int) -> Tensor:
@@ -22,13 +21,8 @@ def true_first(mask: Tensor, count: int) -> Tensor:
 
 def _attend(queries: Tensor, memory: Tensor, bias: Tensor) -> Tensor:
     """(rows, words, dim), from (rows, words, heads, head dim) and (rows, 2, heads, keys, head dim)."""
-    queries, (keys, values) = queries.transpose(1, 2), memory.unbind(1)
-    if len(queries) >= _MANY_ROWS and queries.is_cpu and queries.dtype == torch.float32:
-        scores = torch.add(bias, queries @ keys.transpose(2, 3), alpha=queries.size(3) ** -0.5)
-        heads = scores.softmax(3) @ values
-    else:
-        heads = F.scaled_dot_product_attention(queries, keys, values, bias.to(queries.dtype))
-    return heads.transpose(1, 2).flatten(2)
+    keys, values = memory.unbind(1)
+    return attend(queries.transpose(1, 2), keys, values, bias).transpose(1, 2).flatten(2)
 
 
 class CachedDecoder:

@@ -98,8 +98,8 @@ class PathEncoding(nn.Module):
     def pairs(self, path: Tensor, depth: Tensor) -> Tensor:
         """(..., 2 * PATH_STEPS): a one-hot pair for each turn, latest first, the k-th times p^k."""
         k = torch.arange(PATH_STEPS, device=path.device)
-        scale = self.decay_logit.float().sigmoid() ** k * (k < depth[..., None])
-        right = ((path[..., None] >> k) & 1) * scale
+        scale = self.decay_logit.float().sigmoid() ** k * (k < depth.unsqueeze(-1))
+        right = ((path.unsqueeze(-1) >> k) & 1) * scale
         return torch.stack([scale - right, right], -1).flatten(-2)
 
     def forward(self, path: Tensor, depth: Tensor) -> Tensor:
@@ -148,18 +148,26 @@ class TreeNetwork(nn.Module):
     def embed_slots(self, slots: SlotColumns) -> Tensor:
         """(..., dim). A level-parallel slot reads its parent: the action before it may be of its level."""
         level_parallel = self.options.level_parallel
-        word = torch.where(slots.path & 1 == 1, slots.left, slots.right) if level_parallel else slots.previous
+        word = (
+            torch.where((slots.path & 1).bool(), slots.left, slots.right)
+            if level_parallel
+            else slots.previous
+        )
         if self.slot_context is None:
             x = self.embedding(word)
         else:
             words = self.embedding(torch.stack([word, slots.left, slots.right], -1))
-            x = words[..., 0, :] + self.slot_context(words[..., 1:, :].flatten(-2))
+            own, neighbours = words.flatten(-2).tensor_split([words.size(-1)], -1)
+            x = own + self.slot_context(neighbours)
         return x if self.path_encoding is None else x + self.path_encoding(slots.path, slots.depth)
 
     def end_logits(self, features: Tensor, temperature: float = 1.0, threshold: float = 0.5) -> Tensor:
         """(slots,) in float32. The logit is 0 where the head's probability equals `threshold`."""
         assert self.end_head is not None
-        return (self.end_head(features)[:, 0].float() - math.log(threshold / (1 - threshold))) / temperature
+        logits = self.end_head(features).view(-1).float()
+        if threshold != 0.5:
+            logits = logits - math.log(threshold / (1 - threshold))
+        return logits if temperature == 1 else logits / temperature
 
     def output_log_probs(self, features: Tensor, temperature: float = 1.0) -> Tensor:
         """(slots, vocabulary) in float32: over the words alone with an end head, else over END too."""

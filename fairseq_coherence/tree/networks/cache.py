@@ -12,16 +12,14 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fairseq_coherence.devices import to_device
 from fairseq_coherence.tree.networks.base import Encoded, Request, TreeOptions, WordEmbedding
-from fairseq_coherence.tree.networks.layer import Layer
+from fairseq_coherence.tree.networks.layer import Layer, attend
 from fairseq_coherence.tree.trajectories import SlotColumns, slot_row
 
 _SPARE_ENTRIES = 16
-_MANY_POOLS = 4  # from here on, two batched products beat the CPU's fused attention, which loops over heads
 _DROP_FINISHED_BELOW = 0.7  # of the pools; dropping them copies the others
 # (256, 8): each byte's bits, the lowest first, as terms to add to attention scores.
 _MASK_OF_BYTE = (torch.arange(256)[:, None] >> torch.arange(8) & 1).log()
@@ -119,8 +117,8 @@ class TransformerReader:
         grid = [(1).to_bytes(size, "little")] * (len(self.filled) * width)  # an empty cell must see something
         for cell, bits in zip(cells, visible, strict=True):
             grid[cell] = bits.to_bytes(size, "little")
-        packed = to_device(torch.frombuffer(bytearray().join(grid), dtype=torch.uint8), self.device)
-        unpacked = self.mask_of_byte.index_select(0, packed.int())
+        packed = to_device(np.frombuffer(b"".join(grid), np.uint8).astype(np.int32), self.device)
+        unpacked = self.mask_of_byte.index_select(0, packed)
         return unpacked.view(len(self.filled), 1, width, -1).narrow(3, 0, entries)
 
     def _attend_self(self, layer: int, layout: _Layout, inputs: Tensor) -> Tensor:
@@ -156,11 +154,7 @@ def _attend(queries: Tensor, memory: Tensor, mask: Tensor, layout: _Layout) -> T
     pools, _, width, _ = layout.mask.shape
     if layout.cells is not None:
         queries = queries.new_zeros(pools * width, *queries.shape[1:]).index_copy_(0, layout.cells, queries)
-    queries, (keys, values) = queries.unflatten(0, (pools, width)).transpose(1, 2), memory.unbind(0)
-    if pools >= _MANY_POOLS and queries.is_cpu and queries.dtype == torch.float32:
-        scores = torch.add(mask, queries @ keys.transpose(2, 3), alpha=queries.size(3) ** -0.5)
-        heads = scores.softmax(3) @ values
-    else:
-        heads = F.scaled_dot_product_attention(queries, keys, values, mask)
+    keys, values = memory.unbind(0)
+    heads = attend(queries.unflatten(0, (pools, width)).transpose(1, 2), keys, values, mask)
     attended = heads.transpose(1, 2).reshape(pools * width, -1)
     return attended if layout.cells is None else attended.index_select(0, layout.cells)

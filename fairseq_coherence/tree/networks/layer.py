@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fairseq_coherence.tree.networks.base import dropout
+
+_MANY_ROWS = 4  # from here on, two batched products beat the CPU's fused attention, which loops over heads
 
 
 class StackSizes(NamedTuple):
@@ -21,6 +24,14 @@ def _linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Linear:
     nn.init.xavier_uniform_(layer.weight, gain)
     nn.init.zeros_(layer.bias)
     return layer
+
+
+def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tensor:
+    """Attention for cached decoding, on (rows, heads, length, head dim). `bias` is added to the scores."""
+    if len(queries) >= _MANY_ROWS and queries.is_cpu and queries.dtype == torch.float32:
+        scores = torch.add(bias, queries @ keys.transpose(2, 3), alpha=queries.size(3) ** -0.5)
+        return scores.softmax(3) @ values
+    return F.scaled_dot_product_attention(queries, keys, values, bias.type_as(queries))
 
 
 class Layer(nn.Module):

@@ -36,6 +36,10 @@ class TreeLSTM(TreeNetwork):
             self.first_state = nn.Linear(dim, layers * hidden)
         if options.source == "bag":
             self.word_encoder = nn.Sequential(nn.Linear(dim, 4 * dim), nn.ReLU(), nn.Linear(4 * dim, dim))
+            # At torch's default scale, bags differ by 0.06 where words differ by 1. The policy then first
+            # learns to write without its bag, and a quarter of the encoder's units can die meanwhile.
+            with torch.no_grad():
+                self.word_encoder.get_parameter("2.weight").mul_(6)
         if options.source == "sequence":
             shared = options.share_source_embedding
             self.source_embedding = (

@@ -1,6 +1,6 @@
 """A tree being decoded, what its search asks about its next slots, and what it is told."""
 
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -34,7 +34,8 @@ class Scores(NamedTuple):
     go_on: float  # of taking any word; 0 without an end head
     # Given `go_on`: {word: value} of the required words and the best or drawn ones. None if not wanted.
     words: Any
-    drawn: Mapping[Support, tuple[int, float]] = {}  # the action, and the log of its support's probability
+    # For a sampler: {support: (the drawn action, the log of the support's probability)}.
+    drawn: Any = None
 
     def word(self, word: int) -> float:
         return self.go_on + self.words[word]

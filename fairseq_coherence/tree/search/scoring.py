@@ -69,6 +69,7 @@ class Scorer:
         self.device = network.embedding.weight.device
         self.shortlist = min(shortlist or 1, network.options.vocabulary - UNKNOWN)
         self.any_free = any(rule.free for rule in rules)
+        self.nothing = torch.empty(0, device=self.device)
         self.required = self.joining = self.unknown_penalties = None
         if width := max(len(rule.required) for rule in rules):
             padded = [[*rule.required, *[UNKNOWN] * (width - len(rule.required))] for rule in rules]
@@ -137,11 +138,10 @@ class Scorer:
             wanted, words, drawn = _wanting_words(go_ons, slots), [], []
             if wanted:
                 log_probs = network.output_log_probs(self._select(features, wanted), temperature)
-                _, words, drawn = self._list_words(log_probs, slots, wanted, ends[:0])
-        scores = [Scores(close, go_on, None) for close, go_on in zip(closes, go_ons, strict=True)]
-        for at, slot_words, slot_drawn in zip(wanted, words, drawn, strict=True):
-            scores[at] = Scores(closes[at], go_ons[at], slot_words, slot_drawn)
-        return scores
+                _, words, drawn = self._list_words(log_probs, slots, wanted, self.nothing)
+        words_at, drawn_at = (dict(zip(wanted, each, strict=True)).get for each in (words, drawn))
+        columns = closes, go_ons, map(words_at, everywhere), map(drawn_at, everywhere)
+        return list(map(Scores._make, zip(*columns, strict=True)))
 
     def _list_words(
         self, log_probs: Tensor, slots: _Slots, listed: Sequence[int], ends: Tensor
@@ -153,7 +153,7 @@ class Scorer:
         rows, draws = [slots.rows[at] for at in listed], [slots.draws[at] for at in listed]
         if self.distribution.penalties is not None:
             log_probs -= self.distribution.penalties
-        required = ends[:0]
+        required = self.nothing
         if self.required is not None:
             required = log_probs.gather(1, self.required[to_device(rows, self.device)])
         if self.unknown_penalties is not None:  # only now, since a typed word is scored as the unknown one
@@ -189,7 +189,7 @@ class Scorer:
         if self.joining is not None:  # near the length limit, only a piece that joins nothing may fit
             value, index = log_probs.masked_fill(self.joining[UNKNOWN:], -torch.inf).max(1, keepdim=True)
             values, ids = torch.cat([values, value], 1), torch.cat([ids, index], 1)
-        return [(ids + UNKNOWN).int(), values]
+        return [ids + UNKNOWN, values]
 
     def _draw(self, log_probs: Tensor, requests: list[Any]) -> list[Tensor]:
         """The drawn ids, their log-probabilities, and those of their supports: each (slots, supports)."""
@@ -204,7 +204,7 @@ class Scorer:
             ids, masses = draw_words(allowed, uniforms, top_k, top_p)
             results.append((ids if support.end else ids.clamp(min=UNKNOWN), masses))
         ids, masses = (torch.stack(column, 1) for column in zip(*results, strict=True))
-        return [ids.int(), log_probs.gather(1, ids), masses]
+        return [ids, log_probs.gather(1, ids), masses]
 
     def _select(self, tensor: Tensor, rows: list[int]) -> Tensor:
         return tensor if len(rows) == len(tensor) else tensor.index_select(0, to_device(rows, self.device))
