@@ -36,8 +36,17 @@ def _restore(path: str, saved: dict[str, Any], data: PathLike | None = None) -> 
         task.load_state_dict(state["task_state"])
     with torch.random.fork_rng(devices=[]):  # the first weights must not use up the caller's random numbers
         model = task.build_model(cfg.model, from_checkpoint=True)
-    model.load_state_dict(state["model"], strict=True, model_cfg=cfg.model)
-    return task, model.eval().requires_grad_(False)
+    return task, _frozen(model, path, state["model"], cfg.model)
+
+
+def _frozen(model: Any, path: str, weights: dict[str, Any], model_cfg: Any) -> Any:
+    try:
+        model.load_state_dict(weights, strict=True, model_cfg=model_cfg)
+    except RuntimeError as error:  # fairseq's own tasks store no dictionaries to compare beforehand
+        raise UserError(
+            f"{path} does not fit its model: was it trained with other dictionaries than this corpus's?"
+        ) from error
+    return model.eval().requires_grad_(False)
 
 
 def load_teacher(path: PathLike) -> Teacher:
@@ -76,11 +85,7 @@ def load_frozen_model(path: str, task: Any) -> Any:
     check_task(task, path, state)
     with torch.random.fork_rng(devices=[]):
         model = models.build_model(state["cfg"].model, task, from_checkpoint=True)
-    try:
-        model.load_state_dict(state["model"], strict=True, model_cfg=state["cfg"].model)
-    except RuntimeError:  # fairseq's own tasks store no dictionaries to compare
-        raise UserError(f"{path} was trained with other dictionaries than those of this corpus") from None
-    return model.eval().requires_grad_(False)
+    return _frozen(model, path, state["model"], state["cfg"].model)
 
 
 def starting_oracle(path: str | None) -> str:

@@ -17,8 +17,11 @@ from unittest import mock
 
 import fairseq_coherence
 from fairseq_coherence.cli.main import main
+from fairseq_coherence.import_hook import after_import
 
 USER_DIR = Path(fairseq_coherence.__file__).parent
+
+after_import("fairseq", lambda: importlib.import_module("tests.quick_hydra").install())
 
 
 @dataclass

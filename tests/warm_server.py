@@ -5,6 +5,7 @@ The plugin is not imported here, so a command that lacks --user-dir fails as it 
 
 import atexit
 import fcntl
+import gc
 import importlib
 import json
 import os
@@ -12,9 +13,13 @@ import runpy
 import signal
 import socket
 import sys
+import warnings
 
 import torch._dynamo  # noqa: F401  (every optimiser imports it)
 from fairseq import options
+from fairseq.dataclass.utils import convert_namespace_to_omegaconf
+
+from tests import quick_hydra
 
 TINY_SIZES = {"-dim": "16", "hidden-size": "16", "coder-layers": "1", "attention-heads": "2"}
 SHORT_OUTPUT = ["--max-len-a", "0", "--max-len-b", "12"]
@@ -94,11 +99,32 @@ def serve(client):
     os.chdir(request["cwd"])
     os.environ.clear()
     os.environ.update(request["env"])
-    os.write(reply, bytes([exit_code(request["argv"]) % 256]))
+    command, leave = os.getpid(), os._exit
+
+    def reply_and_leave(code):
+        if os.getpid() == command:  # and not one of its workers
+            os.write(reply, bytes([code % 256]))
+        leave(code)
+
+    os._exit = reply_and_leave  # which the command may call too
+    os._exit(exit_code(request["argv"]))
+
+
+def warm_up():
+    """Do once what each command would otherwise repeat."""
+    quick_hydra.install()
+    for name in ("train", "generate", "interactive", "preprocess", "validate"):
+        importlib.import_module(f"fairseq_cli.{name}")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        flags = ["data", "--arch", "lstm", "--optimizer", "adam"]
+        convert_namespace_to_omegaconf(options.parse_args_and_arch(options.get_training_parser(), flags))
+    gc.freeze()  # a fork's collector would copy every page that it looks at
 
 
 def main():
     del sys.path[0]  # tests/
+    warm_up()
     listener = socket.socket(fileno=int(sys.argv[1]))
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while True:
@@ -108,7 +134,7 @@ def main():
                 signal.signal(signal.SIGCHLD, signal.SIG_DFL)
                 serve(client)
             finally:
-                os._exit(0)
+                os._exit(1)
         client.close()
 
 

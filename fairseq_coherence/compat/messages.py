@@ -14,6 +14,7 @@ from typing import Any
 
 from fairseq import checkpoint_utils
 from hydra.core.utils import JobReturn
+from omegaconf.errors import OmegaConfBaseException
 
 from fairseq_coherence.errors import EXIT_CODE, UserError
 
@@ -51,6 +52,11 @@ def users_mistake(error: BaseException) -> str | None:
         return f"{error.filename}: {error.strerror}"
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return f"cannot write to standard output or an output file: {error.strerror}"
+    if isinstance(error, OmegaConfBaseException) and "task.tokens_per_sample" in str(error):
+        return (
+            "this --arch is a language model, which needs --task language_modeling. "
+            "With no source, --task document_generation takes transformer or lstm."
+        )
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     if not frames:
         return None
@@ -120,8 +126,7 @@ def verify_checkpoint_directory(save_dir: str) -> None:
 def started_by_fairseq() -> bool:
     """Whether the process is one of fairseq's commands. A user's own script keeps its tracebacks."""
     program = Path(sys.argv[0]) if sys.argv else Path()
-    ours = program.name == "fairseq-coherence"
-    return (program.name.startswith("fairseq-") and not ours) or program.parent.name == "fairseq_cli"
+    return program.name.startswith("fairseq-") or program.parent.name == "fairseq_cli"
 
 
 def report_mistakes_in_one_line() -> None:

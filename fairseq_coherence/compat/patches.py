@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from fairseq import checkpoint_utils, options, utils
-from fairseq.data import data_utils
+from fairseq.data import data_utils, indexed_dataset
 from fairseq.distributed import utils as distributed_utils
 from fairseq.logging.meters import AverageMeter
 from fairseq.models import BaseFairseqModel
@@ -20,6 +20,7 @@ from fairseq.trainer import Trainer
 from fairseq_coherence.compat import (
     batching,
     checkpoints,
+    cut_files,
     distributed,
     interactive,
     messages,
@@ -74,6 +75,7 @@ FOR_ANY_TASK = [
         checkpoints.load_checkpoint_to_cpu,
         "some builds let a checkpoint run code",
     ),
+    Patch(indexed_dataset, "make_dataset", cut_files.make_dataset, "a cut .bin fails in mid-training"),
     Patch(AverageMeter, "state_dict", meters.state_dict, "--eval-bleu saves arrays that torch will not load"),
     Patch(NGramRepeatBlock, "forward", ngrams.blocker_forward, "--no-repeat-ngram-size blocks nothing"),
     Patch(FairseqTask, "filter_indices_by_size", shards.filter_indices_by_size, "--num-shards is ignored"),

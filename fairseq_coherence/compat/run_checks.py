@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 _HIGHER_IS_BETTER = ("bleu", "joint_reward", "greedy_reward", "accuracy", "margin", "consistency")
 # The settings of fairseq's own models come mixed with all other flags.
 _SHAPING = re.compile(r"(encoder|decoder|share)_|activation_fn")
-_FREE_TO_CHANGE = re.compile(r"^_|dropout|layerdrop|_path$|_to_keep$|freeze")
+_FREE_TO_CHANGE = re.compile(r"^_|dropout|layerdrop|_path$|_to_keep$|freeze|template_rate")
 # What shapes training besides the task, the criterion and the optimiser.
 _TRAINING_SETTINGS = {
     "common": ("seed",),
@@ -23,7 +23,9 @@ _TRAINING_SETTINGS = {
     "optimization": ("clip_norm", "lr", "sentence_avg", "update_freq"),
     "checkpoint": ("best_checkpoint_metric",),
 }
-_NO_PART_OF_TRAINING = re.compile(r"_name|data|dump_samples|finetune_from_model|eval_bleu_print_samples")
+_NO_PART_OF_TRAINING = re.compile(
+    r"_.*|.*_path|data|sentence_cache|dump_samples|finetune_from_model|eval_bleu_print_samples"
+)
 
 
 def settings_of(group: Any) -> dict[str, Any]:
@@ -79,7 +81,8 @@ def warn_of_changed_settings(trainer: Any, path: str, saved_cfg: dict[str, Any])
 
 
 def _training_settings(cfg: Any) -> dict[str, Any]:
-    found = {name: value for name, value in settings_of(cfg.get("model")).items() if "dropout" in name}
+    model = settings_of(cfg.get("model"))
+    found = {name: value for name, value in model.items() if _FREE_TO_CHANGE.search(name)}
     for group in ("task", "criterion", "optimizer", "lr_scheduler"):
         if isinstance(cfg.get(group), dict):  # an older component's Namespace holds every flag of the run
             found |= cfg[group]

@@ -23,7 +23,7 @@ _ONLY_FOR_COMMANDS = {
     "sacrebleu": "only fairseq-generate computes BLEU",
 }
 # A task's settings that decoding does not read.
-_FOR_TRAINING = re.compile(r"_name|data|batching|(source|target)_lang|eval_.*|template_rate|train_subset")
+_FOR_TRAINING = re.compile(r"_name|data|batching|(source|target)_lang|eval_.*")
 
 
 def configure(task: Any, options: dict[str, Any]) -> tuple[Any, Namespace]:

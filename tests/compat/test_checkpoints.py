@@ -1,6 +1,5 @@
 import os
-import subprocess
-import sys
+import shutil
 
 import numpy as np
 import pytest
@@ -10,7 +9,16 @@ from fairseq.data import data_utils
 
 from fairseq_coherence import load
 from fairseq_coherence.errors import UserError
-from tests.commands import USER_DIR, generate
+from fairseq_coherence.restoring import load_teacher
+from tests.commands import generate, train
+from tests.recipe_run import AT_THE_END, GENERATOR
+from tests.warm_shell import shell
+
+# As on a full disk, writing fails half way.
+WITH_SMALL_FILES = (
+    "import resource, sys; resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000)); "
+    'sys.argv[0] = "fairseq-train"; import fairseq_coherence, fairseq_cli.train; fairseq_cli.train.cli_main()'
+)
 
 
 class MakesFolder:
@@ -68,10 +76,44 @@ def test_the_last_batch_is_kept(count):
     assert [index for batch in batches for index in batch] == list(range(count))
 
 
-def test_a_mistake_under_fairseqs_command_exits_2_without_a_traceback(recipe_run, tmp_path):
-    flags = f"{recipe_run.bin} --user-dir {USER_DIR} --task recipe_generation --path absent.pt"
-    done = subprocess.run(
-        [sys.executable, "-m", "fairseq_cli.generate", *flags.split()], capture_output=True, text=True
+def test_a_checkpoint_is_vetted_once(recipe_run, tmp_path, monkeypatch):
+    writer, teacher = (
+        shutil.copy(path, tmp_path / path.parent.name) for path in (recipe_run.writer, recipe_run.teacher)
     )
-    assert done.returncode == 2 and "Traceback" not in done.stderr
-    assert done.stderr.splitlines()[-1] == "error: absent.pt: no such checkpoint file"
+    torch_load, inspected = torch.load, []
+
+    def counting_load(file, **options):
+        inspected.append("mmap" in options)
+        return torch_load(file, **options)
+
+    monkeypatch.setattr(torch, "load", counting_load)
+    for opener, path in [
+        (load, writer),
+        (load_teacher, teacher),
+        (checkpoint_utils.load_model_ensemble, [str(teacher)]),
+    ]:
+        inspected.clear()
+        opener(path)
+        assert inspected == [True, False]
+
+
+def test_a_checkpoint_that_cannot_be_written_leaves_the_last_one_whole(recipe_run, tmp_path):
+    flags = f"{recipe_run.bin} {GENERATOR} {AT_THE_END} --disable-validation --save-dir {tmp_path}"
+    train(f"{flags} --max-update 1")
+    before = (tmp_path / "checkpoint_last.pt").read_bytes()
+    script = (
+        f"""python -c '{WITH_SMALL_FILES}' {flags} --max-update 2 --optimizer adam --num-workers 0 --cpu"""
+    )
+    result = shell(script, tmp_path.parent)
+    assert result.returncode == 2 and "Traceback" not in result.stderr, result.stderr
+    assert result.stderr.endswith(
+        f"cannot write the checkpoint {tmp_path}/checkpoint_last.pt: File too large\n"
+    )
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"checkpoint_last.pt": before}
+
+
+def test_a_copy_that_cannot_be_written_is_named_too(recipe_run, tmp_path):
+    (tmp_path / "checkpoint_last.pt").mkdir()
+    with pytest.raises(UserError, match="checkpoint_last.pt: Is a directory"):
+        train(f"{recipe_run.bin} {GENERATOR} {AT_THE_END} --max-update 1 --save-dir {tmp_path}")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["checkpoint_best.pt", "checkpoint_last.pt"]

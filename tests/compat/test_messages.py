@@ -25,7 +25,9 @@ dataset: {batch_size: 2}
         (f"{TRAIN} --batch-size 2 --save-dir job.yaml/run", "cannot write to --save-dir job.yaml/run"),
         (f"{TRAIN} --batch-size 2 --log-file absent/log", "absent/log: No such file or directory"),
         (TRAIN, "Must specify batch size"),
-        ("fairseq-generate absent --user-dir fairseq_coherence --task recipe_generation", "--path required"),
+        ("python -m fairseq_cli.generate absent --user-dir fairseq_coherence", "--path required"),
+        (f"{TRAIN} --batch-size 2 --log-file /dev/full", "No space left on device"),
+        (f"{TRAIN} --batch-size 2 --arch transformer_lm", "needs --task language_modeling"),
         ("fairseq-hydra-train --config-dir . --config-name job", "absent: no such corpus folder"),
     ],
 )

@@ -28,6 +28,36 @@ def test_a_run_is_not_resumed_under_another_objective(recipe_run, tmp_path):
         train(f"{flags} --order absolute")
 
 
+def test_resuming_names_each_setting_that_differs(recipe_run, tmp_path):
+    flags = (
+        f"{recipe_run.bin} {GENERATOR} {BRIEF} --criterion scst_teacher --reward bleu1 --save-dir {tmp_path}"
+    )
+    flags += f" --finetune-from-model {recipe_run.writer} --max-rollout-tokens 5 --disable-validation"
+    assert "other settings" not in fairseq("train", flags) + fairseq("train", f"{flags} --max-update 2")
+    log = fairseq("train", f"{flags} --max-update 3 --credit to_go --rl-weight 0.5 --lr 0.5")
+    (warning,) = (line for line in log.splitlines() if "other settings" in line)
+    assert set(warning.split("both: ")[1].split(". To")[0].split("; ")) == {
+        "--credit was sequence and is now to_go",
+        "--rl-weight was 0.97 and is now 0.5",
+        "--lr was 0.25 and is now 0.5",
+    }
+    with pytest.raises(UserError, match="Its optimizer is FairseqAdam, not SGD"):
+        fairseq("train", f"{flags} --optimizer sgd")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--finetune-from-model absent.pt", "absent.pt does not exist"),
+        ("--finetune-from-model a.pt --reset-meters", "--reset-meters"),
+        ("--finetune-from-model a.pt --restore-file b.pt", "--restore-file"),
+    ],
+)
+def test_a_start_that_cannot_be_used_is_named(recipe_run, tmp_path, flags, message):
+    with pytest.raises(UserError, match=message):
+        train(f"{recipe_run.bin} {GENERATOR} {BRIEF} {flags} --save-dir {tmp_path}")
+
+
 def test_runs_that_can_learn_nothing_say_so(recipe_run, tmp_path):
     (tmp_path / "text.a").write_text("x\ny\n")
     (tmp_path / "text.b").write_text("Mix. Bake.\nStir. Serve.\n")
@@ -57,7 +87,10 @@ def test_a_convolutional_model_writes_recipes_too(recipe_run, tmp_path):
         (f"train {GENERATOR} {BRIEF} --max-tokens 3", "--max-tokens"),
         (f"train {GENERATOR} {BRIEF} --best-checkpoint-metric los", "--best-checkpoint-metric 'los'"),
         ("generate --task recipe_generation --path {writer} --min-len 9 --max-len-b 3", "--min-len"),
-        ("generate --task recipe_generation --path {writer} --beam 0", "--beam"),
+        ("generate --task recipe_generation --path absent.pt", "error: absent.pt: no such checkpoint file"),
+        ("interactive --task recipe_generation --path {writer} --input /dev/null", "/dev/null is empty"),
+        ("generate --task recipe_generation --path {writer} --max-len-b 2 >/dev/full", "standard output"),
+        ("generate --task recipe_generation --path {writer} --nbest 5 >/dev/full", "standard output"),
     ],
 )
 def test_fairseqs_own_failures_name_the_flag(recipe_run, tmp_path, command, message):
@@ -70,8 +103,6 @@ def test_fairseqs_own_failures_name_the_flag(recipe_run, tmp_path, command, mess
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_typed_lines_may_be_saved_in_any_encoding(recipe_run, tmp_path, encoding):
     (tmp_path / "typed").write_bytes("Soup | leeks; crème fraîche\r\n\r\nCake\r\n".encode(encoding))
-    flags = f"--task recipe_generation --path {recipe_run.writer} --max-len-b 3 --input typed"
-    result = shell(f"fairseq-interactive {recipe_run.bin} --user-dir fairseq_coherence {flags}", tmp_path)
-    assert lines_of(result.stdout, "S") == {0: ["soup | leeks ; <unk> <unk>"], 1: ["|"], 2: ["cake |"]}, (
-        result.stderr
-    )
+    flags = f"--task recipe_generation --path {recipe_run.writer} --max-len-b 3 --input {tmp_path}/typed"
+    output = fairseq("interactive", f"{recipe_run.bin} {flags}")
+    assert lines_of(output, "S") == {0: ["soup | leeks ; <unk> <unk>"], 1: ["|"], 2: ["cake |"]}
