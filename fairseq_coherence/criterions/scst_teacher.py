@@ -3,6 +3,7 @@
 import argparse
 import logging
 import math
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -23,6 +24,7 @@ from fairseq_coherence.compat.run_config import run_setting
 from fairseq_coherence.criterions.logs import add_up
 from fairseq_coherence.data.references import TaskTexts
 from fairseq_coherence.errors import UserError, require_range
+from fairseq_coherence.files.atomic import refuse_overwriting
 from fairseq_coherence.flags import inherited, option
 from fairseq_coherence.policy import monitoring
 from fairseq_coherence.policy.gradient import mixed_loss
@@ -120,6 +122,8 @@ class SelfCriticalCriterion(FairseqCriterion):
             [restoring.load_frozen_model(str(cfg.finetune_from_model), task)] if cfg.kl_weight else []
         )
         self.watch = monitoring.CollapseWatch()
+        read = [*(cfg.teacher or "").split(os.pathsep), cfg.finetune_from_model, cfg.reward_module]
+        refuse_overwriting(read, [cfg.dump_samples])
         self.dump = monitoring.SampleDump(_own_file(Path(cfg.dump_samples))) if cfg.dump_samples else None
 
     def _warn_of_idle_terms(self, formula: Formula) -> None:
@@ -158,10 +162,8 @@ class SelfCriticalCriterion(FairseqCriterion):
                 reinforcement, sums = self.method.loss(policy, episode, *start)
                 # Both terms become means: over actions and tokens, or with --sentence-avg over texts.
                 if inherited(self.cfg.sentence_avg, False):
-                    reinforcement, likelihood = (
-                        reinforcement * sums["actions"] / episode.sampled,
-                        likelihood / size,
-                    )
+                    reinforcement = reinforcement * sums["actions"] / episode.sampled
+                    likelihood = likelihood / size
                 else:
                     likelihood = likelihood / tokens
                 # fairseq divides by the size, over all batches and workers.

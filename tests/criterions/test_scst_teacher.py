@@ -13,6 +13,7 @@ from fairseq_coherence.policy.monitoring import CollapseWatch
 from fairseq_coherence.restoring import restore
 from fairseq_coherence.rewards import registry
 from fairseq_coherence.sentences import split_sentences
+from fairseq_coherence.tasks.recipe_generation import RecipeGenerationConfig, RecipeGenerationTask
 from tests import literal
 from tests.commands import coherence, fairseq, generate, lines_of, train
 from tests.recipe_run import AT_THE_END, GENERATOR, TEACHER, last, weights
@@ -128,27 +129,42 @@ def test_a_resumed_run_equals_an_unbroken_one(recipe_run, tmp_path, job):
 
 
 @pytest.mark.parametrize(
-    ("flags", "message"),
+    ("settings", "message"),
     [
-        ("--reward relative_order", "needs a teacher.*--order relative"),
-        ("--reward absolute_order --teacher {teacher}", "--teacher is relative.*--order absolute"),
-        ("--teacher {writer}", "--teacher .* was trained with --task recipe_generation"),
-        ("--teacher {teacher} --teacher {teacher}", "second relative teacher"),
-        ("--teacher absent.pt", "absent.pt: no such"),
-        ("--reward blue4", "no term 'blue4'. Choose from"),
-        ("--reward bleu4 --baseline leave_one_out --samples 1", "--samples 2"),
-        ("--reward bleu4 --rl-weight 1.5", "--rl-weight must be from 0 to 1"),
-        ("--reward bleu4 --best-checkpoint-metric joint_reward", "needs --reward with relative_order"),
-        ("--reward bleu4 --best-checkpoint-metric bleu", "needs --eval-bleu"),
-        ("--reward bleu4 --best-checkpoint-metric greedy_reward", "--maximize-best-checkpoint-metric"),
-        ("--reward bleu4 --arch recipe_checklist", "trained with --arch recipe_gru"),
-        ("--reward bleu4 --sample-temperature 0", "--sample-temperature"),
-        ("--reward bleu4 --decoder-hidden-size 32", "size flags.*--decoder-hidden-size 48"),
+        ({"reward": "relative_order", "teacher": None}, "needs a teacher.*--order relative"),
+        ({"reward": "absolute_order", "teacher": "{teacher}"}, "--teacher is relative.*--order absolute"),
+        ({"teacher": "{writer}"}, "--teacher .* was trained with --task recipe_generation"),
+        ({"teacher": "{teacher}:{teacher}"}, "second relative teacher"),
+        ({"teacher": "absent.pt"}, "absent.pt: no such"),
+        ({"teacher": "{teacher}", "dump_samples": "{teacher}"}, "would overwrite the input"),
+        ({"reward": "blue4"}, "no term 'blue4'. Choose from"),
+        ({"baseline": "leave_one_out", "samples": 1}, "--samples 2"),
+        ({"rl_weight": 1.5}, "--rl-weight must be from 0 to 1"),
+        ({"sample_temperature": 0}, "--sample-temperature"),
+        ({"supervised_oracle": "uniform"}, "--supervised-oracle is for tree policies"),
     ],
 )
-def test_a_mistake_names_its_cause(recipe_run, tmp_path, flags, message):
+def test_a_mistaken_setting_names_its_cause(recipe_run, settings, message):
+    paths = {"teacher": recipe_run.teacher, "writer": recipe_run.writer}
+    settings = {k: v.format(**paths) if isinstance(v, str) else v for k, v in settings.items()}
+    task = RecipeGenerationTask(RecipeGenerationConfig(data=str(recipe_run.bin)))
     with pytest.raises(UserError, match=message):
-        recipe_run.finetune(tmp_path, flags.format(teacher=recipe_run.teacher, writer=recipe_run.writer))
+        SelfCriticalCriterion(SelfCriticalConfig(**settings), task)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--best-checkpoint-metric joint_reward", "needs --reward with relative_order"),
+        ("--best-checkpoint-metric bleu", "needs --eval-bleu"),
+        ("--best-checkpoint-metric greedy_reward", "--maximize-best-checkpoint-metric"),
+        ("--arch recipe_checklist", "trained with --arch recipe_gru"),
+        ("--decoder-hidden-size 32", "size flags.*--decoder-hidden-size 48"),
+    ],
+)
+def test_a_mistaken_run_names_its_cause(recipe_run, tmp_path, flags, message):
+    with pytest.raises(UserError, match=message):
+        recipe_run.finetune(tmp_path, f"--reward bleu4 {flags}")
 
 
 def test_the_collapse_warning_comes_once(caplog):

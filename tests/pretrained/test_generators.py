@@ -19,7 +19,7 @@ from fairseq_coherence.pretrained.loading import load_pretrained
 from fairseq_coherence.pretrained.prose import ProseReader
 from fairseq_coherence.restoring import restore
 from tests.commands import coherence, generate, interactive, lines_of, train
-from tests.recipe_run import AT_THE_END
+from tests.recipe_run import AT_THE_END, TEACHER
 from tests.stories import STORIES, TEXTS, prepare_stories, read_dump
 
 transformers = pytest.importorskip("transformers")
@@ -104,6 +104,13 @@ def corpus(tmp_path_factory):
     return prepare_stories(tmp_path_factory.mktemp("stories"))
 
 
+@pytest.fixture(scope="module")
+def teacher(corpus, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("teacher")
+    train(f"{corpus} {TEACHER} --order next_step --max-update 2 {AT_THE_END} --save-dir {folder}")
+    return str(folder / "checkpoint_last.pt")
+
+
 @pytest.fixture(scope="module", params=["gpt2", "t5", "bart"])
 def untrained(request, corpus, tmp_path_factory):
     """Weights that are large enough for each token to depend on the source and on its position."""
@@ -183,7 +190,7 @@ def test_a_recipe_is_read_as_it_is_typed():
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "t5"])
-def test_a_model_is_trained_decoded_tuned_and_exported(corpus, tmp_path, kind):
+def test_a_model_is_trained_decoded_tuned_and_exported(corpus, teacher, tmp_path, kind):
     base, checkpoint = saved_model(tmp_path / "base", kind), tmp_path / "checkpoint_last.pt"
     train(
         f"{corpus} --task document_generation --arch pretrained --pretrained {base} --dropout 0 "
@@ -193,20 +200,28 @@ def test_a_model_is_trained_decoded_tuned_and_exported(corpus, tmp_path, kind):
 
     task, model = restore(checkpoint)
     task.load_dataset("train")
-    cfg = SelfCriticalConfig(reward="bleu1", credit="to_go", dump_samples=f"{tmp_path}/dump")
+    cfg = SelfCriticalConfig(
+        reward="bleu1+next_step", teacher=teacher, credit="to_go", dump_samples=f"{tmp_path}/dump"
+    )
     cfg.kl_weight, cfg.finetune_from_model = 0.1, str(checkpoint)
     batch = task.dataset("train").collater(list(task.dataset("train")))
     SelfCriticalCriterion(cfg, task)(model.train().requires_grad_(), batch)[0].backward()
     assert all(weight.grad.isfinite().all() for weight in model.parameters())
     greedy = {record["source"]: record["greedy"] for record in read_dump(tmp_path / "dump")}
     assert [greedy[source]["text"] for source in SOURCES] == TEXTS
-    assert [text["reward"] for text in greedy.values()] == pytest.approx([1, 1, 1])
+    rewards = [greedy[source]["rewards"] for source in SOURCES]
+    assert [each["bleu1"] for each in rewards] == pytest.approx([1, 1, 1])
+    scores = load(teacher).score(list(STORIES.values()), SOURCES)
+    assert [each["next_step"] for each in rewards] == pytest.approx(scores, abs=1e-4)
 
     decoding = f"{corpus} --task document_generation --path {checkpoint} --beam 2"
     output = generate(f"{decoding} --gen-subset train") if kind == "gpt2" else interactive(decoding, SOURCES)
     for line, expected in (("S", SOURCES), ("H", TEXTS)):
         assert [text for (text,) in lines_of(output, line).values()] == expected
-    assert load(checkpoint).generate(SOURCES, guide_candidates=2, seed=1) == TEXTS
+    assert (
+        load(checkpoint).generate(SOURCES, guide=teacher, guide_candidates=2, guide_weight=50, seed=1)
+        == TEXTS
+    )
 
     for _ in range(2):  # an export replaces an earlier one
         assert coherence(f"export {checkpoint} --destdir {base}").code == 0
