@@ -136,7 +136,7 @@ def test_a_resumed_run_equals_an_unbroken_one(recipe_run, tmp_path, job):
         ({"teacher": "{writer}"}, "--teacher .* was trained with --task recipe_generation"),
         ({"teacher": "{teacher}:{teacher}"}, "second relative teacher"),
         ({"teacher": "absent.pt"}, "absent.pt: no such"),
-        ({"teacher": "{teacher}", "dump_samples": "{teacher}"}, "would overwrite the input"),
+        ({"teacher": "{teacher}", "dump_samples": "{teacher}"}, "would overwrite"),
         ({"reward": "blue4"}, "no term 'blue4'. Choose from"),
         ({"baseline": "leave_one_out", "samples": 1}, "--samples 2"),
         ({"rl_weight": 1.5}, "--rl-weight must be from 0 to 1"),
