@@ -1,52 +1,121 @@
-"""The flags and the summary that `prepare recipes` and `prepare documents` share."""
+"""The flags, the run and the summary that every `prepare` command shares."""
 
 import argparse
+import dataclasses
 import json
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
-from fairseq_coherence.errors import UserError
+from fairseq_coherence.cli.values import whole_number
+from fairseq_coherence.corpora.losses import explained_skips
+from fairseq_coherence.corpora.settings import Example, Settings
 from fairseq_coherence.files.skips import SkipLog
+from fairseq_coherence.files.sources import FilePath
 
-if TYPE_CHECKING:
-    from fairseq_coherence.data.preparing import Example
+logger = logging.getLogger(__name__)
 
 MIN_VOCABULARY = 10
 
 
+def add_output_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--destdir", required=True, metavar="D", help="where to write the corpus")
+    parser.add_argument("--allow-skips", action="store_true", help="go on if most of an input is skipped")
+
+
+def add_split_arguments(parser: argparse.ArgumentParser, held_out: int) -> None:
+    parser.add_argument(
+        "--held-out",
+        type=whole_number(1),
+        default=held_out,
+        metavar="N",
+        help="size of a validation or test set that is not given, at most 5%% of the data (%(default)s)",
+    )
+    parser.add_argument("--seed", type=int, default=1, help="for drawing those sets (%(default)s)")
+    parser.add_argument(
+        "--keep-duplicates",
+        action="store_true",
+        help="skip nothing for being a copy, not even a training example that is also held out",
+    )
+
+
+def add_file_arguments(parser: argparse.ArgumentParser, what: str, held_out: int) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help=f"{what}; - is standard input")
+    add_output_arguments(parser)
+    parser.add_argument("--valid", metavar="F", help="the validation set (by default, drawn from FILE)")
+    parser.add_argument("--test", metavar="F", help="the test set (by default, drawn from FILE)")
+    add_split_arguments(parser, held_out)
+
+
 def add_corpus_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="the training data; - is standard input")
-    parser.add_argument("--destdir", required=True, metavar="D", help="the corpus folder")
-    parser.add_argument("--valid", metavar="F", help="validation data (default: 5%% of FILE, at most 1,000)")
-    parser.add_argument("--test", metavar="F", help="test data (default: as for --valid)")
-    parser.add_argument("--max-words", type=int, metavar="N", help="keep texts of at most N tokens")
-    parser.add_argument("--vocab-size", type=int, metavar="N", help="at most N symbols in each dictionary")
-    parser.add_argument("--seed", type=int, default=1, help="chooses the held-out texts")
+    """The flags of a corpus of recipes or documents."""
+    add_file_arguments(parser, "the training data", held_out=1000)
+    parser.add_argument(
+        "--max-words", type=whole_number(1), metavar="N", help="keep texts of at most N tokens"
+    )
+    parser.add_argument(
+        "--vocab-size",
+        type=whole_number(MIN_VOCABULARY),
+        metavar="N",
+        help="at most N symbols in each dictionary",
+    )
+
+
+def files_by_split(args: argparse.Namespace) -> dict[str, list[str]]:
+    """The values of `add_file_arguments`, without the splits that are to be drawn."""
+    held_out = {"valid": args.valid, "test": args.test}
+    return {"train": args.files} | {split: [path] for split, path in held_out.items() if path}
+
+
+def settings_of(args: argparse.Namespace, **others: Any) -> Settings:
+    flags = {each.name: vars(args)[each.name] for each in dataclasses.fields(Settings) if each.name in args}
+    return Settings(**flags | others)
 
 
 def prepare(
     args: argparse.Namespace,
-    read: Callable[[Sequence[str]], Iterable["Example"]],
+    read: Callable[[Sequence[str]], Iterable[Example]],
     skipped: SkipLog,
     reserved_source: Sequence[str] = (),
     **manifest: Any,
 ) -> None:
-    if args.max_words is not None and args.max_words < 1:
-        raise UserError("--max-words must be at least 1")
-    if args.vocab_size is not None and args.vocab_size < MIN_VOCABULARY:
-        raise UserError(f"--vocab-size must be at least {MIN_VOCABULARY}")
-    from fairseq_coherence.data import corpus, preparing
-
-    paths = {"train": args.files, "valid": args.valid and [args.valid], "test": args.test and [args.test]}
-    streams = {split: read(files) for split, files in paths.items() if files}
-    settings = preparing.Settings(
-        args.max_words, args.vocab_size, args.seed, reserved_source, manifest["delimiters"]
+    """Make a corpus of recipes or documents from the flags of `add_corpus_arguments`."""
+    files = files_by_split(args)
+    settings = settings_of(args, reserved_source=reserved_source, reserved_target=manifest["delimiters"])
+    run_pipeline(
+        args, files, {split: read(paths) for split, paths in files.items()}, settings, skipped, manifest
     )
-    with corpus.new_corpus(args.destdir, **manifest) as folder:
+
+
+def run_pipeline(
+    args: argparse.Namespace,
+    files: Mapping[str, Sequence[FilePath]],
+    streams: Mapping[str, Iterable[Example]],
+    settings: Settings,
+    skipped: SkipLog,
+    manifest: Mapping[str, Any],
+) -> None:
+    """Write --destdir from each split's examples, which come from its `files`, and print the summary."""
+    from fairseq_coherence.data import corpus, preparing  # here, so that --help does not wait for fairseq
+
+    inputs = [path for paths in files.values() for path in paths]
+    with corpus.new_corpus(args.destdir, inputs=inputs, **manifest) as folder:
         counts = preparing.write_corpus(folder, streams, settings, skipped)
-    skipped.report()
+    splits = {split: counts[split] for split in corpus.SPLITS}
+    print_summary(
+        args, {**counts, "splits": splits, "vocabulary": settings.layout.vocabulary(counts)}, skipped
+    )
+
+
+def print_summary(args: argparse.Namespace, sizes: dict[str, Any], skipped: SkipLog) -> None:
+    for line in explained_skips(skipped):
+        logger.warning(line)
     if args.json:
-        print(json.dumps({**counts, "skipped": dict(skipped.counts)}))
-    else:
-        sizes = ", ".join(f"{counts[split]:,} {split}" for split in corpus.SPLITS)
-        print(f"{args.destdir}: {sizes}; {sum(skipped.counts.values()):,} skipped")
+        doubts = {"skipped": dict(skipped.counts), "suspect": dict(skipped.suspects)}
+        print(json.dumps({"destdir": args.destdir, **sizes, **doubts}))
+        return
+    vocabulary = sizes["vocabulary"]
+    if isinstance(vocabulary, dict):
+        vocabulary = ", ".join(f"{side} {size}" for side, size in vocabulary.items())
+    counts = ", ".join(f"{size:,} {split}" for split, size in sizes["splits"].items())
+    print(f"{args.destdir}: {counts}; {skipped.counts.total():,} skipped; vocabulary {vocabulary}")

@@ -9,7 +9,7 @@ from fairseq_coherence.cli.corpus_output import add_corpus_arguments, prepare
 from fairseq_coherence.cli.values import whole_number
 from fairseq_coherence.corpora.documents import FORMATS, Document, Fields, read_documents
 from fairseq_coherence.corpora.preparation import Preparation
-from fairseq_coherence.data.preparing import Example
+from fairseq_coherence.corpora.settings import Example
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.sentences import DELIMITERS, parse_delimiters

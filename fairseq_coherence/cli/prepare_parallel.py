@@ -2,12 +2,12 @@
 
 import argparse
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
-from fairseq_coherence.cli.text_corpus import add_pair_arguments, add_split_arguments, prepare_pairs
-from fairseq_coherence.cli.values import positive_number, whole_number
+from fairseq_coherence.cli.corpus_output import add_split_arguments
+from fairseq_coherence.cli.text_corpus import add_filter_arguments, add_pair_arguments, prepare_pairs
 from fairseq_coherence.corpora.parallel import Pair, clean_pairs, make_tokeniser, read_pairs, tokenise_pairs
-from fairseq_coherence.corpora.splits import make_splits
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.skips import SkipLog
 
@@ -26,16 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--tokenizer", choices=["moses", "none"], default="moses", help="none for text that is tokenised"
     )
     parser.add_argument("--lowercase", action="store_true", help="lower-case both sides")
-    parser.add_argument(
-        "--max-words", type=whole_number(1), default=175, metavar="N", help="skip longer training pairs (175)"
-    )
-    parser.add_argument(
-        "--max-ratio",
-        type=positive_number,
-        default=3.0,
-        metavar="R",
-        help="skip training pairs with one side over R times as long as the other (3)",
-    )
+    add_filter_arguments(parser, max_words=175, max_ratio=3.0)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -50,18 +41,22 @@ def run(args: argparse.Namespace) -> None:
         make_tokeniser(code, moses=moses, lowercase=args.lowercase, dash_splits=True) for code in languages
     ]
 
-    def read(source: str, target: str) -> list[Pair]:
-        return tokenise_pairs(read_pairs(source, target), tokenisers, source)
+    given = {"train": [args.source, args.target], "valid": args.valid, "test": args.test}
+    files = {split: paths for split, paths in given.items() if paths}
 
-    def read_splits(skipped: SkipLog) -> dict[str, list[Pair]]:
-        valid, test = (read(*files) if files else None for files in (args.valid, args.test))
-        pool = clean_pairs(read(args.source, args.target), args.max_words, args.max_ratio, skipped)
-        if not pool:
-            raise UserError(f"{args.source}: " + "; ".join(["no usable pair", *skipped.summaries()]))
-        return make_splits(pool, valid, test, args.held_out, args.seed, skipped)
+    def read(split: str, skipped: SkipLog) -> Iterator[Pair]:
+        source, target = files[split]
+        pairs = tokenise_pairs(read_pairs(source, target), tokenisers, source)
+        yield from clean_pairs(pairs, args.max_words, args.max_ratio, skipped) if split == "train" else pairs
 
     prepare_pairs(
-        args, languages, read_splits, tokenizer=args.tokenizer, lowercase=args.lowercase, dash_splits=True
+        args,
+        languages,
+        lambda skipped: {split: read(split, skipped) for split in files},
+        files,
+        tokenizer=args.tokenizer,
+        lowercase=args.lowercase,
+        dash_splits=True,
     )
 
 

@@ -1,27 +1,32 @@
-"""The flags and the summary that `prepare dialogues`, `parallel` and `iwslt14` share."""
+"""What `prepare parallel` and `prepare iwslt14` share."""
 
 import argparse
-import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from fairseq_coherence.cli.values import whole_number
+from fairseq_coherence.cli.corpus_output import (
+    add_output_arguments,
+    add_split_arguments,
+    print_summary,
+    run_pipeline,
+    settings_of,
+)
+from fairseq_coherence.cli.values import positive_number, whole_number
+from fairseq_coherence.corpora.settings import Example, Layout
 from fairseq_coherence.files.skips import SkipLog
+from fairseq_coherence.files.sources import FilePath
 
-
-def add_split_arguments(parser: argparse.ArgumentParser, held_out: int) -> None:
-    parser.add_argument(
-        "--held-out",
-        type=whole_number(1),
-        default=held_out,
-        metavar="N",
-        help="size of a validation or test set that is not given, at most 5%% of the data (%(default)s)",
-    )
-    parser.add_argument("--seed", type=int, default=1, help="for drawing those sets (%(default)s)")
+__all__ = [
+    "add_filter_arguments",
+    "add_pair_arguments",
+    "add_split_arguments",
+    "prepare_pairs",
+    "print_summary",
+]
 
 
 def add_pair_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--destdir", required=True, metavar="D", help="where to write the corpus")
+    add_output_arguments(parser)
     parser.add_argument(
         "--bpe",
         choices=["sentencepiece", "none"],
@@ -39,35 +44,39 @@ def add_pair_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_filter_arguments(parser: argparse.ArgumentParser, max_words: int, max_ratio: float) -> None:
+    parser.add_argument(
+        "--max-words",
+        type=whole_number(1),
+        default=max_words,
+        metavar="N",
+        help="skip longer training pairs (%(default)s)",
+    )
+    parser.add_argument(
+        "--max-ratio",
+        type=positive_number,
+        default=max_ratio,
+        metavar="R",
+        help="skip training pairs with one side over R times as long as the other (%(default)g)",
+    )
+
+
 def prepare_pairs(
     args: argparse.Namespace,
     languages: Sequence[str],
-    read_splits: Callable[[SkipLog], Mapping[str, Sequence[tuple[str, str]]]],
-    **settings: Any,
+    read_splits: Callable[[SkipLog], Mapping[str, Iterable[tuple[str, str]]]],
+    files: Mapping[str, Sequence[FilePath]] | None = None,
+    **manifest: Any,
 ) -> None:
-    from fairseq_coherence.data import corpus, text_corpora  # here, so that --help does not wait for fairseq
-
+    """Make a parallel corpus. A command without --keep-duplicates keeps its splits exactly as they are."""
     skipped = SkipLog()
-    settings.update(source_lang=languages[0], target_lang=languages[1], bpe=args.bpe)
-    with corpus.new_corpus(args.destdir, "parallel", **settings) as folder:
-        sizes = text_corpora.write_pairs(
-            read_splits(skipped),
-            languages,
-            folder,
-            subwords=args.bpe == "sentencepiece",
-            vocab_size=args.vocab_size,
-            joined_dictionary=args.joined_dictionary,
-        )
-    print_summary(args, sizes, skipped)
-
-
-def print_summary(args: argparse.Namespace, sizes: dict[str, Any], skipped: SkipLog) -> None:
-    skipped.report()
-    if args.json:
-        print(json.dumps({"destdir": args.destdir, **sizes, "skipped": dict(skipped.counts)}))
-        return
-    vocabulary = sizes["vocabulary"]
-    if isinstance(vocabulary, dict):
-        vocabulary = ", ".join(f"{language} {size}" for language, size in vocabulary.items())
-    counts = ", ".join(f"{size:,} {split}" for split, size in sizes["splits"].items())
-    print(f"{args.destdir}: {counts}; vocabulary {vocabulary}")
+    settings = settings_of(
+        args,
+        layout=Layout.of_pair(*languages),
+        subwords=args.bpe == "sentencepiece",
+        keep_duplicates=vars(args).get("keep_duplicates", True),
+        max_words=None,  # `read_splits` applies it, to both sides and to training pairs alone
+    )
+    manifest.update(kind="parallel", source_lang=languages[0], target_lang=languages[1], bpe=args.bpe)
+    streams = {split: map(Example.of_pair, pairs) for split, pairs in read_splits(skipped).items()}
+    run_pipeline(args, files or {}, streams, settings, skipped, manifest)

@@ -1,10 +1,8 @@
-"""Read documents from plain text, JSON Lines, a JSON list or a table."""
+"""Read documents from plain text, JSON, a table or Parquet."""
 
-import ast
 import itertools
 import json
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,12 +11,21 @@ from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.sources import display_name
 from fairseq_coherence.files.tables import Table, column_key
-from fairseq_coherence.files.text import MAX_WHOLE_FILE, read_lines
+from fairseq_coherence.files.text import MAX_RECORD, TOO_LONG, read_pieces, split_lines
+from fairseq_coherence.recipes.readers.base import BadRecord
+from fairseq_coherence.recipes.readers.cells import as_list
+from fairseq_coherence.recipes.readers.json_stream import BrokenJson, json_values
 
 FORMATS = ("text", "json", "table")
 USUAL_TEXT_FIELDS = ("text", "sentences")
-_JSON_START = re.compile(r'\s*(?:\[\s*)?(?:\{\s*"(?:[^"\\]|\\.)*"\s*:|[\[{]\s*$|\[\s*".*"\s*\][\s\]]*$)')
+_HEAD_CHARACTERS = 1 << 16
+_COMMENT = re.compile(r"\s*(?://|#|```)")
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_JSON_LINES = re.compile(rf"\{{\s*{_STRING}\s*:|\[\s*{_STRING}\s*[,\]]")
+_JSON_DOCUMENT = re.compile(r'\{\s*$|\[\s*(?:$|\{\s*(?:"|$)|\[\s*(?:"|$))')
 _TABLE_NAME = re.compile(r"\.[ct]sv(\.\w{2,3})?$", re.IGNORECASE)
+# JSON can hold, escaped, what reading a file drops: terminal colours and padding.
+_NOT_TEXT = re.compile(r"\x1b\[[0-9;]*m|[\0\ufeff]")
 
 Lines = Iterable[tuple[int, str]]
 
@@ -41,54 +48,62 @@ class Fields:
 def read_documents(path: str, fields: Fields, format: str | None, skipped: SkipLog) -> Iterator[Document]:
     """Each document of a file. With no `format`, the first line, the file's name and `fields` decide it."""
     name = display_name(path)
-    lines: Iterator[tuple[int, str]] = enumerate(read_lines(path), start=1)
-    first = next((numbered for numbered in lines if numbered[1].strip()), None)
-    if first is None:
+    pieces, head = read_pieces(path, parquet=True), ""
+    while len(head) < _HEAD_CHARACTERS and (piece := next(pieces, None)) is not None:
+        head = head + piece if head.strip() else "\n" * head.count("\n") + piece
+    if not head.strip():
         raise UserError(f"{name} is empty")
-    lines = itertools.chain(((number, "") for number in range(1, first[0])), [first], lines)
+    pieces = itertools.chain([head], pieces)
+    first = next((line.strip() for line in head.split("\n") if line.strip() and not _COMMENT.match(line)), "")
     named = bool(fields.text or fields.source)
-    if format is None:
-        is_table = named or _TABLE_NAME.search(name)
-        format = "json" if _JSON_START.match(first[1]) else "table" if is_table else "text"
+    if format is None and (_JSON_DOCUMENT.match(first) or _JSON_LINES.match(first)):
+        format = "json"
+    format = format or ("table" if named or _TABLE_NAME.search(name) else "text")
+
     if format == "text":
         if named:
             raise UserError("--format text has no fields: leave out --text-field and --source-field")
-        return (Document(line, None, f"{name}, line {number}") for number, line in lines)
-    if format == "json":
-        return _documents(_json_records(name, lines, skipped), fields, name, skipped)
-    return _documents(_table_records(name, lines, fields, skipped), fields, name, skipped)
+        return (Document(line, None, f"{name}, line {number}") for number, line in _lines(name, pieces))
+    if format == "table":
+        records = _table_records(name, _lines(name, pieces), fields, skipped)
+    elif _JSON_DOCUMENT.match(first):
+        records = _json_list_records(name, pieces)
+    else:
+        records = _json_line_records(name, _lines(name, pieces), skipped)
+    return _documents(records, fields, name, skipped)
 
 
-def _json_records(name: str, lines: Lines, skipped: SkipLog) -> Iterator[tuple[Any, str]]:
-    filled = ((number, line) for number, line in lines if line.strip())
-    first = next(filled)
-    filled = itertools.chain([first], filled)
-    if re.match(r"\s*(?:\{\s*$|\[\s*(?:[\[{]|$))", first[1]):  # one document, not one a line
-        whole = _json_document(name, filled)
-        for number, record in enumerate(whole if isinstance(whole, list) else [whole], start=1):
-            yield record, f"{name}, record {number}"
-        return
-    for number, line in filled:
-        try:
-            yield json.loads(line), f"{name}, line {number}"
-        except (ValueError, RecursionError):
-            skipped.add("not valid JSON", f"{name}, line {number}")
+def _lines(name: str, pieces: Iterable[str]) -> Lines:
+    for number, line in enumerate(split_lines(pieces), start=1):
+        if len(line) > MAX_RECORD:
+            raise UserError(f"{name}, line {number}: {TOO_LONG}")
+        yield number, line
 
 
-def _json_document(name: str, lines: Lines) -> Any:
-    numbers, texts, length = [], [], 0
+def _json_line_records(name: str, lines: Lines, skipped: SkipLog) -> Iterator[tuple[Any, str]]:
     for number, line in lines:
-        numbers.append(number)
-        texts.append(line)
-        length += len(line)
-        if length > MAX_WHOLE_FILE:
-            raise UserError(f"{name}: over {MAX_WHOLE_FILE:,} characters in one JSON list. Use JSON Lines")
+        if not line.strip() or _COMMENT.match(line):
+            continue
+        try:
+            values = [json.loads(line)]
+        except (ValueError, RecursionError):
+            try:  # slower, but it takes a spare comma, or two records on a line
+                values = [value for value, _ in json_values([line.rstrip(", ")], number, lambda _: False)]
+            except BrokenJson:
+                values = []
+        if not values:
+            skipped.add("not valid JSON", f"{name}, line {number}")
+        yield from ((value, f"{name}, line {number}") for value in values)
+
+
+def _json_list_records(name: str, pieces: Iterable[str]) -> Iterator[tuple[Any, str]]:
+    numbers = itertools.count(1)
     try:
-        return json.loads("\n".join(texts))
-    except json.JSONDecodeError as error:
-        raise UserError(f"{name}, line {numbers[error.lineno - 1]}: not valid JSON ({error.msg})") from None
-    except RecursionError:
-        raise UserError(f"{name}: the JSON is nested too deeply") from None
+        for part, _ in json_values(pieces, 1, lambda value: isinstance(value, dict)):
+            for record in part if isinstance(part, list) else [part]:
+                yield record, f"{name}, record {next(numbers)}"
+    except BrokenJson as error:
+        raise UserError(f"{name}, line {error.line}: {error.reason}") from None
 
 
 def _table_records(name: str, lines: Lines, fields: Fields, skipped: SkipLog) -> Iterator[tuple[Any, str]]:
@@ -108,18 +123,11 @@ def _table_records(name: str, lines: Lines, fields: Fields, skipped: SkipLog) ->
 
 
 def _cell_value(cell: str) -> Any:
-    """A cell's text, or the list that it spells in JSON or in Python, as pandas writes one."""
-    if cell.startswith("[") and cell.endswith("]"):
-        for parse in (json.loads, ast.literal_eval):
-            try:
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore")  # about unknown escapes
-                    value = parse(cell)
-            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                continue
-            if _is_sentences(value):
-                return value
-    return cell
+    """A cell's text, or the list of sentences that it spells. A broken list gives None."""
+    try:
+        return as_list(cell)
+    except BadRecord:
+        return None if re.search(r"""["']\s*\]$""", cell) else cell  # prose may open with a bracket too
 
 
 def _documents(
@@ -139,8 +147,10 @@ def _documents(
             skipped.add("nothing in --source-field", place)
         else:
             found = True
-            sentences = [part for value in values for part in ([value] if isinstance(value, str) else value)]
-            yield Document(values[0] if len(values) == 1 else sentences, source, place)
+            parts = (part for value in values for part in ([value] if isinstance(value, str) else value))
+            sentences = [_NOT_TEXT.sub("", part) for part in parts]
+            is_running_text = len(values) == 1 and isinstance(values[0], str)
+            yield Document(sentences[0] if is_running_text else sentences, source, place)
     if keys and not found:
         wanted = " ".join(f"--text-field {field}" for field in fields.text) or "a text (give --text-field)"
         wanted += f" and --source-field {fields.source}" if fields.source else ""
@@ -172,5 +182,6 @@ def _is_sentences(value: Any) -> bool:
 
 def _source_text(value: Any) -> str:
     if _is_sentences(value):
-        return " ".join(value).strip()
-    return str(value).strip() if isinstance(value, str | int | float) else ""
+        value = " ".join(value)
+    is_text = isinstance(value, str | int | float) and value == value  # pandas writes NaN for an empty cell
+    return _NOT_TEXT.sub("", str(value)).strip() if is_text else ""

@@ -1,15 +1,12 @@
 """Download an archive once."""
 
 import hashlib
-import http.client
 import os
-import shutil
-import tempfile
-import urllib.request
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from tqdm import tqdm
+import pooch
 
 from fairseq_coherence.errors import UserError
 
@@ -24,25 +21,16 @@ def download(url: str, cache: Path, check: Callable[[Path], None]) -> Path:
     """The cached copy of `url`. Nothing is cached until `check` has accepted it, so a retry starts clean."""
     if not url.startswith(("http://", "https://")):
         raise UserError(f"--url {url} is not an http or https address")
-    path = cache / f"{hashlib.sha256(url.encode()).hexdigest()[:16]}.tgz"
-    if path.is_file():
-        return path
+
+    def fetch_and_check(url: str, partial: str, _: object) -> None:
+        pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=TIMEOUT_SECONDS)(url, partial, None)
+        check(Path(partial))
+
+    pooch.get_logger().setLevel("WARNING")  # or it asks for a checksum, which a mirror need not match
+    name = f"{hashlib.sha256(url.encode()).hexdigest()[:16]}.tgz"
     try:
-        cache.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=cache) as scratch:
-            partial = Path(scratch, "download")
-            _fetch(url, partial)
-            check(partial)
-            os.replace(partial, path)
+        return Path(pooch.retrieve(url, None, name, cache, downloader=fetch_and_check))
     except UserError:
         raise UserError(f"cannot download {url}: the server sent something else, or only a part") from None
-    except (OSError, ValueError, http.client.HTTPException) as error:
+    except (OSError, ValueError) as error:
         raise UserError(f"cannot download {url}: {error}") from None
-    return path
-
-
-def _fetch(url: str, path: Path) -> None:
-    with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response, open(path, "wb") as file:
-        size = response.length
-        with tqdm.wrapattr(file, "write", total=size, desc="download", disable=None, leave=False) as counted:
-            shutil.copyfileobj(response, counted)

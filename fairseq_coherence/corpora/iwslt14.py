@@ -33,15 +33,18 @@ _LAST_STOP = re.compile(r"(?<=[^\s.])\.$")
 _BROKEN_ARCHIVE = (tarfile.TarError, EOFError, zlib.error, OSError)
 
 
-def read_release(release: Path, skipped: SkipLog) -> dict[str, list[Pair]]:
+def read_release(
+    release: Path, skipped: SkipLog, max_words: int = MAX_WORDS, max_ratio: float = MAX_RATIO
+) -> dict[str, list[Pair]]:
     """Tokenised, lower-cased splits from the archive, or from a folder that it was unpacked into."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = release if release.is_dir() else unpack(release, Path(scratch))
         files = locate(folder, _FILES, str(release))
-        pairs, test = clean_pairs(_read_training(files), MAX_WORDS, MAX_RATIO, skipped), read_test(files)
+        pairs, test = clean_pairs(_read_training(files), max_words, max_ratio, skipped), read_test(files)
     if len(pairs) < VALID_EVERY:
         raise UserError(
-            f"{release} has only {len(pairs)} usable training pairs, too few for a validation set"
+            f"{release} has only {len(pairs)} usable training pairs, too few for a validation set: "
+            "see --max-words and --max-ratio"
         )
     train = [pair for number, pair in enumerate(pairs, start=1) if number % VALID_EVERY]
     return {"train": train, "valid": pairs[VALID_EVERY - 1 :: VALID_EVERY], "test": test}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from sacremoses import MosesTokenizer
 from tqdm import tqdm
 
+from fairseq_coherence.corpora.losses import NO_TEXT
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.text import read_lines
@@ -60,7 +61,9 @@ def clean_pairs(pairs: Iterable[Pair], max_words: int, max_ratio: float, skipped
     kept = []
     for number, pair in enumerate(pairs, start=1):
         shorter, longer = sorted(len(side.split()) for side in pair)
-        if shorter == 0:
+        if longer == 0:
+            reason = NO_TEXT
+        elif shorter == 0:
             reason = "an empty side"
         elif longer > max_words:
             reason = f"over {max_words} words"

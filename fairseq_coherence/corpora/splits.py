@@ -1,48 +1,157 @@
 """Make training, validation and test sets that share no example."""
 
+import hashlib
 import random
-from collections.abc import Hashable, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TypeVar
 
+from fairseq_coherence.corpora import losses
+from fairseq_coherence.corpora.settings import SENTENCES, Example, Settings
+from fairseq_coherence.corpora.spools import Row, read_spool, spool_path, write_spool
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.skips import SkipLog
 
-Example = TypeVar("Example", bound=Hashable)
 HELD_OUT_SHARE = 0.05
+
+Item = TypeVar("Item", bound=Hashable)
+
+
+def spool_splits(
+    folder: Path, streams: Mapping[str, Iterable[Example]], settings: Settings, skipped: SkipLog
+) -> dict[str, int]:
+    """Write each split's spool, and count it. A split with no stream is drawn from the training one."""
+    seen: set[bytes] = set()
+    digests: dict[str, list[bytes]] = {}
+    held_out_skips = Counter[str]()
+    # Held-out examples come first, so that it is their copies in the training data that are dropped.
+    for split in [split for split in ("test", "valid", "train") if split in streams]:
+        kept = digests[split] = []
+        rows = _usable_rows(streams[split], settings, seen, kept, skipped)
+        write_spool(folder, "pool" if split == "train" else split, rows)
+        name = "the input" if split == "train" else f"--{split}"
+        if not kept:
+            raise _empty_split(name, split, settings, skipped)
+        if not settings.allow_skips:
+            losses.refuse_losing_most(name, len(kept), skipped.counts - held_out_skips, skipped)
+        held_out_skips = skipped.counts.copy()
+
+    pool = digests.pop("train")
+    given = {digest for split in digests.values() for digest in split}
+    missing = [split for split in ("valid", "test") if split not in digests]
+    chosen = choose_rows(pool, given, missing, settings, skipped)
+    _deal_out(folder, chosen)
+    return {split: len(members) for split, members in {**digests, **chosen}.items()}
+
+
+def choose_rows(
+    pool: Sequence[Hashable],
+    given: Collection[Hashable],
+    missing: Sequence[str],
+    settings: Settings,
+    skipped: SkipLog,
+) -> dict[str, list[int]]:
+    """The positions in `pool` of the training set, and of each `missing` set.
+
+    A drawn set has `settings.held_out` distinct examples, or 5% of a pool that is too small for that.
+
+    Args:
+        pool: each example's identity
+        given: the identities in the held-out sets that the user gave
+    """
+    first_rows: dict[Hashable, int] = {}
+    for row, identity in enumerate(pool):
+        if identity not in given:
+            first_rows.setdefault(identity, row)
+    drawn = _draw(list(first_rows.values()), missing, settings) if missing else {}
+    taken = {row for rows in drawn.values() for row in rows}
+    held_out = set() if settings.keep_duplicates else {*given, *(pool[row] for row in taken)}
+    train = []
+    for row, identity in enumerate(pool):
+        if row in taken:
+            continue
+        if identity in held_out:
+            skipped.add(losses.HELD_OUT_COPY, fault=False)
+        else:
+            train.append(row)
+    if not train:
+        raise _empty_split("the input", "train", settings, skipped)
+    return {"train": train, **drawn}
 
 
 def make_splits(
-    pool: Sequence[Example],
-    valid: Sequence[Example] | None,
-    test: Sequence[Example] | None,
+    pool: Sequence[Item],
+    valid: Sequence[Item] | None,
+    test: Sequence[Item] | None,
     held_out: int,
     seed: int,
     skipped: SkipLog,
-) -> dict[str, list[Example]]:
-    """A set that is given stays as it is. One that is None is drawn from the pool.
+) -> dict[str, list[Item]]:
+    """`choose_rows` for sentences in memory. A given set stays as it is, and one that is None is drawn."""
+    sets = {"valid": valid, "test": test}
+    missing = [split for split, examples in sets.items() if examples is None]
+    settings = Settings(seed=seed, layout=SENTENCES, held_out=held_out)
+    chosen = choose_rows(pool, {*(valid or ()), *(test or ())}, missing, settings, skipped)
+    splits = {split: list(examples or ()) for split, examples in {"train": None, **sets}.items()}
+    return splits | {split: [pool[row] for row in rows] for split, rows in chosen.items()}
 
-    A drawn set has `held_out` distinct examples, or 5% of a pool that is too small for that.
-    """
-    given = {*(valid or ()), *(test or ())}
-    candidates = [example for example in dict.fromkeys(pool) if example not in given]
-    random.Random(seed).shuffle(candidates)
-    size = max(1, min(held_out, int(len(candidates) * HELD_OUT_SHARE)))
-    if len(candidates) <= size * ((valid is None) + (test is None)):
+
+def _draw(candidates: list[int], splits: Sequence[str], settings: Settings) -> dict[str, list[int]]:
+    share = len(candidates) * HELD_OUT_SHARE
+    size = max(1, min(settings.held_out, round(share) if settings.whole_texts else int(share)))
+    wanted = size * len(splits)
+    if len(candidates) <= wanted:
         raise UserError(
-            f"too little text: {len(candidates)} distinct usable examples leave none for training"
+            f"too little text: {len(candidates)} distinct usable examples are too few to split. "
+            "Give more, or --valid and --test"
         )
-    drawn = {
-        name: list(examples) if examples is not None else [candidates.pop() for _ in range(size)]
-        for name, examples in (("valid", valid), ("test", test))
-    }
-    trainable = set(candidates)
-    moved = {*drawn["valid"], *drawn["test"]} - given
-    train = []
-    for example in pool:
-        if example in trainable:
-            train.append(example)
-        elif example in moved:
-            moved.remove(example)
+    # Both draws are as released, so that a seed always holds out the same examples in the same order.
+    generator = random.Random(settings.seed)
+    if settings.whole_texts:
+        drawn = generator.sample(candidates, wanted)
+    else:
+        generator.shuffle(candidates)
+        drawn = candidates[::-1][:wanted]
+    sets = {split: drawn[rank * size : (rank + 1) * size] for rank, split in enumerate(splits)}
+    return {split: sorted(rows) for split, rows in sets.items()} if settings.whole_texts else sets
+
+
+def _usable_rows(
+    examples: Iterable[Example], settings: Settings, seen: set[bytes], kept: list[bytes], skipped: SkipLog
+) -> Iterator[Row]:
+    """The examples to keep. Their digests are added to `seen` and to `kept`."""
+    for example in examples:
+        identity = example.identity.encode(errors="surrogatepass")
+        digest = hashlib.blake2b(identity, digest_size=12).digest()
+        if settings.whole_texts and not example.target:
+            skipped.add(losses.NO_TEXT, fault=False)
+        elif settings.max_words and len(example.target) > settings.max_words:
+            skipped.add(f"longer than --max-words {settings.max_words}", fault=False)
+        elif settings.whole_texts and digest in seen and not settings.keep_duplicates:
+            skipped.add(losses.DUPLICATE, fault=False)
         else:
-            skipped.add("also in the validation or test set", fault=False)
-    return {"train": train, **drawn}
+            seen.add(digest)
+            kept.append(digest)
+            yield Row.of(example)
+
+
+def _deal_out(folder: Path, chosen: Mapping[str, list[int]]) -> None:
+    """Turn the pool's spool into one for each of the chosen sets."""
+    for split, positions in chosen.items():
+        wanted = set(positions)
+        rows = (
+            (position, row) for position, row in enumerate(read_spool(folder, "pool")) if position in wanted
+        )
+        if split == "train":  # in the pool's order, and too large to hold
+            write_spool(folder, split, (row for _, row in rows))
+        else:
+            write_spool(folder, split, map(dict(rows).__getitem__, positions))
+    spool_path(folder, "pool").unlink()
+
+
+def _empty_split(name: str, split: str, settings: Settings, skipped: SkipLog) -> UserError:
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in skipped.counts.items())
+    message = f"{name} leaves the {split} split empty, with no usable {settings.layout.unit}"
+    message += f" (skipped: {reasons})" if reasons else ""
+    return UserError(message + "".join(map(losses.remedy, skipped.counts)))

@@ -2,7 +2,8 @@
 
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import sentencepiece
 
@@ -33,6 +34,9 @@ def learn_subwords(texts: Iterable[str], size: int) -> bytes:
     return model.getvalue()
 
 
+def subword_splitter(model: bytes) -> Callable[[str], list[str]]:
+    return partial(sentencepiece.SentencePieceProcessor(model_proto=model).encode, out_type=str)
+
+
 def split_into_subwords(texts: Iterable[str], model: bytes) -> list[str]:
-    processor = sentencepiece.SentencePieceProcessor(model_proto=model)
-    return [" ".join(processor.encode(text, out_type=str)) for text in texts]
+    return list(map(" ".join, map(subword_splitter(model), texts)))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from fairseq.data import Dictionary
 
 from fairseq_coherence.corpora.preparation import Preparation
+from fairseq_coherence.corpora.spools import write_lines
 from fairseq_coherence.data import corpus
 from fairseq_coherence.errors import UserError
 
@@ -75,6 +76,6 @@ def _replace_lines(
     lines = path.read_bytes().decode("utf-8", "replace").removesuffix("\n").split("\n")
     if len(lines) != count:
         raise UserError(f"the corpus's {path.name} has {len(lines):,} lines for {count:,} samples")
-    with open(path, "w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
-        for index, line in enumerate(lines):
-            file.write((rewrite(line, targets[index]) if index in targets else line) + "\n")
+    write_lines(
+        path, (rewrite(line, targets[row]) if row in targets else line for row, line in enumerate(lines))
+    )
