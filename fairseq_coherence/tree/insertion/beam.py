@@ -4,6 +4,7 @@ Hypotheses are ranked all along by the length-normalised score that ranks the fi
 one keeps its place in the beam for as long as it deserves it.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fairseq_coherence.devices import to_device
-from fairseq_coherence.tree.insertion.constraints import Constraints, Request, start_trees
+from fairseq_coherence.tree.insertion.constraints import Boundaries, Constraints, Request, start_trees
 from fairseq_coherence.tree.insertion.growth import Growth, true_first
 from fairseq_coherence.tree.insertion.level import ActionModel, Packing
 from fairseq_coherence.tree.insertion.outputs import DROP_FINISHED_BELOW, Outputs, Written
@@ -22,6 +23,8 @@ from fairseq_coherence.tree.search.top_words import top_words
 from fairseq_coherence.tree.structure import END, UNKNOWN
 
 _MOST_WIDENED = 1024  # hypotheses at a time
+# Once the beam is full, a slot that is this unlikely to go on is only closed, which spares its projection.
+_UNLIKELY_WORD = math.log(0.05)
 
 
 class _Moves(NamedTuple):
@@ -50,6 +53,7 @@ def best_sentences(
     found, short = [], []
     for number in range(len(requests)):
         beam = [tree for tree in trees[number * width : (number + 1) * width] if tree.score > -torch.inf]
+        beam.sort(key=lambda tree: -tree.score / (len(tree.words) + 1) ** length_penalty)
         sentences: dict[tuple[int, ...], Written] = {}
         for tree in beam or trees[number * width :][:1]:
             sentences.setdefault(tuple(tree.words), tree)
@@ -75,15 +79,24 @@ def _search(
     width: int,
     length_penalty: float,
 ) -> list[Written]:
-    """`width` trees for each request, best first. A place that the beam could not fill scores -inf."""
+    """`width` trees for each request. A place that the beam could not fill scores -inf."""
     growth, outputs = start_trees(requests, model.decoders(encoded)), Outputs()
     numbers = torch.arange(len(requests) * width, device=growth.words.device)
     growth.select(numbers // width)
     constraints = Constraints.of(requests, model.networks[0]).select(numbers // width)
     log_probs = torch.zeros_like(growth.words, dtype=torch.float32)
     closing = torch.where(numbers % width == 0, 0.0, -torch.inf)
-    while (packing := Packing.of(growth.open)) is not None:
-        moves = _moves(model, constraints, growth, packing, width)
+    while True:
+        (close, go_on), boundaries = model.end_log_probs(growth.features), constraints.boundaries(growth)
+        alive = (closing > -torch.inf)[:, None]
+        is_full = alive.view(-1, width).all(1).repeat_interleave(width)[:, None]
+        in_doubt = (go_on > _UNLIKELY_WORD) | ~is_full | (growth.length < constraints.fewest)
+        in_doubt = growth.open & alive & (in_doubt if boundaries is None else in_doubt | boundaries.must_fill)
+        closing = closing + close.where(growth.open & ~in_doubt, 0.0).sum(1)
+        packing = Packing.of(in_doubt)
+        if packing is None:
+            break
+        moves = _moves(model, constraints, growth, packing, close, go_on, boundaries, width)
         scores = (log_probs.sum(1) + closing).view(-1, width)
         parents, words, taken = _advance(constraints, growth, packing, moves, scores, length_penalty)
         placed = (words != END) & (taken.sum(1) + closing[parents] > -torch.inf)[:, None]
@@ -91,7 +104,7 @@ def _search(
         slots = packing.slots[parents]
         growth.select(parents)
         running = placed.view(len(scores), -1).any(1)
-        columns, inputs = torch.stack([placed.sum(1).max(), running.sum()]).tolist()
+        columns, count, inputs = torch.stack([placed.sum(1).max(), placed.sum(), running.sum()]).tolist()
         if not inputs:
             break
         order = true_first(placed, columns)
@@ -105,17 +118,24 @@ def _search(
                 tensor[rows] for tensor in (numbers, log_probs, closing, slots, words, taken, placed)
             )
         log_probs = torch.cat([log_probs, taken.where(placed, 0.0)], 1)
-        growth.insert(slots, words, placed)
+        growth.insert(slots, words, placed, count)
     outputs.keep(numbers, growth, log_probs, closing)
     return outputs.collect()
 
 
 def _moves(
-    model: ActionModel, constraints: Constraints, growth: Growth, packing: Packing, count: int
+    model: ActionModel,
+    constraints: Constraints,
+    growth: Growth,
+    packing: Packing,
+    close: Tensor,
+    go_on: Tensor,
+    boundaries: Boundaries | None,
+    count: int,
 ) -> _Moves:
     """`<end>` and the `count` likeliest words. Where a hypothesis has no slot, it closes at no cost."""
-    close, go_on = (packing.listed(values)[:, None] for values in model.end_log_probs(growth.features))
-    left_in_bags, boundaries = constraints.left_in_bags(growth), constraints.boundaries(growth)
+    close, go_on = (packing.listed(values)[:, None] for values in (close, go_on))
+    left_in_bags = constraints.left_in_bags(growth)
     options = model.word_log_probs([packing.listed(features) for features in growth.features])
     options = constraints.mask_words(options, packing.rows, left_in_bags)
     log_probs, words = top_words(options, min(count, options.size(1) - UNKNOWN))

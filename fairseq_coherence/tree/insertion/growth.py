@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -13,16 +14,30 @@ from fairseq_coherence.tree.networks.base import Encoded
 from fairseq_coherence.tree.networks.layer import attend
 from fairseq_coherence.tree.structure import EDGE
 
+_PACK_BELOW = 0.75  # the share of a level's grid that holds words
+
 
 def true_first(mask: Tensor, count: int) -> Tensor:
     """The first `count` indices along the last dimension, true places first. Unlike `nonzero`, no wait."""
     return mask.argsort(dim=-1, descending=True, stable=True)[..., :count]
 
 
-def _attend(queries: Tensor, memory: Tensor, bias: Tensor) -> Tensor:
-    """(rows, words, dim), from (rows, words, heads, head dim) and (rows, 2, heads, keys, head dim)."""
-    keys, values = memory.unbind(1)
-    return attend(queries.transpose(1, 2), keys, values, bias).transpose(1, 2).flatten(2)
+class _Grid(NamedTuple):
+    """Where a level's words lie in its padded grid. All but attention works on the words alone."""
+
+    rows: int
+    width: int
+    cells: Tensor | None  # (words,), or None where leaving out the padding would not pay
+
+    def packed(self, values: Tensor) -> Tensor:
+        """(words, ...), from (rows, width, ...)."""
+        return values if self.cells is None else values.flatten(0, 1).index_select(0, self.cells)
+
+    def padded(self, values: Tensor) -> Tensor:
+        if self.cells is None:
+            return values
+        grid = values.new_zeros(self.rows * self.width, *values.shape[1:]).index_copy_(0, self.cells, values)
+        return grid.unflatten(0, (self.rows, self.width))
 
 
 class CachedDecoder:
@@ -30,34 +45,44 @@ class CachedDecoder:
 
     def __init__(self, network: InsertionNetwork, encoded: Encoded) -> None:
         self.network = network
-        # The source's mask as a bias, then each layer's keys and values.
-        self.source = [tensor.contiguous() for tensor in encoded.tensors]
-        if self.source:
-            self.source[0] = self.source[0].to(self.source[1].dtype).log()
-        self.caches: dict[int, Tensor] = {}
+        # By block and layer: keys and values, both (rows, heads, length, head dim).
+        self.memories: dict[tuple[str, int], list[Tensor]] = {
+            ("source", layer): [part.contiguous() for part in memory.unbind(1)]
+            for layer, memory in enumerate(encoded.tensors[1:])
+        }
+        self.source_bias = encoded.tensors[0].type_as(encoded.tensors[1]).log() if encoded.tensors else None
 
     def select(self, rows: Tensor) -> None:
-        self.source = [tensor.index_select(0, rows) for tensor in self.source]
-        self.caches = {layer: cache.index_select(0, rows) for layer, cache in self.caches.items()}
+        self.memories = {
+            name: [part.index_select(0, rows) for part in pair] for name, pair in self.memories.items()
+        }
+        if self.source_bias is not None:
+            self.source_bias = self.source_bias.index_select(0, rows)
 
-    def read(self, inputs: WordInputs, distances: Tensor, same_level: Tensor, hidden: Tensor) -> Tensor:
-        """The `slot_features` of one more level."""
+    def read(
+        self, inputs: WordInputs, grid: _Grid, distances: Tensor, same_level: Tensor, hidden: Tensor
+    ) -> Tensor:
+        """The `slot_features` of one more level: (rows, 2 * width, dim)."""
         network = self.network
         biases = network.attention_biases(distances, same_level, hidden)
-        x = network.embed_words(inputs)
+        x = network.embed_words(WordInputs(*map(grid.packed, inputs)))
         for number, (layer, bias) in enumerate(zip(network.layers, biases, strict=True)):
-            x = layer.forward(
-                x, partial(self._attend_self, number, bias), partial(self._attend_source, number), 0.0
-            )
-        return network.slot_features(x)
+            attend_self = partial(self._attend_self, grid, number, bias)
+            x = layer.forward(x, attend_self, partial(self._attend_source, grid, number), 0.0)
+        return grid.padded(network.slot_features(x)).flatten(1, 2)
 
-    def _attend_self(self, layer: int, bias: Tensor, inputs: Tensor) -> Tensor:
-        new = inputs[:, :, 1:].permute(0, 2, 3, 1, 4)
-        self.caches[layer] = torch.cat([self.caches[layer], new], 3) if layer in self.caches else new
-        return _attend(inputs[:, :, 0], self.caches[layer], bias)
+    def _attend_self(self, grid: _Grid, layer: int, bias: Tensor, inputs: Tensor) -> Tensor:
+        queries, *memory = grid.padded(inputs).permute(2, 0, 3, 1, 4).unbind(0)
+        if earlier := self.memories.get(("self", layer)):
+            memory = [torch.cat(parts, 2) for parts in zip(earlier, memory, strict=True)]
+        self.memories["self", layer] = memory
+        return grid.packed(attend(queries, memory[0], memory[1], bias).transpose(1, 2).flatten(2))
 
-    def _attend_source(self, layer: int, queries: Tensor) -> Tensor:
-        return _attend(queries, self.source[layer + 1], self.source[0])
+    def _attend_source(self, grid: _Grid, layer: int, queries: Tensor) -> Tensor:
+        assert self.source_bias is not None
+        keys, values = self.memories["source", layer]
+        heads = attend(grid.padded(queries).transpose(1, 2), keys, values, self.source_bias)
+        return grid.packed(heads.transpose(1, 2).flatten(2))
 
 
 class Growth:
@@ -79,7 +104,7 @@ class Growth:
         self.ranks = given.cumsum(1) * given - 1
         self.levels = words.new_zeros(words.size(1))
         self.length = given.sum(1, keepdim=True) - 1
-        self._read(self.words, self.ranks, gaps, gaps, torch.zeros_like(gaps))
+        self._read(self.words, self.ranks, gaps, torch.zeros_like(gaps), None)
 
     @classmethod
     def of(cls, decoders: Sequence[CachedDecoder], trees: Trees, width: int) -> "Growth":
@@ -88,10 +113,10 @@ class Growth:
         columns = true_first(given, width)
         return cls(decoders, *(tensor.gather(1, columns) for tensor in (trees.words, given, trees.gaps)))
 
-    def insert(self, slots: Tensor, words: Tensor, placed: Tensor) -> None:
+    def insert(self, slots: Tensor, words: Tensor, placed: Tensor, count: int | None = None) -> None:
         """Put `words` in `slots` where `placed` is true, close all other slots, and read the new level.
 
-        All three are (rows, width), in reading order.
+        All three are (rows, width), in reading order. At most `count` are placed, if the host knows that.
         """
         places = self.places.gather(1, slots).masked_fill(~placed, UNPLACED)
         moved = self.ranks + (places[:, None, :] <= self.ranks[:, :, None]).sum(2)
@@ -101,7 +126,9 @@ class Growth:
         self.words, self.ranks = torch.cat([self.words, words], 1), torch.cat([moved, ranks], 1)
         self.levels = F.pad(self.levels, (0, words.size(1)), value=self.level)
         self.length = self.length + so_far[:, -1:]
-        self._read(words, ranks, placed, placed, placed)
+        sparse = count is not None and count < _PACK_BELOW * placed.numel()
+        cells = true_first(placed.flatten(), count) if count and sparse else None
+        self._read(words, ranks, placed, placed, cells)
 
     def select(self, rows: Tensor) -> None:
         """Keep these rows, in this order. A row may be taken more than once."""
@@ -118,16 +145,19 @@ class Growth:
         return ordered.scatter_(1, self.ranks + 1, values.expand_as(self.ranks))
 
     def _read(
-        self, words: Tensor, ranks: Tensor, gaps: Tensor, left_open: Tensor, right_open: Tensor
+        self, words: Tensor, ranks: Tensor, left_open: Tensor, right_open: Tensor, cells: Tensor | None
     ) -> None:
         sentence = self.in_reading_order(self.words, EDGE)
         rank = ranks.clamp(min=0)
         inputs = WordInputs(
             torch.stack([words, sentence.gather(1, rank), sentence.gather(1, rank + 2)], 2),
-            torch.stack([rank, self.length - rank, stage(self.level, gaps)], 2),
+            torch.stack([rank, self.length - rank, stage(self.level, left_open)], 2),
         )
         keys = self.ranks[:, None, :]
         relations = keys - rank[:, :, None], self.levels == self.level, keys < 0
-        self.features = [decoder.read(inputs, *relations) for decoder in self.decoders]
+        self.features = [
+            decoder.read(inputs, _Grid(words.size(0), words.size(1), cells), *relations)
+            for decoder in self.decoders
+        ]
         self.open = torch.stack([left_open, right_open], 2).flatten(1)
         self.places = torch.stack([rank, rank + 1], 2).flatten(1)

@@ -24,8 +24,8 @@ _BIAS_SCALE = 4.0  # Adam moves every weight at one pace, and attention's offset
 class WordInputs(NamedTuple):
     """What the network reads of each word, as things stood when its level was complete."""
 
-    words: Tensor  # (batch, words, 3): the word, and its neighbours on the left and on the right
-    counts: Tensor  # (batch, words, 3): words to its left, words to its right, and its `stage`
+    words: Tensor  # (..., 3): the word, and its neighbours on the left and on the right
+    counts: Tensor  # (..., 3): words to its left, words to its right, and its `stage`
 
 
 def stage(levels: Tensor | int, gaps: Tensor) -> Tensor:
@@ -60,11 +60,11 @@ class InsertionNetwork(TreeTransformer):
         self.register_buffer("count_offsets", torch.arange(3) * MAX_COUNT, persistent=False)
 
     def embed_words(self, inputs: WordInputs) -> Tensor:
-        """(batch, words, dim)."""
+        """(..., dim)."""
         assert self.slot_context is not None
         words = self.embedding(inputs.words)
         counts = self.count_embedding(inputs.counts.clamp(0, MAX_COUNT - 1) + self.count_offsets)
-        return words[:, :, 0] + self.slot_context(words[:, :, 1:].flatten(2)) + counts.sum(2)
+        return words[..., 0, :] + self.slot_context(words[..., 1:, :].flatten(-2)) + counts.sum(-2)
 
     def attention_biases(self, distances: Tensor, same_level: Tensor, hidden: Tensor) -> tuple[Tensor, ...]:
         """For each layer, (batch, heads, queries, keys). The arguments are (batch, queries, keys)."""
@@ -74,11 +74,11 @@ class InsertionNetwork(TreeTransformer):
         return biases.contiguous().split(self.sizes.heads, 1)
 
     def slot_features(self, states: Tensor) -> Tensor:
-        """(batch, 2 * words, dim), from the last layer's output: each word's left slot, then its right."""
-        return self.slot_projection(self.norm(states)).view(len(states), -1, states.size(2))
+        """(..., 2, dim), from the last layer's output (..., dim): each word's left slot, then its right."""
+        return self.slot_projection(self.norm(states)).unflatten(-1, (2, -1))
 
     def read_trees(self, encoded: Encoded, trees: Trees, after: Tensor, before: Tensor) -> Tensor:
-        """The `slot_features` of whole trees, in one pass. `after` and `before` are `trees.neighbours()`."""
+        """(batch, 2 * length, dim): all slots, in one pass. `after` and `before` are `trees.neighbours()`."""
         visible = trees.visible()
         ranks = visible.cumsum(2) - 1  # (batch, i, j): of word j among the words that i sees
         own_rank, last_rank = ranks.diagonal(dim1=1, dim2=2), ranks[:, :, -1]
@@ -95,4 +95,4 @@ class InsertionNetwork(TreeTransformer):
         for number, (layer, bias) in enumerate(zip(self.layers, biases, strict=True), start=1):
             source = (encoded.tensors[0], encoded.tensors[number]) if encoded.tensors else None
             x = layer.whole(x, bias, source, drop)
-        return self.slot_features(x)
+        return self.slot_features(x).flatten(1, 2)

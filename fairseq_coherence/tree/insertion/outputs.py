@@ -8,7 +8,7 @@ from fairseq_coherence.devices import to_lists
 from fairseq_coherence.tree.insertion.growth import Growth
 from fairseq_coherence.tree.structure import EDGE
 
-DROP_FINISHED_BELOW = 0.75  # of the rows; dropping them copies the others' caches
+DROP_FINISHED_BELOW = 0.7  # of the rows; dropping them copies the others' caches
 
 
 class Written(NamedTuple):

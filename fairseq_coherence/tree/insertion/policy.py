@@ -95,7 +95,7 @@ class InsertionPolicy:
                 1, steps, values + packing.on_slots(packing.as_grid(chosen), values)
             )
             placed = (taken.gather(1, packing.slots) & _PLACED) > 0
-            growth.insert(packing.slots, words.gather(1, packing.slots), placed)
+            growth.insert(packing.slots, words.gather(1, packing.slots), placed, len(packing.rows))
 
     def _requests(self, inputs: Tensor, max_words: int) -> list[Request]:
         if self.use_all_words:

@@ -62,7 +62,7 @@ def complete_by_policy(
         after, before = bounds.gather(1, growth.places), bounds.gather(1, growth.places + 1)
         fills = growth.open & (before - after > 1)
         left_over = (unplaced & (targets != PAD)).sum() - fills.sum()
-        width, more_levels = torch.stack([fills.sum(1).max(), left_over]).tolist()
+        width, count, more_levels = torch.stack([fills.sum(1).max(), fills.sum(), left_over]).tolist()
         if not width:
             break
         slots = true_first(fills, width)
@@ -76,7 +76,7 @@ def complete_by_policy(
         levels.scatter_(1, taken.where(fills, length), growth.level + 1)
         if not more_levels:
             break
-        growth.insert(slots, targets.gather(1, taken), fills)
+        growth.insert(slots, targets.gather(1, taken), fills, count)
     return trees._replace(levels=levels[:, :-1])
 
 

@@ -74,7 +74,7 @@ def grow(
                 for tensor in (numbers, log_probs, closing, steps_taken, slots, words, placed, scores)
             )
         log_probs = torch.cat([log_probs, scores], 1)
-        growth.insert(slots, words, placed)
+        growth.insert(slots, words, placed, len(level.packing.rows))
 
 
 class _Level(NamedTuple):
