@@ -112,20 +112,22 @@ class GuidedGenerator:
         limits = [self._length_limit(length) for length in inputs["src_lengths"].tolist()]
         search = GuidedSearch(self.guide, sources)
         with without_gradients():
-            rows = to_device([row.input for row in search.rows], device)
             steppers = [Stepper(model, model.encoder.forward_torchscript(inputs)) for model in models]
-            for stepper in steppers:
-                stepper.keep(rows)
-            prefixes = torch.full((len(rows), 1), self.eos, device=device)  # as fairseq's decoders start
-            while search.rows:
-                tokens, proposed = self._propose(steppers, prefixes, search.rows, limits)
-                prefixes = torch.cat([prefixes, tokens.unsqueeze(1)], 1)
-                kept = search.advance(proposed)
-                if kept and kept != list(range(len(proposed))):
-                    rows = to_device(kept, device)
-                    prefixes = prefixes[rows]
-                    for stepper in steppers:
-                        stepper.keep(rows)
+            prefixes = torch.full((len(sources), 1), self.eos, device=device)  # as fairseq's decoders start
+            # Candidates share a row of the decoder for as long as they write the same tokens.
+            decoder_rows = [row.input for row in search.rows]
+            while True:
+                log_probs = self._log_probs(steppers, prefixes)
+                proposed = self._propose(log_probs, prefixes.size(1) - 1, search.rows, decoder_rows, limits)
+                extensions = [(decoder_rows[old], proposed[old].token) for old in search.advance(proposed)]
+                if not extensions:
+                    break
+                numbers = {extension: row for row, extension in enumerate(dict.fromkeys(extensions))}
+                decoder_rows = [numbers[extension] for extension in extensions]
+                parents, tokens = to_device(list(numbers), device).unbind(1)
+                prefixes = torch.cat([prefixes[parents], tokens.unsqueeze(1)], 1)
+                for stepper in steppers:
+                    stepper.keep(parents)
         return [[self._hypothesis(text)] for text in search.texts()]
 
     def _length_limit(self, source_length: int) -> int:
@@ -148,24 +150,31 @@ class GuidedGenerator:
         return log_probs
 
     def _propose(
-        self, steppers: list[Stepper], prefixes: Tensor, rows: list[Row], limits: list[int]
-    ) -> tuple[Tensor, list[Proposal]]:
-        step, log_probs = prefixes.size(1) - 1, self._log_probs(steppers, prefixes)
-        facts = [[row.rank, row.opens_sentence, step >= limits[row.input]] for row in rows]
-        ranks, opening, at_limit = to_device(facts, prefixes.device).unbind(1)
+        self, log_probs: Tensor, step: int, rows: list[Row], decoder_rows: list[int], limits: list[int]
+    ) -> list[Proposal]:
+        """The next token of each candidate, from the (decoder rows, vocabulary) `log_probs`."""
+        facts = [
+            [decoder_row, row.rank, step >= limits[row.input]]
+            for row, decoder_row in zip(rows, decoder_rows, strict=True)
+        ]
+        shared, ranks, at_limit = to_device(facts, log_probs.device).unbind(1)
+        opens = dict(zip(decoder_rows, (row.opens_sentence for row in rows), strict=True))
+        opening = to_device([opens[row] for row in range(len(log_probs))], log_probs.device)
+
+        # The end is a candidate of its own, so a sentence opens with it only if nothing else is allowed.
         end_log_probs = log_probs[:, self.eos].clone()
-        # The end is a candidate of its own, so no row needs to open a sentence with it.
-        log_probs[:, self.eos] = end_log_probs.masked_fill(opening.bool(), -torch.inf)
-        stuck = log_probs.amax(1) == -torch.inf
-        log_probs[:, self.eos] = log_probs[:, self.eos].masked_fill(stuck, 0.0)
+        log_probs[:, self.eos] = end_log_probs.masked_fill(opening, -torch.inf)
+        log_probs[:, self.eos] = log_probs[:, self.eos].masked_fill(log_probs.amax(1) == -torch.inf, 0.0)
         if self.sampling:
-            tokens = proposals.sampled_tokens(log_probs, self.sampling)
+            tokens = proposals.sampled_tokens(log_probs, shared, self.sampling)
         else:
-            tokens = proposals.varied_tokens(log_probs, ranks, opening.bool(), step, self.guide.candidates)
+            tokens = proposals.varied_tokens(log_probs, opening, shared, ranks, step, self.guide.candidates)
         tokens = tokens.masked_fill(at_limit.bool(), self.eos)
-        chosen = torch.where(tokens == self.eos, end_log_probs, log_probs.gather(1, tokens[:, None])[:, 0])
-        table = torch.stack([tokens.float(), chosen, end_log_probs], 1).tolist()  # the step's one wait
-        return tokens, [Proposal(int(token), log_prob, end) for token, log_prob, end in table]
+        log_probs[:, self.eos] = end_log_probs
+        table = torch.stack([tokens.float(), log_probs[shared, tokens], end_log_probs[shared]], 1)
+        return [
+            Proposal(int(token), log_prob, end) for token, log_prob, end in table.tolist()
+        ]  # the one wait
 
     def _hypothesis(self, text: Text) -> dict[str, Any]:
         log_probs = torch.tensor(text.log_probs)

@@ -51,7 +51,7 @@ class Guide:
     plain_text: Callable[[list[int]], str]
 
 
-@dataclass
+@dataclass(eq=False)
 class _Choice:
     """The choice of one sentence of one text."""
 
@@ -147,20 +147,26 @@ class GuidedSearch:
         return going, finished
 
     def _scores(self, finished: list[_Finished]) -> list[float]:
-        guide, choices = self.guide, [candidate.row.choice for candidate in finished]
-        judged = [0.0] * len(finished)
-        if guide.judge and finished:
-            judged = guide.judge(
-                [choice.source for choice in choices],
-                [choice.sentences for choice in choices],
-                [candidate.sentence for candidate in finished],
-            )
-        scores = []
-        for candidate, choice, teacher_score in zip(finished, choices, judged, strict=True):
-            tokens, log_probs = candidate.text
-            fluency = guide.weight * fmean(log_probs[choice.start :]) if guide.weight else 0.0
-            scores.append(teacher_score + fluency + guide.end_bias * (tokens[-1] == guide.end))
-        return scores
+        """The teacher can only lower a score, so it is not asked about a candidate that has lost already."""
+        scores = list(map(self._generators_score, finished))
+        keys = [(candidate.row.choice, candidate.sentence) for candidate in finished]
+        asked = list(
+            {key: None for key, score in zip(keys, scores, strict=True) if score > key[0].best_score}
+        )
+        if not (self.guide.judge and asked):
+            return scores
+        judged = self.guide.judge(
+            [choice.source for choice, _ in asked],
+            [choice.sentences for choice, _ in asked],
+            [sentence for _, sentence in asked],
+        )
+        teachers_score = dict(zip(asked, judged, strict=True))
+        return [score + teachers_score.get(key, 0.0) for key, score in zip(keys, scores, strict=True)]
+
+    def _generators_score(self, candidate: _Finished) -> float:
+        guide, (tokens, log_probs) = self.guide, candidate.text
+        fluency = guide.weight * fmean(log_probs[candidate.row.choice.start :]) if guide.weight else 0.0
+        return fluency + guide.end_bias * (tokens[-1] == guide.end)
 
 
 def _chosen_text(choice: _Choice) -> Text:

@@ -6,6 +6,8 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
+from fairseq_coherence.devices import to_device
+
 SHORTLIST = 10  # the other candidates draw from this many likeliest tokens
 FIRST_WORD_TEMPERATURE = 1.0
 LATER_TEMPERATURE = 0.5
@@ -19,32 +21,35 @@ class Sampling:
     top_p: float = -1.0
 
 
-def varied_tokens(log_probs: Tensor, ranks: Tensor, opening: Tensor, step: int, candidates: int) -> Tensor:
-    """(rows,): the likeliest token for a candidate of rank 0, and a draw from the shortlist for the others.
+def varied_tokens(
+    log_probs: Tensor, opening: Tensor, rows: Tensor, ranks: Tensor, step: int, width: int
+) -> Tensor:
+    """(candidates,): the likeliest token for a rank of 0, and a draw from the shortlist for the others.
 
     The noise depends on the rank and the step alone, so a text depends on neither its batch nor a seed.
 
     Args:
         log_probs: (rows, vocabulary)
-        ranks, opening: (rows,); the second is true at a sentence's first token
+        opening: (rows,), true at a sentence's first token
+        rows, ranks: (candidates,), each one's row and its rank, which is under `width`
     """
     shortlist, tokens = log_probs.topk(min(SHORTLIST, log_probs.size(1)))
-    noise = _gumbel_noise(step, candidates, log_probs.device)[ranks, : tokens.size(1)]
-    temperature = torch.where(opening, FIRST_WORD_TEMPERATURE, LATER_TEMPERATURE).unsqueeze(1)
-    return tokens.gather(1, (shortlist + temperature * noise).argmax(1, keepdim=True)).squeeze(1)
+    tempered = shortlist / torch.where(opening, FIRST_WORD_TEMPERATURE, LATER_TEMPERATURE).unsqueeze(1)
+    noise = _gumbel_noise(step, width, log_probs.device)[ranks, : tokens.size(1)]
+    return tokens[rows, (tempered[rows] + noise).argmax(1)]
 
 
 @lru_cache(maxsize=4096)
-def _gumbel_noise(step: int, candidates: int, device: torch.device) -> Tensor:
-    """(candidates, shortlist), with none for the first candidate."""
-    uniform = torch.rand(candidates, SHORTLIST, generator=torch.Generator().manual_seed(step))
+def _gumbel_noise(step: int, width: int, device: torch.device) -> Tensor:
+    """(width, shortlist), with none for the first candidate."""
+    uniform = torch.rand(width, SHORTLIST, generator=torch.Generator().manual_seed(step))
     noise = -(-uniform.clamp(min=1e-20).log()).log()
     noise[0] = 0
-    return noise.to(device, non_blocking=True)
+    return to_device(noise, device)
 
 
-def sampled_tokens(log_probs: Tensor, sampling: Sampling) -> Tensor:
-    """(rows,): an independent draw from each row of (rows, vocabulary)."""
+def sampled_tokens(log_probs: Tensor, rows: Tensor, sampling: Sampling) -> Tensor:
+    """(candidates,): an independent draw from each of `rows` of the (rows, vocabulary) `log_probs`."""
     size = log_probs.size(1)
     probabilities, tokens = log_probs.softmax(1), None
     if sampling.top_k > 0 or sampling.top_p > 0:
@@ -52,5 +57,5 @@ def sampled_tokens(log_probs: Tensor, sampling: Sampling) -> Tensor:
     if sampling.top_p > 0:
         mass_before = probabilities.cumsum(1) - probabilities
         probabilities = probabilities * (mass_before < sampling.top_p)
-    drawn = torch.multinomial(probabilities, 1)
-    return (drawn if tokens is None else tokens.gather(1, drawn)).squeeze(1)
+    drawn = torch.multinomial(probabilities[rows], 1).squeeze(1)
+    return drawn if tokens is None else tokens[rows, drawn]

@@ -67,9 +67,11 @@ def test_writing_ahead_of_a_choice_gives_the_texts_of_choosing_in_turn(candidate
 
 
 def test_the_first_candidate_is_greedy_and_the_others_follow_the_shortlist():
-    log_probs = torch.tensor([0.5, 0.3, 0.2, 0]).log().expand(200, 4)
-    ranks, opening = torch.arange(200), torch.ones(200, dtype=torch.bool)
-    drawn = torch.stack([proposals.varied_tokens(log_probs, ranks, opening, step, 200) for step in range(20)])
+    log_probs = torch.tensor([0.5, 0.3, 0.2, 0]).log().unsqueeze(0)
+    opening, rows, ranks = torch.tensor([True]), torch.zeros(200, dtype=torch.long), torch.arange(200)
+    drawn = torch.stack(
+        [proposals.varied_tokens(log_probs, opening, rows, ranks, step, 200) for step in range(20)]
+    )
     assert drawn[:, 0].tolist() == [0] * 20
     shares = drawn[:, 1:].flatten().bincount(minlength=4) / drawn[:, 1:].numel()
     assert shares.tolist() == pytest.approx([0.5, 0.3, 0.2, 0], abs=0.03)
@@ -81,4 +83,7 @@ def test_the_first_candidate_is_greedy_and_the_others_follow_the_shortlist():
 def test_sampling_keeps_to_its_limits(limits, allowed):
     torch.manual_seed(0)
     log_probs = torch.tensor([0.2, 0.4, 0.1, 0.3]).log().expand(500, 4)
-    assert set(proposals.sampled_tokens(log_probs, proposals.Sampling(**limits)).tolist()) == allowed
+    assert (
+        set(proposals.sampled_tokens(log_probs, torch.arange(500), proposals.Sampling(**limits)).tolist())
+        == allowed
+    )
