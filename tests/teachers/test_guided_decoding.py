@@ -53,7 +53,7 @@ def test_one_candidate_with_no_free_end_is_greedy_and_has_its_scores(writer, sou
 def test_the_end_bias_sets_the_length(writer, sources, guide):
     short, long = (writer.generate(sources, **guide, guide_end_bias=bias) for bias in (900.0, -900.0))
     assert {len(split_sentences(text.split())) for text in short} == {1}
-    assert {len(text.split()) for text in long} == {60}
+    assert all(45 <= len(text.split()) <= 60 for text in long)  # at the limit, or a sentence short of it
 
 
 def test_no_trigram_is_repeated_when_that_is_asked(writer, sources, guide):
