@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import hypothesis
@@ -25,4 +26,7 @@ def recipe_run(tmp_path_factory):
     """A small synthetic corpus, with teachers and a generator that are trained when first asked for."""
     from tests.recipe_run import RecipeRun
 
-    return RecipeRun(tmp_path_factory.mktemp("recipes"))
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "recipe-run"
+    folder.mkdir(exist_ok=True)
+    return RecipeRun(folder)

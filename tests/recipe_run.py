@@ -1,3 +1,4 @@
+import fcntl
 import json
 from functools import cached_property
 
@@ -28,30 +29,45 @@ def last(logs, prefix):
     return {key: float(value) for key, value in [log for log in logs if f"{prefix}_loss" in log][-1].items()}
 
 
+def once(marker, make):
+    """What `make` returns, as JSON. Of the test processes that ask, one makes it and the others wait."""
+    with open(marker, "a+") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        if not marker.read_text():
+            print(json.dumps(make()), file=file, flush=True)
+        return json.loads(marker.read_text())
+
+
 class RecipeRun:
+    """All test processes share the folder."""
+
     def __init__(self, folder):
         self.folder = folder
         self.bin = folder / "bin"
         self.logs = {}
-        recipes = write_recipes(folder / "recipes.jsonl", synthetic_recipes(220))
-        assert coherence(f"prepare recipes {recipes} --destdir {self.bin}").code == 0
+        assert once(folder / "prepared", self._prepare) == 0
         self.references = (self.bin / "test.ref").read_text().splitlines()
 
-    def _trained(self, name, flags):
-        self.logs[name] = train(f"{self.bin} {flags} {AT_THE_END} --save-dir {self.folder / name}")
+    def _prepare(self):
+        recipes = write_recipes(self.folder / "recipes.jsonl", synthetic_recipes(220))
+        return coherence(f"prepare recipes {recipes} --destdir {self.bin}").code
+
+    def trained(self, name, flags):
+        arguments = f"{self.bin} {flags} {AT_THE_END} --save-dir {self.folder / name}"
+        self.logs[name] = once(self.folder / f"{name}.log", lambda: train(arguments))
         return self.folder / name / "checkpoint_best.pt"
 
     @cached_property
     def teacher(self):
-        return self._trained("teacher", f"{TEACHER} --order relative --max-update 120")
+        return self.trained("teacher", f"{TEACHER} --order relative --max-update 120")
 
     @cached_property
     def absolute_teacher(self):
-        return self._trained("absolute", f"{TEACHER} --order absolute --max-update 40")
+        return self.trained("absolute", f"{TEACHER} --order absolute --max-update 40")
 
     @cached_property
     def writer(self):
-        return self._trained("writer", f"{GENERATOR} --criterion cross_entropy --lr 2e-2 --max-update 150")
+        return self.trained("writer", f"{GENERATOR} --criterion cross_entropy --lr 2e-2 --max-update 150")
 
     def finetune(self, save_dir, flags, updates=2):
         return train(
