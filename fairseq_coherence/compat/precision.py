@@ -4,13 +4,18 @@ As under `--fp16`, the model is in half precision and the optimiser keeps float3
 """
 
 import argparse
+import contextlib
 import functools
 import importlib.util
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from fairseq import options
 from fairseq.models import BaseFairseqModel
+from torch import Tensor
+from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
 
 from fairseq_coherence.errors import UserError
 
@@ -51,3 +56,28 @@ def prepare_for_inference_(self: BaseFairseqModel, cfg: Any) -> None:
     if getattr(getattr(cfg, "common", None), "bf16", False):
         self.to(torch.bfloat16)
     _prepare_for_inference(self, cfg)
+
+
+class Float32Sums(TorchFunctionMode):
+    """Compute embeddings and layer norms in float32, and round only their outputs.
+
+    Unlike CUDA's, torch's CPU kernels add up these gradients token by token in the parameters' precision. In
+    bfloat16 such a sum stops growing after a few hundred tokens.
+    """
+
+    def __torch_function__(self, func: Callable, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if func is F.embedding and torch.is_grad_enabled():
+            ids, weight = args
+            return func(ids, weight.float(), **kwargs).to(weight.dtype)
+        if func is F.layer_norm and torch.is_grad_enabled():
+            inputs, shape = args
+            wide = {name: each.float() if isinstance(each, Tensor) else each for name, each in kwargs.items()}
+            return func(inputs.float(), shape, **wide).to(inputs.dtype)
+        return func(*args, **kwargs)
+
+
+def training_context(trainer: Any) -> contextlib.AbstractContextManager:
+    """What an update of fairseq's `trainer` runs in."""
+    is_needed = trainer.cfg.common.bf16 and trainer.device.type == "cpu"
+    return Float32Sums() if is_needed else contextlib.nullcontext()
