@@ -15,10 +15,12 @@ import torch
 
 from benchmarks.harness import PRECISIONS, MemoryRow, Row, WaitRow
 
-SUITES = ("recipes", "overlap", "trees", "preparing", "accelerators")
-ONLY_WHEN_NAMED = ("accelerators",)
+SUITES = tuple(
+    "recipes next_step overlap trees insertion preparing waits pretrained sorting accelerators".split()
+)
+ONLY_WHEN_NAMED = ("pretrained", "sorting", "accelerators")  # these download models, or compile for minutes
 # These time no model, or choose the device and precision themselves.
-CPU_FLOAT32_ONLY = ("overlap", "preparing", "accelerators")
+CPU_FLOAT32_ONLY = ("overlap", "preparing", "waits", "sorting", "accelerators")
 
 
 def time_table(rows: list[Row]) -> list[str]:

@@ -93,7 +93,9 @@ class PretendedDevice(TorchFunctionMode):
 
     def _check(self, name: str, args: Any, kwargs: dict[str, Any], tensors: list[Tensor]) -> None:
         """Count or refuse a call that has an argument on the device."""
-        from_host = [tensor for tensor in tensors if not self.holds(tensor) and tensor.dim()]
+        from_host = [
+            tensor for tensor in tensors if not self.holds(tensor) and tensor.dim() and tensor.numel()
+        ]
         if name in ("__getitem__", "__setitem__") and self.holds(args[0]):
             for index in args[1] if isinstance(args[1], tuple) else [args[1]]:
                 if isinstance(index, list) or any(index is tensor for tensor in from_host):

@@ -3,6 +3,7 @@
 import argparse
 import os
 import random
+import shlex
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -17,6 +18,7 @@ from fairseq.trainer import Trainer
 from benchmarks.harness import MemoryRow, Row, Work, compare, fairseq_flags, peak_megabytes
 from benchmarks.plain_scst import PlainSelfCritical
 from fairseq_coherence import load
+from fairseq_coherence.compat.checkpoints import inspect_checkpoint, saved_settings
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "recipes" / "run.sh"
 SIZES = "--encoder-embed-dim 128 --encoder-hidden-size 128 --decoder-embed-dim 128 --decoder-hidden-size 128"
@@ -48,22 +50,38 @@ def finished_run(args: argparse.Namespace) -> Path:
     return args.recipe_run
 
 
-def build_trainer(
-    args: argparse.Namespace, flags: str, criterion: Callable[[Any], Any] | None = None
+def trainer_of(
+    args: argparse.Namespace,
+    corpus: Path,
+    flags: str,
+    start: Path | None = None,
+    criterion: Callable[[Any], Any] | None = None,
 ) -> Trainer:
-    run = finished_run(args)
+    """A trainer of a small model, with the architecture and the weights of the checkpoint `start`, if any."""
     # The learning rate is too small to change the model, so every repeat does the same work.
     common = f"--task recipe_generation {SIZES} --dropout 0.1 --optimizer adam --lr 1e-12 --clip-norm 1"
-    argv = [str(run / "bin"), *common.split(), *flags.split(), *fairseq_flags(args).split()]
-    if "scst_teacher" in flags:
-        argv += ["--teacher", str(run / "teacher" / "checkpoint_best.pt")]
+    argv = [str(corpus), *common.split(), *shlex.split(flags), *fairseq_flags(args).split()]
+    saved = inspect_checkpoint(start) if start else None
+    if saved:
+        argv += ["--arch", saved_settings(saved, "model")["_name"]]
     cfg = convert_namespace_to_omegaconf(options.parse_args_and_arch(options.get_training_parser(), argv))
     task = tasks.setup_task(cfg.task)
     task.load_dataset("train")
     model = task.build_model(cfg.model)
-    if "recipe_gru" in flags:
-        model.load_state_dict(load(run / "mle" / "checkpoint_best.pt").model.state_dict())
+    if saved:
+        model.load_state_dict(saved["model"])
     return Trainer(cfg, task, model, criterion(task) if criterion else task.build_criterion(cfg.criterion))
+
+
+def build_trainer(
+    args: argparse.Namespace, flags: str, criterion: Callable[[Any], Any] | None = None
+) -> Trainer:
+    """`trainer_of`, on the corpus, the generator and the teacher of the example's run."""
+    run = finished_run(args)
+    if "scst_teacher" in flags:
+        flags += " --teacher " + shlex.quote(str(run / "teacher" / "checkpoint_best.pt"))
+    start = run / "mle" / "checkpoint_best.pt" if "recipe_gru" in flags else None
+    return trainer_of(args, run / "bin", flags, start, criterion)
 
 
 def training_batches(task: Any, count: int) -> list[dict[str, Any]]:
@@ -84,7 +102,7 @@ def updates(trainer: Trainer, batches: list[dict[str, Any]]) -> Work:
     return work
 
 
-def _rewards_alone(trainer: Trainer, batches: list[dict[str, Any]]) -> Work:
+def rewards_alone(trainer: Trainer, batches: list[dict[str, Any]]) -> Work:
     """Replay the reward calls of real updates."""
     method = trainer.get_criterion().method
     formula, calls = method.formula, []
@@ -124,7 +142,7 @@ def measure(args: argparse.Namespace) -> Iterator[Row | MemoryRow]:
     repeats = args.repeats
     yield compare("`scst_teacher` update", scst, "`cross_entropy` update", cross_entropy, repeats)
     yield compare("`scst_teacher` update", scst, "the plain version", updates(plain, batches), repeats)
-    yield compare("Its rewards", _rewards_alone(self_critical, batches), "the update", scst, repeats)
+    yield compare("Its rewards", rewards_alone(self_critical, batches), "the update", scst, repeats)
     yield compare("`recipe_gru` update", cross_entropy, "fairseq's `lstm`", updates(lstm, batches), repeats)
     if args.no_memory:
         return

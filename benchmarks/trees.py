@@ -40,7 +40,12 @@ DECODING_BATCH = 128
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--tree-run", type=Path, help="a finished small run of examples/translation/run.sh")
     parser.add_argument("--tree-batches", type=int, default=3, help="updates in each repeat")
-    parser.add_argument("--tree-sentences", type=int, default=256, help="sentences decoded in each repeat")
+    parser.add_argument(
+        "--tree-sentences",
+        type=int,
+        default=256,
+        help="decoded in each repeat; with 0, this suite times updates only",
+    )
 
 
 def finished_run(args: argparse.Namespace) -> Path:
@@ -167,4 +172,5 @@ def measure_decoding(args: argparse.Namespace) -> Iterator[Row]:
 
 def measure(args: argparse.Namespace) -> Iterator[Row | MemoryRow]:
     yield from measure_updates(args)
-    yield from measure_decoding(args)
+    if args.tree_sentences:
+        yield from measure_decoding(args)
