@@ -45,7 +45,10 @@ class YiSi:
         transformers.logging.disable_progress_bar()
         try:
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-            self._model = transformers.AutoModel.from_pretrained(name, trust_remote_code=False).eval()
+            # Kernels from the hub are remote code too.
+            self._model = transformers.AutoModel.from_pretrained(
+                name, trust_remote_code=False, use_kernels=False
+            ).eval()
         except Exception as error:  # the hub's client, safetensors and torch each have their own
             cause = str(error).strip().split("\n")[0]
             if encoder:
