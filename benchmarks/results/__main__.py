@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.results.runner import Failure, Run
 
-TABLES = ("recipes", "teachers", "reordering", "samples", "infilling", "translation")
+TABLES = ("coherence", "stories", "recipes", "teachers", "reordering", "samples", "infilling", "translation")
 
 
 def main() -> int:

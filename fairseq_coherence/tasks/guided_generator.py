@@ -17,13 +17,13 @@ from fairseq_coherence.devices import to_device, without_gradients
 from fairseq_coherence.errors import UserError, require_range
 from fairseq_coherence.flags import option
 from fairseq_coherence.models.left_to_right import Stepper
-from fairseq_coherence.tasks.generation_flags import DEFAULTS, complete_flags, refuse_other_flags
+from fairseq_coherence.tasks.generation_flags import DEFAULTS, complete_flags, flag, refuse_other_flags
 from fairseq_coherence.teachers import proposals
 from fairseq_coherence.teachers.guiding import Guide, GuidedSearch, Proposal, Row, Text
 
 logger = logging.getLogger(__name__)
 
-CANDIDATES, WEIGHT, END_BIAS = 4, 2.0, -3.0  # the best on the validation recipes
+CANDIDATES, WEIGHT, END_BIAS, MARGIN = 4, 1.0, -4.0, 1.0  # the best on the validation recipes
 MOST_CANDIDATES = 256
 HONOURED_FLAGS = (
     "beam lenpen max_len_a max_len_b min_len no_repeat_ngram_size retain_dropout retain_dropout_modules "
@@ -41,7 +41,12 @@ class GuideConfig(FairseqDataclass):
         None, f"weight of the generator's mean log-probability beside the teacher's ({WEIGHT:g})"
     )
     guide_end_bias: Optional[float] = option(
-        None, f"added to the score of ending the text: lower it for longer texts ({END_BIAS:g})"
+        None,
+        f"added to the score of ending the text: lower it for longer texts ({END_BIAS:g}, or 0 with no --guide)",
+    )
+    guide_margin: Optional[float] = option(
+        None,
+        f"how far another candidate's score must be above the greedy one's ({MARGIN:g}, or 0 with no --guide)",
     )
 
 
@@ -49,8 +54,9 @@ def with_guide(task: Any, models: list[Any], args: Any, generator: Any) -> Any:
     """The guided generator if the task's flags ask for one, and otherwise fairseq's own `generator`."""
     cfg = task.cfg
     if not cfg.guide and cfg.guide_candidates is None:
-        if cfg.guide_weight is not None or cfg.guide_end_bias is not None:
-            raise UserError("--guide-weight and --guide-end-bias need --guide or --guide-candidates")
+        for name in ("guide_weight", "guide_end_bias", "guide_margin"):
+            if getattr(cfg, name) is not None:
+                raise UserError(f"{flag(name)} needs --guide or --guide-candidates")
         return generator
     flags = complete_flags(args)
     _check_flags(cfg, flags)
@@ -68,6 +74,7 @@ def _check_flags(cfg: GuideConfig, flags: Namespace) -> None:
         "guide_candidates": (1, MOST_CANDIDATES),
         "guide_weight": (0 if cfg.guide else 1e-6, math.inf),
         "guide_end_bias": (-1000, 1000),
+        "guide_margin": (0, 1000),
     }
     for name, (low, high) in limits.items():
         if getattr(cfg, name) is not None:
@@ -96,6 +103,7 @@ class GuidedGenerator:
             cfg.guide_candidates or CANDIDATES,
             WEIGHT if cfg.guide_weight is None else cfg.guide_weight,
             (END_BIAS if teacher else 0.0) if cfg.guide_end_bias is None else cfg.guide_end_bias,
+            (MARGIN if teacher else 0.0) if cfg.guide_margin is None else cfg.guide_margin,
             self.eos,
             task.sentence_end_ids(),
             partial(task.plain_text, role="target"),

@@ -39,6 +39,7 @@ class Guide:
     Attributes:
         judge: None for the generator to choose alone
         end_bias: added to the score of ending the text
+        margin: by which a candidate must beat the first one, the generator's own choice
         plain_text: turns a sentence's tokens into what the judge reads
     """
 
@@ -46,6 +47,7 @@ class Guide:
     candidates: int
     weight: float
     end_bias: float
+    margin: float
     end: int
     sentence_ends: Collection[int]
     plain_text: Callable[[list[int]], str]
@@ -166,7 +168,7 @@ class GuidedSearch:
     def _generators_score(self, candidate: _Finished) -> float:
         guide, (tokens, log_probs) = self.guide, candidate.text
         fluency = guide.weight * fmean(log_probs[candidate.row.choice.start :]) if guide.weight else 0.0
-        return fluency + guide.end_bias * (tokens[-1] == guide.end)
+        return fluency + guide.end_bias * (tokens[-1] == guide.end) - guide.margin * (candidate.row.rank > 0)
 
 
 def _chosen_text(choice: _Choice) -> Text:

@@ -37,7 +37,7 @@ def test_the_commands_and_python_write_the_same_texts_in_any_batch(recipe_run, w
 
 def test_the_teacher_prefers_what_it_guided(writer, sources, guide):
     teacher = load(guide["guide"])
-    guided = writer.generate(sources, **guide, guide_weight=0.0, guide_end_bias=0.0)
+    guided = writer.generate(sources, **guide, guide_weight=0.0, guide_end_bias=0.0, guide_margin=0.0)
     alone = writer.generate(sources, **{**guide, "guide": None})
     assert fmean(teacher.score(guided, sources)) > fmean(teacher.score(alone, sources))
 
@@ -76,7 +76,7 @@ def test_sampled_candidates_follow_the_seed(writer, sources, guide):
         ({"guide_candidates": 0}, "--guide-candidates must be from 1 to 256"),
         ({"guide_weight": -1.0}, "--guide-weight must be at least 0"),
         ({"match_source_len": True}, "cannot honour --match-source-len"),
-        ({"guide": None, "guide_candidates": None, "guide_weight": 1.0}, "need --guide"),
+        ({"guide": None, "guide_candidates": None, "guide_weight": 1.0}, "--guide-weight needs --guide"),
     ],
 )
 def test_flags_that_do_not_fit_are_refused(writer, sources, guide, options, message):

@@ -31,28 +31,29 @@ def one_sentence_at_a_time(guide, source):
     tokens, sentences = [], []
     while tokens[-1:] != [END]:
         end_log_prob = propose(source, tokens, 0).end_log_prob
-        options = [([END], [end_log_prob], None)] if tokens else []
+        options = [([END], [end_log_prob], None, 0)] if tokens else []
         for rank in range(guide.candidates if len(tokens) < LIMIT else 0):
             written, log_probs = [], []
             while written[-1:] not in ([STOP], [END]):
                 token, log_prob, _ = propose(source, tokens + written, rank)
                 written.append(token)
                 log_probs.append(log_prob)
-            options.append((written, log_probs, str([token for token in written if token != END])))
+            options.append((written, log_probs, str([token for token in written if token != END]), rank))
         scores = [
             judge([source], [sentences], [text])[0]
             + guide.weight * fmean(each)
             + guide.end_bias * (END in written)
-            for written, each, text in options
+            - guide.margin * (rank > 0)
+            for written, each, text, rank in options
         ]
-        written, _, text = options[scores.index(max(scores))]
+        written, _, text, _ = options[scores.index(max(scores))]
         tokens, sentences = tokens + written, [*sentences, text]
     return tokens
 
 
 @pytest.mark.parametrize(("candidates", "weight", "end_bias"), [(1, 1, -2), (4, 0.5, -1), (7, 0, 0)])
 def test_writing_ahead_of_a_choice_gives_the_texts_of_choosing_in_turn(candidates, weight, end_bias):
-    guide = Guide(judge, candidates, weight, end_bias, END, {STOP}, str)
+    guide = Guide(judge, candidates, weight, end_bias, 0.3, END, {STOP}, str)
     sources = [f"source {number}" for number in range(25)]
     search = GuidedSearch(guide, sources)
     caches = [[] for _ in search.rows]  # as a decoder's, they follow only what `advance` returns

@@ -1,0 +1,20 @@
+"""What a next-step teacher adds to stories. The data are train.jsonl[.xz], valid.jsonl and test.jsonl.
+
+A record is `{"sentences": [...]}`, and its first sentence is the prompt.
+"""
+
+from benchmarks.results.coherence import NEXT_STEP
+from benchmarks.results.recipes import FILES, GENERATOR
+from benchmarks.results.runner import Row, Table, decaying
+
+
+def table() -> Table:
+    models = {
+        "next_step": NEXT_STEP,
+        "checklist": f"{GENERATOR} --task document_generation --arch recipe_checklist "
+        f"--criterion cross_entropy {decaying(5e-3, 1500, 100)}",
+    }
+    decoding = "--beam 1 --unkpen 99 --max-len-b 70 --batch-size 128"
+    rows = {"greedy": Row("checklist", decoding)}
+    prepare = f"documents {FILES} --text-field sentences --source-sentences 1 --vocab-size 4000"
+    return Table(prepare, models, rows, "--preset documents --ref {bin}/{split}.ref")
