@@ -1,4 +1,4 @@
-"""Synthetic recipes from a small grammar, for the demo and the tests. Do not cook from them.
+"""Synthetic recipes from a small grammar, for the tests and the demo's trees. Do not cook from them.
 
 `python -m fairseq_coherence.recipes.synthetic N` prints N of them as JSON Lines.
 
