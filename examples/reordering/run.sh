@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Learn to put a bag of words in order, and score three ways to decode.
 #
-#   [SIZE=small|paper] [ORACLE=annealed] [UPDATES=4000] examples/reordering/run.sh OUT_DIR FILE... [--valid F --test F]
+#   [SIZE=small|paper] [ARCH=tree_transformer] [ORACLE=annealed] [UPDATES=4000] examples/reordering/run.sh OUT_DIR FILE... [--valid F --test F]
 #
 # UPDATES is the small size's budget. After an interruption, run it again: it goes on from where it stopped.
 set -euo pipefail
@@ -17,6 +17,8 @@ else
     prepare dialogues --vocab-size 4000 "$@"
     flags=("${small_run[@]}" "${small_policy[@]}" "${small_annealing[@]}")
 fi
+if [ -n "${ARCH:-}" ]; then flags+=(--arch "$ARCH"); fi
+if [ "${ARCH:-}" = insertion_tree ] && [ "$oracle" = annealed ]; then flags+=(--oracle-prior phrases); fi
 train "$oracle" --oracle "$oracle" "${flags[@]}" "${by_bleu[@]}"
 
 generate "$oracle" "$oracle.greedy" --beam 1 --print-alignment

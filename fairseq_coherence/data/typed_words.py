@@ -60,7 +60,7 @@ class PrintingDictionary(Dictionary):
     """A copy of a dictionary for fairseq's commands, which also prints typed ids."""
 
     def __init__(self, trained: Dictionary, typed: TypedWords) -> None:
-        vars(self).update(vars(trained))
+        self.__dict__.update(trained.__dict__)
         # With --post-process, fairseq adds every word that it prints.
         self.symbols, self.count = list(trained.symbols), list(trained.count)
         self.indices, self.typed = dict(trained.indices), typed

@@ -3,29 +3,26 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
-from fairseq.data import Dictionary, encoders
 from fairseq.dataclass import FairseqDataclass
 from fairseq.models import ARCH_MODEL_REGISTRY
-from omegaconf import II, MISSING, OmegaConf
+from omegaconf import II, MISSING
 from torch import Tensor
 
-from fairseq_coherence.data.templates import GAP_MARK, template_pieces
 from fairseq_coherence.data.tree_dataset import RollIn, Sentences, TreeDataset
-from fairseq_coherence.data.typed_words import PrintingDictionary, Respelling, TypedTemplate, TypedWords
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.flags import option
 from fairseq_coherence.models.tree_base import TreeModel
 from fairseq_coherence.policy.protocol import Policy
 from fairseq_coherence.subwords import Vocabulary
-from fairseq_coherence.tasks.base import CoherenceTask
 from fairseq_coherence.tasks.protocol import PolicyTask, Role
 from fairseq_coherence.tasks.tree_generator import Prompt, Rescoring, SearchSettings, TreeGenerator
 from fairseq_coherence.tasks.tree_searches import search_for
+from fairseq_coherence.tasks.tree_typing import TypedWordsTask
+from fairseq_coherence.tasks.tree_typing import moses as moses  # released under this module's name
 from fairseq_coherence.tree.imitation import Imitation
 from fairseq_coherence.tree.networks.base import SourceKind
 from fairseq_coherence.tree.oracles import COMMON_WORDS, Oracle, find_oracle
@@ -46,12 +43,7 @@ class TreeTaskConfig(FairseqDataclass):
     seed: int = II("common.seed")
 
 
-def moses(args: Any, source: str, target: str) -> Any:
-    """A Moses tokeniser. fairseq tells it the languages only when -s and -t are given."""
-    return encoders.build_tokenizer(OmegaConf.create({**args, "source_lang": source, "target_lang": target}))
-
-
-class TreeTask(CoherenceTask, PolicyTask):
+class TreeTask(TypedWordsTask, PolicyTask):
     source_kind: ClassVar[SourceKind]
     criterions = ("coaching_kl", "scst_teacher")
     left_to_right = False
@@ -63,17 +55,9 @@ class TreeTask(CoherenceTask, PolicyTask):
         self._loader_roll_in: Callable[[Oracle, Sequence[str], bool], RollIn] | None = None  # the model's
         self._commonest_words: Sequence[int] | None = None
         self._has_criterion = False
-        self.typed = TypedWords()
-        self._printing: dict[str, Dictionary] = {}
-        self._target_moses: Any = None  # from --tokenizer moses
-        self._bpe: Any = None
         self._generator: TreeGenerator | None = None
         self._lines_read = 0
         self._warns_of_templates = False
-
-    def languages(self) -> tuple[str, str]:
-        """Of the source and of the target."""
-        raise NotImplementedError
 
     def read_prompt(self, tokens: list[int]) -> Prompt:
         """What a row of `src_tokens` asks for."""
@@ -86,19 +70,6 @@ class TreeTask(CoherenceTask, PolicyTask):
     def trained_symbols(self, role: str) -> list[str]:
         role = role if role in self.dictionaries else "target"
         return self._symbols[role]
-
-    @property
-    def source_dictionary(self) -> Dictionary:
-        return self._printing_dictionary("source" if "source" in self.dictionaries else "target")
-
-    @property
-    def target_dictionary(self) -> Dictionary:
-        return self._printing_dictionary("target")
-
-    def _printing_dictionary(self, role: str) -> Dictionary:
-        if role not in self._printing:
-            self._printing[role] = PrintingDictionary(self.dictionaries[role], self.typed)
-        return self._printing[role]
 
     def max_positions(self) -> tuple[int, int]:
         return self.cfg.max_source_positions, self.cfg.max_target_positions
@@ -233,17 +204,6 @@ class TreeTask(CoherenceTask, PolicyTask):
 
     # Typed lines
 
-    def build_tokenizer(self, args: Any) -> Any:
-        if getattr(args, "_name", None) != "moses":
-            return super().build_tokenizer(args)
-        source, target = self.languages()
-        self._target_moses = moses(args, target, target)  # a template is in the target's language
-        return moses(args, source, target)
-
-    def build_bpe(self, args: Any) -> Any:
-        self._bpe = super().build_bpe(args)
-        return self._bpe
-
     def get_interactive_tokens_and_lengths(
         self, lines: list[str], encode_fn: Any
     ) -> tuple[list[Tensor], list[int]]:
@@ -266,44 +226,6 @@ class TreeTask(CoherenceTask, PolicyTask):
             rows.append(torch.tensor(tokens))
             lengths.append(length + 1)
         return rows, lengths
-
-    def typed_ids(self, text: str, role: str) -> list[int]:
-        """Ids that print as typed. The model reads a word that its dictionary lacks as unknown."""
-        return self.typed.ids(text, self.dictionaries[role])
-
-    def typed_template(self, line: str, encode_fn: Any, prefix: str = "") -> int:
-        """The one id that stands for a template in `src_tokens`. It prints after `prefix`."""
-        if self.typed_text is not None:  # it notes whether text is typed raw, to answer in kind
-            self.typed_text.encode(line.replace(GAP_MARK, " "), "target")
-        pieces = template_pieces(line, *self._target_codec(encode_fn))
-        items: list[int] = []
-        respellings, fixed = [], 0
-        for symbols, typed in pieces:
-            if symbols == GAP_MARK:
-                items.append(GAP)
-                continue
-            ids = self.typed_ids(symbols, "target")
-            if typed:
-                respellings.append(Respelling(fixed, fixed + len(ids), self.typed_ids(typed, "target")[0]))
-            items, fixed = items + ids, fixed + len(ids)
-        shown = " ".join(f"{prefix} {' '.join(piece.typed or piece.symbols for piece in pieces)}".split())
-        return self.typed.template_id(TypedTemplate(tuple(items), tuple(respellings)), shown)
-
-    def _target_codec(self, encode_fn: Any) -> tuple[Callable[[str], str], Callable[[str], str] | None]:
-        """What turns target text into symbols, and what detokenises them, if anything does."""
-        tokeniser, bpe = self._target_moses, self._bpe
-        if tokeniser is not None and bpe is not None:
-            return lambda text: bpe.encode(tokeniser.encode(text)), lambda text: tokeniser.decode(
-                bpe.decode(text)
-            )
-        if tokeniser is not None:
-            return tokeniser.encode, tokeniser.decode
-        if self.typed_text is None:
-            return encode_fn, None
-        detokenises = self.preparation.tokenizer == "moses"
-        return partial(
-            self.preparation.encode, role="target"
-        ), self.preparation.decode if detokenises else None
 
     def _refuse_if_long(self, tokens: int, place: str) -> None:
         if tokens >= self.cfg.max_source_positions:

@@ -250,7 +250,7 @@ def _batch(texts: Sequence[Sequence[int]], device: torch.device) -> Tensor:
 
 def _respelled(found: Found, respellings: Sequence[Respelling]) -> Written:
     """The tree with one token, as it was typed, in place of each run of fixed tokens that asks for it."""
-    words, levels, log_probs = (list(column) for column in found.tree[:3])
+    words, levels, log_probs = list(found.tree.words), list(found.tree.levels), list(found.tree.log_probs)
     for start, stop, word in reversed(respellings):
         run = slice(found.fixed[start], found.fixed[stop - 1] + 1)
         words[run], levels[run], log_probs[run] = [word], [min(levels[run])], [sum(log_probs[run])]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -84,7 +84,9 @@ class Constraints:
         )
 
     def select(self, rows: Tensor) -> "Constraints":
-        tensors = {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+        tensors: dict[str, Any] = {
+            name: value for name, value in vars(self).items() if isinstance(value, Tensor)
+        }
         return replace(self, **{name: value.index_select(0, rows) for name, value in tensors.items()})
 
     def boundaries(self, growth: Growth) -> Boundaries | None:

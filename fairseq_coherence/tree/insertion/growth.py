@@ -97,6 +97,10 @@ class Growth:
         features: for each network, (rows, slots, dim)
     """
 
+    open: Tensor
+    places: Tensor
+    features: list[Tensor]
+
     def __init__(self, decoders: Sequence[CachedDecoder], words: Tensor, given: Tensor, gaps: Tensor) -> None:
         """Read level 0: the `words` where `given` is true. All three are (rows, width), in reading order."""
         self.decoders, self.level = decoders, 0

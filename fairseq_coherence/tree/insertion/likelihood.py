@@ -18,7 +18,7 @@ class _Pass(NamedTuple):
     """In float32. The last three have a row for each written word of the batch."""
 
     closing: Tensor  # (batch, length, 2): log P(<end>) at the slots that closed, and 0 elsewhere
-    written: tuple[Tensor, Tensor]  # each word's row and position
+    written: tuple[Tensor, ...]  # each word's row and position
     valid: Tensor  # (words, length): the valid actions of the slot that it took
     log_probs: Tensor  # (words, length): of each word of its sentence, in that slot
 

@@ -1,6 +1,6 @@
 """Finished trees: gathered on the device as rows leave a search, and copied to the host once."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -41,7 +41,8 @@ class Outputs:
     def collect(self) -> list[Written]:
         """By number."""
         lists = to_lists(*(tensor for snapshot in self._snapshots for tensor in snapshot))
-        size, latest = len(self._snapshots[0]), {}
+        size = len(self._snapshots[0])
+        latest: dict[int, tuple[Any, ...]] = {}
         for start in range(0, len(lists), size):
             latest.update((row[0], row[1:]) for row in zip(*lists[start : start + size], strict=True))
         return [
