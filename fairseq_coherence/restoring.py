@@ -16,10 +16,8 @@ PathLike = str | os.PathLike[str]
 
 def restore(path: PathLike, data: PathLike | None = None) -> tuple[Any, Any]:
     """The task, and the model: frozen, without dropout, on the CPU."""
-    return _restore(os.fspath(path), inspect_checkpoint(path), data)
-
-
-def _restore(path: str, saved: dict[str, Any], data: PathLike | None = None) -> tuple[Any, Any]:
+    path = os.fspath(path)
+    saved = inspect_checkpoint(path)
     carries_dictionaries = "dictionaries" in (saved.get("task_state") or {})
     if data is None and not carries_dictionaries:
         raise UserError(
@@ -50,12 +48,12 @@ def _frozen(model: Any, path: str, weights: dict[str, Any], model_cfg: Any) -> A
 
 
 def load_teacher(path: PathLike) -> Teacher:
-    saved = inspect_checkpoint(path)
-    if (name := _task_name(saved)) != "sentence_order":
+    name = _task_name(inspect_checkpoint(path))
+    if name != "sentence_order":
         raise UserError(
             f"--teacher {path} was trained with --task {name}. A teacher comes from --task sentence_order."
         )
-    task, model = _restore(os.fspath(path), saved)
+    task, model = restore(path)
     return task.teacher(model)
 
 

@@ -32,8 +32,8 @@ _load_to_cpu = checkpoint_utils.load_checkpoint_to_cpu
 _load_ensemble = checkpoint_utils.load_model_ensemble_and_task
 load_checkpoint = checkpoint_utils.load_checkpoint  # a name of release 0.1
 
-# Files that were inspected and are about to be loaded, which need no second inspection.
-_vetted: set[tuple[int, ...]] = set()
+# What was inspected and is not loaded yet, so that a file is vetted once however many checks look at it.
+_vetted: dict[tuple[int, ...], dict[str, Any]] = {}
 
 
 def _fingerprint(path: str | os.PathLike[str]) -> tuple[int, ...]:
@@ -45,7 +45,8 @@ def inspect_checkpoint(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The checkpoint's contents, with its tensors left on disk. Never runs code from the file."""
     if not os.path.isfile(path):
         raise UserError(f"{path}: no such checkpoint file")
-    fingerprint = _fingerprint(path)
+    if (fingerprint := _fingerprint(path)) in _vetted:
+        return _vetted[fingerprint]
     try:
         with open(path, "rb") as file:
             zipped = file.read(2) == b"PK"
@@ -58,7 +59,7 @@ def inspect_checkpoint(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise UserError(f"{path} is not a fairseq checkpoint, or it is cut short") from None
     if not isinstance(state, dict) or "model" not in state or not (state.get("cfg") or state.get("args")):
         raise UserError(f"{path} is not a fairseq checkpoint: it lacks a model or its configuration")
-    _vetted.add(fingerprint)
+    _vetted[fingerprint] = state
     return state
 
 
@@ -80,9 +81,8 @@ def check_task(task: Any, path: str, state: dict[str, Any]) -> None:
 def load_checkpoint_to_cpu(path: str, *args: Any, **kwargs: Any) -> Any:
     # Some builds turn torch's guard off, so the file is vetted before they see it.
     if "://" not in str(path):
-        if not os.path.isfile(path) or _fingerprint(path) not in _vetted:
-            inspect_checkpoint(path)
-        _vetted.discard(_fingerprint(path))
+        inspect_checkpoint(path)
+        _vetted.pop(_fingerprint(path), None)
     return _load_to_cpu(path, *args, **kwargs)
 
 

@@ -52,4 +52,6 @@ def _data_bytes(index: Path) -> int | None:
 def make_dataset(path: str, *args: Any, **kwargs: Any) -> Any:
     if os.path.isfile(f"{path}.idx") and os.path.isfile(f"{path}.bin"):
         refuse_if_cut(path)
+        if os.path.getsize(f"{path}.bin") == 0:
+            raise UserError(f"{path}.bin is empty: the file that it was made from had no lines")
     return _make_dataset(path, *args, **kwargs)

@@ -1,5 +1,6 @@
 import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +15,8 @@ from tests.commands import generate, train
 from tests.recipe_run import AT_THE_END, GENERATOR
 from tests.warm_shell import shell
 
+V1 = Path(__file__).parents[1] / "fixtures" / "v1"
+BRIEF_DECODING = "--task recipe_generation --beam 1 --max-len-b 2"
 # As on a full disk, writing fails half way.
 WITH_SMALL_FILES = (
     "import resource, sys; resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000)); "
@@ -76,25 +79,24 @@ def test_the_last_batch_is_kept(count):
     assert [index for batch in batches for index in batch] == list(range(count))
 
 
-def test_a_checkpoint_is_vetted_once(recipe_run, tmp_path, monkeypatch):
-    writer, teacher = (
-        shutil.copy(path, tmp_path / path.parent.name) for path in (recipe_run.writer, recipe_run.teacher)
-    )
-    torch_load, inspected = torch.load, []
+@pytest.mark.parametrize(
+    ("name", "opener"),
+    [
+        ("recipe_gru", load),
+        ("order_teacher", load_teacher),
+        ("recipe_gru", lambda path: generate(f"{V1}/recipes {BRIEF_DECODING} --path {path}")),
+    ],
+)
+def test_a_checkpoint_is_vetted_once(tmp_path, monkeypatch, name, opener):
+    torch_load, reads = torch.load, []
 
     def counting_load(file, **options):
-        inspected.append("mmap" in options)
+        reads.append("vetted" if "mmap" in options else "loaded")
         return torch_load(file, **options)
 
     monkeypatch.setattr(torch, "load", counting_load)
-    for opener, path in [
-        (load, writer),
-        (load_teacher, teacher),
-        (checkpoint_utils.load_model_ensemble, [str(teacher)]),
-    ]:
-        inspected.clear()
-        opener(path)
-        assert inspected == [True, False]
+    opener(shutil.copy(V1 / f"{name}.pt", tmp_path))
+    assert reads == ["vetted", "loaded"]
 
 
 def test_a_checkpoint_that_cannot_be_written_leaves_the_last_one_whole(recipe_run, tmp_path):

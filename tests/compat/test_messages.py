@@ -1,8 +1,10 @@
+import shutil
+
 import pytest
 from torch.multiprocessing import ProcessRaisedException
 
 from fairseq_coherence.compat.messages import users_mistake
-from tests.warm_shell import shell
+from tests.warm_shell import ROOT, shell
 
 TRAIN = (
     "fairseq-train absent --user-dir fairseq_coherence --optimizer adam "
@@ -55,3 +57,17 @@ def test_a_fault_in_the_code_keeps_its_traceback():
 )
 def test_a_mistake_in_a_spawned_worker(kind, expected):
     assert users_mistake(ProcessRaisedException(f"Traceback:\n  ...\n{kind}: why\n", 0, 0)) == expected
+
+
+def test_hydra_takes_a_null_teacher_and_another_training_subset(tmp_path):
+    (tmp_path / "job.yaml").write_text(CONFIG.replace("sentence_order", "recipe_generation", 1))
+    corpus = shutil.copytree(
+        ROOT / "tests/fixtures/v1/recipes", tmp_path / "bin", ignore=shutil.ignore_patterns("train.*")
+    )
+    settings = (
+        f"task.data={corpus} model._name=recipe_gru criterion._name=scst_teacher +criterion.teacher=null "
+        "+criterion.reward=cider +criterion.max_rollout_tokens=3 dataset.train_subset=test "
+        "dataset.num_workers=0 optimization.max_update=1 checkpoint.no_save=true hydra.run.dir=."
+    )
+    result = shell(f"fairseq-hydra-train --config-dir . --config-name job {settings}", tmp_path)
+    assert result.returncode == 0 and "done training" in result.stdout, result.stderr

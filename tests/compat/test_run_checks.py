@@ -3,8 +3,9 @@ import pytest
 from fairseq_coherence.errors import UserError
 from tests.commands import fairseq, generate, lines_of, train
 from tests.recipe_run import AT_THE_END, GENERATOR, TEACHER
-from tests.warm_shell import shell
+from tests.warm_shell import ROOT, shell
 
+V1 = ROOT / "tests/fixtures/v1"
 BRIEF = f"--optimizer adam --num-workers 0 --max-update 1 --max-valid-steps 0 {AT_THE_END}"
 TRANSFORMER = (
     "--task recipe_generation --arch transformer --batch-size 2 --encoder-layers 1 --decoder-layers 1 "
@@ -93,9 +94,9 @@ def test_a_convolutional_model_writes_recipes_too(recipe_run, tmp_path):
         ("generate --task recipe_generation --path {writer} --nbest 5 >/dev/full", "standard output"),
     ],
 )
-def test_fairseqs_own_failures_name_the_flag(recipe_run, tmp_path, command, message):
-    command = command.format(writer=recipe_run.writer)
-    result = shell(f"fairseq-{command} {recipe_run.bin} --user-dir fairseq_coherence", tmp_path)
+def test_fairseqs_own_failures_name_the_flag(tmp_path, command, message):
+    command = command.format(writer=V1 / "recipe_gru.pt")
+    result = shell(f"fairseq-{command} {V1}/recipes --user-dir fairseq_coherence", tmp_path)
     assert result.returncode == 2 and "Traceback" not in result.stderr, result.stderr
     assert message in result.stderr.splitlines()[-1]
 
