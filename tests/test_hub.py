@@ -194,6 +194,8 @@ def test_prose_symbols_and_flags_all_reach_the_model_alike(subwords, tmp_path, t
     assert lines_of(typed)[0] == lines_of(typed)[1] == lines_of(told)[0] == lines_of(stored)[0]
     assert lines_of(typed, "S") == {0: [symbols], 1: [symbols]}
     assert lines_of(typed, "D") == {0: lines_of(told, "D")[0], 1: lines_of(stored)[0]}
+    joined = interactive(f"{flags} --post-process sentencepiece", [prose])
+    assert lines_of(joined, "D") == lines_of(told, "D")
 
     encoders = {"tokenizer": "moses", "bpe": {"_name": "sentencepiece", "sentencepiece_model": str(spm)}}
     for writer in (load(path, data=subwords), load(path, data=subwords, **encoders)):

@@ -104,6 +104,8 @@ def check_training_flags(cfg: Any) -> None:
         raise UserError("--num-shards and --shard-id split decoding, not training: see docs/scaling.md")
     if cfg.optimizer is None:
         raise UserError("--optimizer is required: try --optimizer adam")
+    if not getattr(cfg.lr_scheduler, "_name", None):
+        raise UserError("hydra has no default schedule: add `lr_scheduler: {_name: fixed}`")
     if not checkpoint.finetune_from_model:
         return
     for name in ("reset_optimizer", "reset_lr_scheduler", "reset_meters", "reset_dataloader"):

@@ -7,7 +7,7 @@ from typing import Any
 from fairseq import checkpoint_utils
 from fairseq.trainer import Trainer
 
-from fairseq_coherence.compat import distributed, run_checks, training
+from fairseq_coherence.compat import distributed, precision, run_checks, training
 from fairseq_coherence.compat.checkpoints import check_task, inspect_checkpoint, saved_settings
 from fairseq_coherence.errors import UserError
 
@@ -17,7 +17,8 @@ _init = Trainer.__init__
 class CoherenceTrainer(Trainer):
     def train_step(self, samples: list[Any], *args: Any, **kwargs: Any) -> Any:
         training.set_current_update(self.get_num_updates())
-        return super().train_step(distributed.without_empty_batches(self.cfg, samples), *args, **kwargs)
+        with precision.training_context(self):
+            return super().train_step(distributed.without_empty_batches(self.cfg, samples), *args, **kwargs)
 
     def load_checkpoint(self, filename: str, reset_optimizer: bool = False, *args: Any, **kwargs: Any) -> Any:
         run_checks.check_best_metric(self)

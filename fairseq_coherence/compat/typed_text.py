@@ -10,7 +10,6 @@ from fairseq.tasks import FairseqTask
 from fairseq_coherence.compat.run_config import run_setting
 from fairseq_coherence.corpora.manifest import MANIFEST
 from fairseq_coherence.corpora.preparation import Preparation
-from fairseq_coherence.subwords import WORD_START
 
 _build_tokenizer = FairseqTask.build_tokenizer
 
@@ -23,8 +22,10 @@ class TypedText:
             only then, so that whoever types symbols gets symbols back.
     """
 
-    def __init__(self, preparation: Preparation) -> None:
+    def __init__(self, preparation: Preparation, subwords_are_joined: bool = False) -> None:
+        """`subwords_are_joined` says that --post-process joins them before `decode` is called."""
         self.preparation = preparation
+        self._output = dataclasses.replace(preparation, subwords="") if subwords_are_joined else preparation
         self.is_raw = False
 
     def encode(self, text: str, role: str = "source") -> str:
@@ -36,11 +37,7 @@ class TypedText:
         return symbols
 
     def decode(self, symbols: str) -> str:
-        if not self.is_raw:
-            return symbols
-        if WORD_START not in symbols:  # --post-process has joined the subwords already
-            return dataclasses.replace(self.preparation, subwords="").decode(symbols)
-        return self.preparation.decode(symbols)
+        return self._output.decode(symbols) if self.is_raw else symbols
 
 
 def corpus_preparation(settings: Any) -> Preparation:
@@ -61,7 +58,7 @@ def use_preparation(task: Any) -> TypedText | None:
         preparation = corpus_preparation(settings)
     if preparation is None or not preparation.kind:
         return None
-    task.typed_text = TypedText(preparation)
+    task.typed_text = TypedText(preparation, run_setting(task, "common_eval.post_process") == "sentencepiece")
     return task.typed_text
 
 

@@ -16,6 +16,7 @@ task: {_name: sentence_order, data: absent}
 model: {_name: order_teacher}
 criterion: {_name: sentence_order}
 optimizer: {_name: adam}
+lr_scheduler: {_name: fixed}
 dataset: {batch_size: 2}
 """
 
