@@ -42,11 +42,11 @@ class GuideConfig(FairseqDataclass):
     )
     guide_end_bias: Optional[float] = option(
         None,
-        f"added to the score of ending the text: lower it for longer texts ({END_BIAS:g}, or 0 with no --guide)",
+        f"added to the score of ending: lower gives longer texts ({END_BIAS:g}, or 0 with no --guide)",
     )
     guide_margin: Optional[float] = option(
         None,
-        f"how far another candidate's score must be above the greedy one's ({MARGIN:g}, or 0 with no --guide)",
+        f"by which another candidate must beat the greedy one ({MARGIN:g}, or 0 with no --guide)",
     )
 
 
