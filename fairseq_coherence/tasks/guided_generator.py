@@ -23,7 +23,7 @@ from fairseq_coherence.teachers.guiding import Guide, GuidedSearch, Proposal, Ro
 
 logger = logging.getLogger(__name__)
 
-CANDIDATES, WEIGHT, END_BIAS, MARGIN = 4, 1.0, -4.0, 1.0  # the best on the validation recipes
+CANDIDATES, WEIGHT, END_BIAS, MARGIN = 4, 1.0, -3.5, 0.5  # the best on the validation recipes
 MOST_CANDIDATES = 256
 HONOURED_FLAGS = (
     "beam lenpen max_len_a max_len_b min_len no_repeat_ngram_size retain_dropout retain_dropout_modules "
