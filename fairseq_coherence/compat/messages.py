@@ -25,7 +25,7 @@ _ADVICE = re.compile(
     r"(?<![\w-])--[a-z][a-z-]+|Dataset not found|should not exceed max_tokens|min_len cannot be larger"
 )
 # Failures that name no flag, by the function that raises them and their type, with what to say instead.
-_CURES = {
+_CURES: dict[tuple[str, type], str] = {
     ("fairseq.options.parse_args_and_arch", KeyError): "this command needs --task",
     ("fairseq_cli.train.validate", KeyError): "validation does not log --best-checkpoint-metric {}",
     ("fairseq_cli.train.get_valid_stats", KeyError): "validation does not log --best-checkpoint-metric {}",

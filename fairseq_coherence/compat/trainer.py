@@ -56,7 +56,6 @@ class CoherenceTrainer(Trainer):
         run_checks.warn_of_changed_settings(self, path, state.get("cfg") or {})
 
 
-@functools.cache
 def _with_our_methods(kind: type) -> type:
     return CoherenceTrainer if kind is Trainer else type(kind.__name__, (CoherenceTrainer, kind), {})
 
