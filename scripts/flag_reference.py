@@ -22,7 +22,7 @@ A task's decoding flags come from the command line, never from the checkpoint.
 def rows(parser: argparse.ArgumentParser) -> list[str]:
     found = []
     for action in parser._actions:
-        if action.dest in ("help", "json") or not action.help:
+        if action.dest == "help" or not action.help:
             continue
         name = ", ".join(f"`{flag}`" for flag in action.option_strings or [action.metavar or action.dest])
         default = " ".join(action.default) if isinstance(action.default, list | tuple) else action.default

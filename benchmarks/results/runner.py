@@ -151,13 +151,16 @@ class Run:
         if file.exists():
             return file
         seed = "".join(name.partition("@")[1:])
-        task = re.findall(r"--task (\S+)", self.table.models[row.model])[-1]
+        task = self.task_of(row.model)
         flags = f"{{bin}} --task {task} --path {{{row.model}}} --gen-subset {split} {row.flags} {flags}"
         partial.unlink(missing_ok=True)
         _logged("fairseq-generate", [*self.arguments(flags, seed, split=split), "--no-progress-bar"], partial)
         if row.then:
             _write(partial, self.command(row.then, seed, split=split, output=str(partial)))
         return partial.replace(file)
+
+    def task_of(self, model: str) -> str:
+        return re.findall(r"--task (\S+)", self.table.models[model])[-1]
 
     def evaluate(self, outputs: dict[str, Path], split: str, flags: str = "") -> str:
         systems = [shlex.join(["--hyp", str(file), f"--name={name}"]) for name, file in outputs.items()]

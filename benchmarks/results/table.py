@@ -16,6 +16,8 @@ HEADINGS = {
         for kind, mark in (("", ""), ("action_", "A"), ("state_", "SC"))
         for name, short in _OVERLAPS.items()
     },
+    "order_f1": "Order F1",
+    "inverted": "Inverted",
     "length_ratio": "Length",
     "repeated_sentences": "Repeats",
     "ingredient_coverage": "Coverage",

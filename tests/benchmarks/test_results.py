@@ -1,10 +1,14 @@
 """The scripts of the results tables run, with tiny models, and the manual shows the committed scores."""
 
+import importlib
 import json
 
 import pytest
+from fairseq import options
 
 from benchmarks.results import table
+from benchmarks.results.__main__ import TABLES
+from benchmarks.results.runner import Run
 from fairseq_coherence.recipes.synthetic import synthetic_recipes
 from tests.trees_in_fairseq import toy
 from tests.warm_shell import ROOT, shell
@@ -19,18 +23,10 @@ def write_corpora(folder):
         sentences = toy.SENTENCES[lines]
         toy.write_lines(folder / f"{split}.jsonl", recipes[lines])
         toy.write_lines(folder / f"{split}.txt", sentences)
-        toy.write_lines(folder / f"{split}.en", sentences)
-        toy.write_lines(folder / f"{split}.de", [sentence[::-1] for sentence in sentences])
 
 
 @pytest.mark.parametrize(
-    ("script", "rows"),
-    [
-        ("recipes", "best best@2 paper"),
-        ("reordering", "uniform-greedy scst-beam"),
-        ("samples", "uniform held-out"),
-        ("translation", "transformer-scst scst"),
-    ],
+    ("script", "rows"), [("samples", "left_right left_right@2 held-out"), ("recipes", "control-length")]
 )
 def test_a_script_prints_its_rows_and_resumes(tmp_path, script, rows):
     write_corpora(tmp_path / "data")
@@ -41,9 +37,24 @@ def test_a_script_prints_its_rows_and_resumes(tmp_path, script, rows):
     assert [system["name"] for system in systems] == rows.split()
     assert table.markdown(systems) in first.stdout
 
-    again = shell(f"{command} {rows} absent", tmp_path, shrink=True)
+    again = shell(f"{command} {rows}; {command} absent", tmp_path, shrink=True)
     assert (again.returncode, again.stderr.splitlines()[-1]) == (2, "error: there is no row absent")
+    assert table.markdown(systems) in again.stdout
     assert "Training" in first.stderr and "Training" not in again.stderr
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_fairseq_knows_the_flags_of_every_model_and_row(name, tmp_path, monkeypatch):
+    rows = importlib.import_module(f"benchmarks.results.{name}").table()
+    run = Run(rows, tmp_path, tmp_path)
+    monkeypatch.setattr(run, "checkpoint", lambda model: rows.models[model] and f"{model}.pt")
+    monkeypatch.setattr(run, "_corpus", lambda corpus: corpus)
+    for flags in rows.models.values():
+        corpus = "bin " if flags.startswith("--") else ""
+        options.parse_args_and_arch(options.get_training_parser(), run.arguments(corpus + flags))
+    for row in (row for row in rows.rows.values() if row.model):
+        flags = f"bin --task {run.task_of(row.model)} {row.flags}"
+        options.parse_args_and_arch(options.get_generation_parser(), run.arguments(flags, split="test"))
 
 
 def test_seeds_share_a_row():
