@@ -14,7 +14,7 @@ from fairseq_coherence.criterions.logs import add_up
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.teachers.corruptions import reordered
 from fairseq_coherence.teachers.network import Documents
-from fairseq_coherence.teachers.next_step.objective import ask
+from fairseq_coherence.teachers.next_step.questions import ask
 from fairseq_coherence.teachers.objectives import OBJECTIVES, follows_common_direction
 from fairseq_coherence.teachers.teacher import text_reward
 from fairseq_coherence.teachers.windows import Windows

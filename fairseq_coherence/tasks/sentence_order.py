@@ -54,6 +54,7 @@ class SentenceOrderConfig(FairseqDataclass):
     sentence_encoder: str = option(
         "", "build a next_step teacher on this Hugging Face encoder: a name or a folder"
     )
+    sentence_encoder_revision: str = option("", "its branch, tag or commit on the hub (default: the latest)")
     finetune_sentence_encoder: bool = option(False, "train the encoder too, and store it in the checkpoint")
     sentence_cache: str = option("", "keep a frozen encoder's sentence vectors in this file, for later runs")
     negatives: str = option(
@@ -152,7 +153,7 @@ class SentenceOrderTask(CoherenceTask):
         name = self.cfg.sentence_encoder
         identity = self.state.state_dict.get("sentence_encoder") or {
             "name": os.path.abspath(name) if os.path.isdir(name) else name,
-            "revision": None,
+            "revision": self.cfg.sentence_encoder_revision or None,
         }
         loaded = load_pretrained(identity["name"], "encoder", "--sentence-encoder", identity["revision"])
         identity = {**identity, "revision": loaded.revision}
@@ -177,20 +178,25 @@ class SentenceOrderTask(CoherenceTask):
             return WordEmbedding(len(self.reader.vocabulary.symbols), size)
         return PretrainedEmbedding(self.sentence_encoder, size, self.cfg.finetune_sentence_encoder)
 
+    def begin_epoch(self, epoch: int, model: Any) -> None:
+        super().begin_epoch(epoch, model)
+        self._save_sentence_cache()
+
     def begin_valid_epoch(self, epoch: int, model: Any) -> None:
+        self._save_sentence_cache()
+
+    def _save_sentence_cache(self) -> None:
         is_first_worker = not torch.distributed.is_initialized() or torch.distributed.get_rank() == 0
         if self.cfg.sentence_cache and is_first_worker:
             self.sentence_encoder.save_cache(Path(self.cfg.sentence_cache))
 
     def check_checkpoint(self, path: str, state: dict[str, Any]) -> None:
-        saved, ours = (
-            (state.get("task_state") or {}).get("sentence_encoder"),
-            self.state.state_dict.get("sentence_encoder"),
-        )
+        saved = (state.get("task_state") or {}).get("sentence_encoder")
+        ours = self.state.state_dict.get("sentence_encoder")
         if saved and ours and saved != ours:
             raise UserError(
                 f"{path} was trained on --sentence-encoder {saved['name']} (revision {saved['revision']}), "
-                f"not {ours['name']} (revision {ours['revision']})"
+                f"not {ours['name']} (revision {ours['revision']}): see --sentence-encoder-revision"
             )
         super().check_checkpoint(path, state)
 
@@ -224,10 +230,12 @@ class SentenceOrderTask(CoherenceTask):
 def _refuse_idle_flags(cfg: SentenceOrderConfig) -> None:
     """A flag that would have no effect is a mistake."""
     is_next_step, frozen = str(cfg.order) == "next_step", not cfg.finetune_sentence_encoder
+    is_on_hub = cfg.sentence_encoder and not os.path.isdir(cfg.sentence_encoder)
     needs = [
         (["teacher_objective", "min_window", "max_window", "windows"], not is_next_step, "another --order"),
         (["sentence_encoder", "negatives"], is_next_step, "--order next_step"),
         (["finetune_sentence_encoder", "sentence_cache"], cfg.sentence_encoder, "--sentence-encoder"),
+        (["sentence_encoder_revision"], is_on_hub, "--sentence-encoder with a name on the hub"),
         (["sentence_cache"], frozen, "a frozen encoder: leave out --finetune-sentence-encoder"),
         (["delimiters"], not cfg.sentence_encoder, "to be given to `prepare`, for --sentence-encoder"),
     ]

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from fairseq_coherence.devices import to_device
 from fairseq_coherence.teachers.network import Documents
 from fairseq_coherence.teachers.windows import Windows
 
@@ -29,7 +30,7 @@ def contrastive_loss(
     """InfoNCE: a window's two thinned views must be closer than its reversal, shuffle and the others."""
     words, offsets, counts = documents
     twice = Documents(words.repeat(2), torch.cat([offsets, offsets + len(words)]), counts.repeat(2))
-    kept = (torch.rand(len(twice.words), generator=generator) >= WORD_DROPOUT).to(words.device)
+    kept = to_device(torch.rand(len(twice.words), generator=generator) >= WORD_DROPOUT, words.device)
     second_view = torch.cat([windows.forward(), windows.reverse(), windows.shuffled(generator)]) + len(
         offsets
     )
@@ -38,7 +39,8 @@ def contrastive_loss(
 
     # A window that was drawn twice is not its own negative.
     same = (windows.starts.unsqueeze(1) == windows.starts) & (windows.lengths.unsqueeze(1) == windows.lengths)
-    others = (anchor @ partner.t()).masked_fill(same, -torch.inf)  # (windows, windows)
+    with torch.autocast(anchor.device.type, enabled=False):  # as exact as the three beside them
+        others = (anchor @ partner.t()).masked_fill(same, -torch.inf)  # (windows, windows)
     own = torch.stack([(anchor * view).sum(1) for view in (partner, reverse, shuffled)], dim=1)
     return -F.log_softmax(torch.cat([own, others], dim=1) / TEMPERATURE, dim=1)[:, 0]
 

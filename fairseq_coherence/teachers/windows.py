@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from fairseq_coherence.devices import to_device
 from fairseq_coherence.teachers.network import Documents
 
 
@@ -26,7 +27,7 @@ class Windows:
     ) -> "Windows":
         """Section 5.2: a uniform length, then a uniform start. A text that is too short is taken whole."""
         counts = documents.counts.repeat_interleave(each)
-        draws = torch.rand(2, len(counts), generator=generator).to(counts.device)
+        draws = to_device(torch.rand(2, len(counts), generator=generator), counts.device)
         low, high = counts.clamp(max=shortest), counts.clamp(max=longest)
         lengths = low + (draws[0] * (high - low + 1)).long()
         return cls(
@@ -48,7 +49,7 @@ class Windows:
     def shuffled(self, generator: torch.Generator | None) -> Tensor:
         """Never the forward order, where there is another."""
         steps, forward = self._steps(), self.forward()
-        keys = torch.rand(forward.shape, generator=generator).to(steps.device)
+        keys = to_device(torch.rand(forward.shape, generator=generator), steps.device)
         order = self._order((keys + (steps >= self.lengths.unsqueeze(1))).argsort(1))
         return torch.where((order == forward).all(1, keepdim=True), self.reverse(), order)
 

@@ -1,6 +1,5 @@
 import pytest
 
-from tests.commands import train
 from tests.recipe_run import AT_THE_END
 
 NEXT_STEP = (
@@ -11,8 +10,7 @@ NEXT_STEP = (
 
 @pytest.fixture(scope="session")
 def next_step_checkpoint(recipe_run):
-    train(f"{recipe_run.bin} {NEXT_STEP} --max-update 80 --save-dir {recipe_run.folder}/next-step-tests")
-    return recipe_run.folder / "next-step-tests/checkpoint_best.pt"
+    return recipe_run.trained("next-step", f"{NEXT_STEP} --max-update 80")
 
 
 @pytest.fixture(scope="session")

@@ -15,7 +15,8 @@ from fairseq_coherence.rewards.terms import Resources
 from fairseq_coherence.rewards.texts import Texts
 from fairseq_coherence.teachers import corruptions
 from fairseq_coherence.teachers.next_step import objective, sorting
-from fairseq_coherence.teachers.next_step.inputs import Example, PrefixTree
+from fairseq_coherence.teachers.next_step.inputs import Example, Inputs, PrefixTree
+from fairseq_coherence.teachers.next_step.questions import ask
 from fairseq_coherence.teachers.next_step.records import typed_records
 from tests.commands import coherence, train
 from tests.teachers.conftest import NEXT_STEP
@@ -103,14 +104,14 @@ def test_the_reward_function_never_favours_saying_little(teacher, recipes):
 
 
 def test_training_compares_the_scores_that_users_get(teacher, recipes, monkeypatch):
-    monkeypatch.setattr(objective, "SOURCE_DROPOUT", 0)
+    monkeypatch.setattr("fairseq_coherence.teachers.next_step.questions.SOURCE_DROPOUT", 0)
     monkeypatch.setattr("fairseq_coherence.teachers.next_step.teacher.LOWEST", -1e9)
     (sources, texts), reader = recipes, teacher.reader
     examples = [
         Example(reader.source(source), list(map(reader.sentence, text)))
         for source, text in zip(sources, texts, strict=True)
     ]
-    questions = objective.ask(examples, reader.source(""), random.Random(1))
+    questions = ask(examples, reader.source(""), random.Random(1))
     typed = {questions.tree.number(reader.sentence(each)): each for text in texts for each in text}
     gold = teacher.score(texts, sources)
     margins = [
@@ -169,6 +170,16 @@ def test_a_typed_recipe_is_split_as_its_corpus_was(teacher):
     steps = ["1. Heat to 350 deg. F.", "2. Add 2 tbsp. butter (or 1.5 oz. oil).", "Mix well", "Bake!"]
     assert teacher.reader.split_as_typed("{} {}  {}\n{} ".format(*steps)) == steps
     assert teacher.reader.split_as_typed("mix . bake .") == ["mix .", "bake ."]
+
+
+def test_a_word_is_marked_where_its_sentence_has_it_again(teacher):
+    tree = PrefixTree()
+    sentences = [
+        tree.number(teacher.reader.sentence(text))
+        for text in ("Chop the pears and the pears.", "Chop pears.")
+    ]
+    tree.add(teacher.reader.source(""), sentences)
+    assert Inputs.of(tree, torch.device("cpu")).repeated.nonzero().flatten().tolist() == [4, 5]
 
 
 def test_score_and_rerank_need_no_reference(next_step_checkpoint, recipes, tmp_path):

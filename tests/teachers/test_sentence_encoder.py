@@ -24,9 +24,9 @@ def encoder(tiny_tokenizer, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def flags(recipe_run, encoder):
+def flags(recipe_run, encoder, tmp_path_factory):
     """Of a run on documents that have no source."""
-    corpus = recipe_run.folder / "instructions"
+    corpus = tmp_path_factory.mktemp("instructions")
     source = f"{recipe_run.folder}/recipes.jsonl --text-field instructions"
     assert coherence(f"prepare documents {source} --destdir {corpus}").code == 0
     return f"{corpus} {NEXT_STEP} --sentence-encoder {encoder}"

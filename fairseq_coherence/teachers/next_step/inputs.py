@@ -79,6 +79,7 @@ class Inputs:
 
     Attributes:
         words, stems: (words,), the sentences end to end
+        repeated: (words,), whether the word's stem has come before in its sentence
         lengths: (sentences,)
         heads: (sources,), a sentence number
         item_stems: (sources, items, words)
@@ -88,6 +89,7 @@ class Inputs:
     texts: list[str]
     words: Tensor
     stems: Tensor
+    repeated: Tensor
     lengths: Tensor
     heads: Tensor
     item_words: Tensor
@@ -109,10 +111,15 @@ class Inputs:
         distinct, renumbered = np.unique(every_stem, return_inverse=True)
         item_stems = np.zeros(filled.shape, np.int64)
         item_stems[filled] = renumbered[1 + len(words) :]
+        stems, lengths = renumbered[1 : 1 + len(words)], np.array([len(each.words) for each in sentences])
+        repeated = np.ones(len(words), bool)
+        stem_in_sentence = np.arange(len(sentences)).repeat(lengths) * len(distinct) + stems
+        repeated[np.unique(stem_in_sentence, return_index=True)[1]] = False
         arrays = {
             "words": words,
-            "stems": renumbered[1 : 1 + len(words)],
-            "lengths": np.array([len(sentence.words) for sentence in sentences]),
+            "stems": stems,
+            "repeated": repeated,
+            "lengths": lengths,
             "heads": np.array([tree.sentences[source.head] for source in sources]),
             "item_words": _joined(item.words for item in items),
             "item_places": np.flatnonzero(filled),

@@ -67,6 +67,8 @@ class Judgement(NamedTuple):
 
     end: Tensor
     fit: Tensor
+    query: Tensor  # (prefixes, PAIR_SIZE)
+    key: Tensor  # (prefixes, candidates, PAIR_SIZE)
 
     def sentence_log_probs(self) -> Tensor:
         """(prefixes, candidates): that the text goes on, and that the candidate is right."""
@@ -95,6 +97,7 @@ class NextStepNetwork(nn.Module):
         super().__init__()
         self.embedding: WordEmbedding = embedding  # type: ignore[assignment]
         self.dropout = nn.Dropout(dropout)
+        self.repeated = nn.Parameter(torch.zeros(embed_size))  # marks the second bacon of "bacon and bacon"
         self.trigram = nn.Linear(3 * embed_size, hidden_size)
         self.sentence = nn.Linear(3 * hidden_size + self.embedding.sentence_size, hidden_size)
         self.sentence_norm = nn.LayerNorm(hidden_size)
@@ -124,7 +127,7 @@ class NextStepNetwork(nn.Module):
         inputs = Inputs.of(tree, self.device)
         lengths, words = inputs.lengths, len(inputs.words)
         sentence_of_word = torch.repeat_interleave(lengths, output_size=words)
-        embedded = self.embedding(inputs.words)  # (words, embedding)
+        embedded = self.embedding(inputs.words) + inputs.repeated.unsqueeze(1) * self.repeated
         joined = (sentence_of_word[1:] == sentence_of_word[:-1]).unsqueeze(1)
         left, right = F.pad(embedded[:-1] * joined, (0, 0, 1, 0)), F.pad(embedded[1:] * joined, (0, 0, 0, 1))
         hidden = F.relu(self.trigram(torch.cat([left, embedded, right], 1)))  # (words, hidden)
@@ -227,7 +230,7 @@ class NextStepNetwork(nn.Module):
         )
         hidden = F.relu(self.pair(features) + query_bias + key_bias)
         fit = self.fit(torch.cat([hidden, features], 2)).squeeze(2)
-        return Judgement(self.end(context).squeeze(1).float(), fit.float())
+        return Judgement(self.end(context).squeeze(1).float(), fit.float(), query.squeeze(1), key)
 
     def _likeness_to_past(
         self, encoded: Encoded, history: Tensor, candidates: Tensor, probe: Tensor
