@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import shutil
-import struct
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ import numpy as np
 import torch
 from fairseq.data import Dictionary, data_utils, indexed_dataset
 
+from fairseq_coherence.compat.cut_files import refuse_if_cut
 from fairseq_coherence.corpora.manifest import FORMAT_VERSION, MANIFEST, read_manifest
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.atomic import atomic_directory, recover, refuse_overwriting
@@ -123,40 +123,6 @@ def load_binarised(prefix: str | os.PathLike[str], dictionary: Dictionary) -> An
     if dataset is None or len(dataset) == 0:
         raise UserError(f"{prefix}.bin is empty or damaged")
     return dataset
-
-
-def refuse_if_cut(prefix: FilePath) -> None:
-    """fairseq maps a cut file without complaint, and fails only when training reaches the missing part."""
-    index, data, advice = Path(f"{prefix}.idx"), Path(f"{prefix}.bin"), "copy or prepare the corpus again"
-    try:
-        size, needed = data.stat().st_size, _data_bytes(index)
-    except OSError as error:
-        raise UserError(f"{error.filename} cannot be read: {error.strerror}") from None
-    if needed is None:
-        raise UserError(f"{index} is cut short or damaged: {advice}")
-    if size < needed:
-        raise UserError(f"{data} is cut short, at {size:,} of {needed:,} bytes: {advice}")
-
-
-def _data_bytes(index: Path) -> int | None:
-    """The size of the .bin file that an index describes. None if the index is not whole."""
-    with open(index, "rb") as file:
-        header, size = file.read(48), index.stat().st_size
-    try:
-        if header.startswith(b"MMIDIDX"):  # a header, then each item's length (int32) and offset (int64)
-            type_code, count = struct.unpack_from("<BQ", header, 17)
-            if size < 26 + 12 * count:
-                return None
-            tokens = np.fromfile(index, np.int32, count, offset=26).sum(dtype=np.int64)
-            return int(tokens) * np.dtype(indexed_dataset._code_to_dtype[type_code]).itemsize
-        if header.startswith(b"TNTIDX"):  # --dataset-impl lazy or cached: two tables of offsets, and sizes
-            token_bytes, count, sizes = struct.unpack_from("<QQQ", header, 24)
-            if size < 48 + 8 * (2 * (count + 1) + sizes):
-                return None
-            return int(np.fromfile(index, np.int64, 2 * (count + 1), offset=48)[-1]) * token_bytes
-    except (struct.error, KeyError):
-        return None
-    return 0 if header.startswith(b"HUFFIDX") else None
 
 
 def load_dictionary(path: str | os.PathLike[str]) -> Dictionary:

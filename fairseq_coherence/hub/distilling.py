@@ -93,7 +93,8 @@ def _target_files(task: Any, split: str) -> tuple[Path, Path]:
         return binarised_prefix(folder, split, "target"), task.dictionary_paths()["target"]
     if isinstance(task, MonolingualTreeTask):
         return task.split_prefix(split), task.dictionary_paths()["target"]
-    source, target = task.cfg.source_lang, task.cfg.target_lang
+    named = task.cfg.source_lang, task.cfg.target_lang
+    source, target = task.languages() if isinstance(task, TreeTask) else named
     prefix = Path(folder, f"{split}.{source}-{target}.{target}")
     if not Path(f"{prefix}.idx").exists():  # a corpus serves both directions
         prefix = Path(folder, f"{split}.{target}-{source}.{target}")
