@@ -68,7 +68,10 @@ def load_pretrained(
         options = {"revision": revision, "trust_remote_code": False}
         model_class = transformers.AutoModel if kind == "encoder" else generator_class(config, name, flag)
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
-        model = model_class.from_pretrained(name, config=config, dtype=torch.float32, **options)
+        # By default, a model on a GPU would fetch kernels from the hub and run them.
+        model = model_class.from_pretrained(
+            name, config=config, dtype=torch.float32, use_kernels=False, **options
+        )
     if len(tokenizer) <= len(tokenizer.all_special_tokens) + 1:  # what transformers builds from no files
         raise UserError(f"{flag} {name} has no tokeniser: save one there with tokenizer.save_pretrained")
     return Pretrained(model.eval(), tokenizer, commit)
