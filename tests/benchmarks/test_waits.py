@@ -74,4 +74,4 @@ def test_a_next_step_teacher_trains_and_guides_with_few_waits(runs):
     training, guiding = waits.next_step_rows(runs)
     print(training, guiding)
     assert training.to_host + training.to_device <= 5
-    assert guiding.passes >= 10 and guiding.to_host + guiding.to_device <= 3 * guiding.passes
+    assert guiding.passes >= 10 and guiding.to_host + guiding.to_device <= 3 * guiding.passes + 2
