@@ -25,5 +25,25 @@ def table() -> Table:
         "taught": f"{reward} {OVERLAP_REWARD}+0.2*next_step --teacher {{next_step}}",
         "paper": f"{reward} relative_order+bleu4 --teacher {{relative}}",
     }
-    rows = {name: Row(name, "--beam 1") for name in ("checklist", "overlap", "taught", "paper")}
-    return Table(f"recipes --max-words 80 --vocab-size 2000 {FILES}", models, rows, EVALUATE)
+    # Lengths and the guide's settings were chosen on the validation set.
+    decoding = "--max-len-b 100 --batch-size 64"
+    greedy = f"{decoding} --beam 1"
+    samples = (
+        f"{decoding} --sampling --temperature 0.5 --beam 4 --nbest 4 --min-len 45 --no-repeat-ngram-size 4"
+    )
+    rows = {
+        "length-no-repeat": Row("checklist", f"{greedy} --min-len 45 --no-repeat-ngram-size 4"),
+        "greedy": Row("checklist", greedy),
+        "length": Row("checklist", f"{greedy} --min-len 45"),
+        "candidates": Row(
+            "checklist", f"{greedy} --guide-candidates 4 --guide-end-bias=-1 --no-repeat-ngram-size 4"
+        ),
+        "consensus": Row("checklist", samples, then="rerank --overlap rouge_l --hyp {output}"),
+        "reranked": Row(
+            "checklist", samples, then="rerank --teacher {next_step} --hyp {output} --src {bin}/{split}.jsonl"
+        ),
+        "guided": Row("checklist", f"{greedy} --guide {{next_step}}"),
+    }
+    shown = list(rows)
+    rows |= {name: Row(name, greedy) for name in ("overlap", "taught", "paper")}
+    return Table(f"recipes --max-words 80 --vocab-size 2000 {FILES}", models, rows, EVALUATE, shown)
