@@ -6,7 +6,9 @@ import pytest
 from tests.commands import coherence, fairseq, train
 from tests.trees_in_fairseq import toy
 
-QUIETLY = "--max-update 100 --disable-validation --save-interval 99"
+# At a constant rate, the last few updates would decide how good a checkpoint is.
+SETTLING = "--force-anneal 20 --lr-shrink 0.8"
+QUIETLY = f"--max-update 100 {SETTLING} --disable-validation --save-interval 99"
 
 
 @dataclass
@@ -60,15 +62,12 @@ def trained(factory, data, task, flags):
 
 @pytest.fixture(scope="session")
 def reordering(tmp_path_factory, sentences):
-    schedules = "--anneal-start 20 --anneal-end 60 --rollin-start-epoch 5 --rollin-end-epoch 15"
+    """Annealed. The policy must use its bag to beat BLEU 60, and it learns that last."""
+    schedules = "--anneal-start 8 --anneal-end 32 --rollin-start-epoch 2 --rollin-end-epoch 8"
     bleu = "--eval-bleu --best-checkpoint-metric bleu --maximize-best-checkpoint-metric"
-    rarely = "--validate-interval 15 --save-interval 15"
-    return trained(
-        tmp_path_factory,
-        sentences,
-        "word_reordering",
-        f"{toy.LSTM} {schedules} {bleu} {rarely} --max-epoch 30",
-    )
+    rarely = "--validate-interval 13 --save-interval 13"
+    flags = f"{toy.LSTM} {schedules} {bleu} {rarely} {SETTLING} --max-epoch 26"
+    return trained(tmp_path_factory, sentences, "word_reordering", flags)
 
 
 @pytest.fixture(scope="session")

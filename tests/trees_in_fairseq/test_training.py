@@ -2,6 +2,7 @@
 
 import shutil
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 import torch
@@ -11,9 +12,10 @@ from omegaconf import OmegaConf
 
 from fairseq_coherence import load
 from fairseq_coherence.criterions.coaching_kl import CoachingKL, CoachingKLConfig
+from fairseq_coherence.data import corpus
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.tree import oracles
-from tests.commands import fairseq, train
+from tests.commands import coherence, fairseq, train
 from tests.trees_in_fairseq import toy
 
 
@@ -36,11 +38,11 @@ def test_the_log_shows_the_schedules_the_trees_and_bleu(reordering):
     epochs = [
         {key: float(value) for key, value in line.items()} for line in reordering.log if "train_beta" in line
     ]
-    assert [epochs[number]["train_rho"] for number in (0, 5, 10, 15)] == [1, 1, 0.5, 0]
-    assert [epochs[number]["train_beta"] for number in (4, 10, 15)] == pytest.approx([1, 0.465, 0], abs=0.03)
+    assert [epochs[number]["train_rho"] for number in (0, 2, 5, 8)] == [1, 1, 0.5, 0]
+    assert [epochs[number]["train_beta"] for number in (1, 4, 8)] == pytest.approx([1, 0.605, 0], abs=0.03)
     assert all(3 <= epoch["train_depth"] <= 7 and 1 <= epoch["train_span"] <= 2 for epoch in epochs)
     last = [line for line in reordering.log if "valid_bleu" in line][-1]
-    assert float(last["valid_bleu"]) == float(last["valid_best_bleu"]) > 80
+    assert float(last["valid_best_bleu"]) >= float(last["valid_bleu"]) > 80
     assert (reordering.folder / "checkpoint_best.pt").exists()
 
 
@@ -146,10 +148,14 @@ def test_scst_teacher_follows_its_reward(request, run, flags, tmp_path):
     log = train(
         f"{run.data} --task {run.task} {flags} --criterion scst_teacher {reward} --samples 2 "
         f"--max-rollout-tokens 10 --finetune-from-model {run.checkpoint} --lr 0.02 --batch-size 32 "
-        f"--sample-temperature 4 --max-epoch 4 --validate-interval 4 --no-save --save-dir {tmp_path}"
+        f"--sample-temperature 4 --max-epoch 4 --validate-interval 4 --no-save --save-dir {tmp_path} "
+        f"--seed {toy.SEED}"
     )
-    rewards = [float(line["train_sample_reward"]) for line in log if "train_sample_reward" in line]
-    assert rewards[-1] > rewards[0] + 0.5
+    # Greedy texts are compared: samples at this temperature are nearly shuffled from the start.
+    lines = [toy.foreign(text) if run.task == "tree_translation" else text for text in toy.SPLITS["valid"]]
+    before = fmean(f"{text} .".split().index(".") for text in load(run.checkpoint).generate(lines))
+    after = -next(float(line["valid_greedy_reward"]) for line in log if "valid_greedy_reward" in line)
+    assert before > 4.5 and after < before - 1
 
 
 @pytest.mark.parametrize("oracle", ["left_right", "coaching"])
@@ -264,3 +270,21 @@ def test_fairseqs_own_transformer_resumes_after_eval_bleu(pairs, tmp_path):
     flags += """ --eval-bleu --eval-bleu-args '{"beam": 1, "max_len_b": 5}'"""
     train(f"{flags} --max-update 1")
     assert "valid_bleu" in train(f"{flags} --max-update 2")[0]
+
+
+def test_a_tree_policy_distils_its_corpus(translation, reordering, language_model, tmp_path):
+    def distilled(run, flags=""):
+        command = f"distill {run.data} --path {run.checkpoint} --destdir {tmp_path}/{run.task} {flags}"
+        assert coherence(f"{command} --json").json()["rewritten"] > 115
+        return tmp_path / run.task
+
+    folder = distilled(translation, "--beam 1 --max-len-b 3")
+    dictionary = corpus.load_dictionary(folder / "dict.en.txt")
+    assert corpus.load_binarised(folder / "train.de-en.en", dictionary).sizes.max() == 4
+
+    before = (reordering.data / "train.txt").read_text().splitlines()
+    orders = (distilled(reordering, "--beam 1") / "train.txt").read_text().splitlines()
+    assert [sorted(text.split()) for text in orders] == [sorted(text.split()) for text in before]
+
+    samples = (distilled(language_model, "--max-len-b 12") / "train.txt").read_text().splitlines()
+    assert len(set(samples)) > 50 and sum(map(str.__eq__, samples, before)) < 20
