@@ -42,7 +42,8 @@ def spool_splits(
     missing = [split for split in ("valid", "test") if split not in digests]
     chosen = choose_rows(pool, given, missing, settings, skipped)
     _deal_out(folder, chosen)
-    return {split: len(members) for split, members in {**digests, **chosen}.items()}
+    counts = {split: len(members) for split, members in digests.items()}
+    return counts | {split: len(rows) for split, rows in chosen.items()}
 
 
 def choose_rows(
