@@ -11,28 +11,29 @@ from fairseq_coherence.cli.main import main as coherence
 from fairseq_coherence.recipes.synthetic import synthetic_recipes
 
 _PLUGIN = "--user-dir fairseq_coherence --cpu --num-workers 0 --batch-size 8"
-_TRAIN = f"{_PLUGIN} --optimizer adam --lr 1e-3 --max-update 2 --no-epoch-checkpoints"
-_GENERATE = f"{_PLUGIN} --beam 2 --max-len-a 0 --max-len-b 12"
+_TRAIN = f"{_PLUGIN} --optimizer adam --lr 1e-3 --max-update 1 --disable-validation --no-epoch-checkpoints"
+_GENERATE = f"{_PLUGIN} --beam 1 --max-len-a 0 --max-len-b 12"
 _ENCODER = "--encoder-embed-dim 8 --encoder-hidden-size 8"
 _DECODER = "--decoder-embed-dim 8 --decoder-hidden-size 8"
 _WRITER = f"--task recipe_generation --arch recipe_gru {_ENCODER} {_DECODER}"
 
+# Each command costs far more to start than to run, so there are few. The report also does the scoring.
 STEPS = (
     "coherence prepare recipes recipes.jsonl --destdir bin",
     f"train bin {_TRAIN} --task sentence_order --arch order_teacher --criterion sentence_order {_ENCODER}"
-    " --order relative --save-dir teacher",
+    " --order next_step --save-dir teacher",
     f"train bin {_TRAIN} {_WRITER} --criterion scheduled_sampling --save-dir mle",
-    f"train bin {_TRAIN} {_WRITER} --criterion scst_teacher --finetune-from-model mle/checkpoint_best.pt"
-    " --teacher teacher/checkpoint_best.pt --max-rollout-tokens 12 --save-dir scst",
-    f"generate bin {_GENERATE} --task recipe_generation --path scst/checkpoint_best.pt > recipes.out",
-    "coherence evaluate --hyp recipes.out --preset recipes",
+    f"train bin {_TRAIN} {_WRITER} --criterion scst_teacher --finetune-from-model mle/checkpoint_last.pt"
+    " --teacher teacher/checkpoint_last.pt --reward next_step+bleu4 --max-rollout-tokens 12 --save-dir scst",
+    f"generate bin {_GENERATE} --task recipe_generation --path scst/checkpoint_last.pt"
+    " --guide teacher/checkpoint_last.pt --guide-candidates 2 > recipes.out",
     "coherence prepare dialogues sentences.txt --destdir words",
     f"train words {_TRAIN} --task word_reordering --arch tree_lstm --criterion coaching_kl {_DECODER}"
     " --save-dir tree",
-    f"generate words {_GENERATE} --task word_reordering --path tree/checkpoint_best.pt --use-all-words"
+    f"generate words {_GENERATE} --task word_reordering --path tree/checkpoint_last.pt --use-all-words"
     " --print-alignment > trees.out",
-    "coherence report --hyp recipes.out --teacher teacher/checkpoint_best.pt --trees trees.out"
-    " --output report.html",
+    "coherence report --hyp recipes.out --teacher teacher/checkpoint_last.pt --trees trees.out"
+    " --resamples 0 --output report.html",
 )
 
 
