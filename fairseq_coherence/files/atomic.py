@@ -76,7 +76,7 @@ def _staged(path: FilePath) -> Iterator[Path]:
                 os.rename(target, work / "old")
             os.replace(new, target)
     except OSError as error:
-        explained = UserError(f"cannot write {path}: {error.strerror or error}")
-        raise error if isinstance(error, BrokenPipeError) else explained from None
+        message = f"cannot write {path}: {error.strerror or error}"
+        raise error if isinstance(error, BrokenPipeError) else UserError(message) from None
     finally:
         recover(target)

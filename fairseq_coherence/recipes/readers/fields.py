@@ -36,7 +36,7 @@ _NUMBERED_FIELD = {"ingredient": "ingredients"} | dict.fromkeys(
 )
 _LIKELY_TEXT = {"recipe", "text", "recipetext", "body", "content", "instruction", "direction", "howtomake"}
 _NEVER_TEXT = re.compile(
-    r"descr|summary|intro|note|tip|review|comment|tag|keyword|categor|nutri|author|source"
+    r"descr|summary|intro|note|tip|review|comment|tag|keyword|categor|nutri|author|source|yield|serv|time"
 )
 _DETAILS = {"recipe", "meta", "metadata", "info", "details", "data", "attributes", "fields"}
 _OTHER_RECIPES = re.compile(r"related|similar|recommend|recipes$|recipedata|review|comment|nutrition|video")
@@ -97,7 +97,7 @@ def text_keys(records: Sequence[Mapping[str, Any]], options: ReadOptions) -> lis
     likely = [key for key in free if compact(key) in _LIKELY_TEXT]
     if likely := [key for key in likely if any(_is_prose(record.get(key), 1) for record in records)]:
         return likely
-    plausible = [key for key in free if len(free) == 1 or not _NEVER_TEXT.search(compact(key))]
+    plausible = [key for key in free if not _NEVER_TEXT.search(compact(key))]
     return [key for key in plausible if 2 * sum(_is_prose(it.get(key), 3) for it in records) > len(records)]
 
 

@@ -24,7 +24,7 @@ def read(pieces: Iterable[str], reading: Reading) -> Iterator[Recipe]:
         if len(text := text + piece) > MAX_RECORD:
             break
     line = 1
-    for block in _FENCE.split(text):  # several if files were joined; the others are the pages' prose
+    for block in _FENCE.split(text.replace("\xa0", " ")):  # prose lies between the blocks of joined files
         if re.search(r"^(?:title|name) *:", block, re.IGNORECASE | re.MULTILINE) or len(text) > MAX_RECORD:
             yield from reading.attempt(line, _parse, block, len(text), reading.options)
         line += block.count("\n")

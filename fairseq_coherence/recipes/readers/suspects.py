@@ -37,8 +37,24 @@ def _may_repeat(text: str) -> bool:
 
 
 def _one_copy(text: str) -> str | None:
-    """If the text is two copies of one, the copy that has more lines. Spaces and punctuation may differ."""
-    letters = re.sub(r"\W+", "", text)
+    """One copy of a text that is there twice. Spaces and punctuation may differ between the copies."""
+    lines = text.split("\n")
+    if len(lines) > 2 and lines[::2] == lines[1::2] and len(set(lines)) > 1:  # step by step
+        return "\n".join(lines[::2])
+    if len(lines) > 2:  # whole on the first line, and then in steps, with a heading more or less
+        shorter, longer = sorted([lines[0], "\n".join(lines[1:])], key=lambda copy: len(_letters(copy)))
+        if _letters(shorter) in _letters(longer) and len(_letters(shorter)) >= 0.8 * len(_letters(longer)):
+            return longer
+    return _one_half(text)
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"\W+", "", text)
+
+
+def _one_half(text: str) -> str | None:
+    """If the text's halves are the same, the one with more lines."""
+    letters = _letters(text)
     half = len(letters) // 2
     # A text that loops more often than twice is left as it is.
     if half < _SHORTEST_COPY or len(letters) % 2 or (letters * 2).find(letters, 1) != half:

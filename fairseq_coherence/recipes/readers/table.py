@@ -41,6 +41,8 @@ def resembles(head: str, options: ReadOptions) -> bool:
     """Whether this is a table, though of unknown columns."""
     lines = [line for line in head.split("\n")[:20] if line.strip()]
     separators = options.separator or SEPARATORS
+    if find_header(lines[:1], lambda keys: len(find_fields(tuple(keys), options)) > 1, separators):
+        return True
     found = ([separator in line for line in lines] for separator in separators)
     return any(all(within[:2]) or 2 * sum(within) > len(lines) for within in found)
 
@@ -57,6 +59,11 @@ def read(pieces: Iterable[str], reading: Reading) -> Iterator[Recipe]:
     if "instructions" not in found:
         first = list(itertools.islice(rows, ROWS_EXAMINED))
         keys = text_keys([row.cells for row in first], options)
+        if set(table.columns) == {
+            *found.values(),
+            "description",
+        }:  # often a blurb, but here there is nothing else
+            keys = ["description"]
         if len(keys) != 1:
             columns = ", ".join(repr(key[:30]) for key in (keys or table.columns)[:20])
             reason = "several columns could be the instructions" if keys else "no column of instructions"

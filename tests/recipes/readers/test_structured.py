@@ -17,6 +17,7 @@ PARSED = [
     {"food": {"id": 4, "name": "lentils"}, "unit": {"name": "g"}, "amount": "200.000", "note": ""},
     {"food": {"id": 9, "name": "leeks"}, "unit": None, "amount": 2.0, "note": None},
 ]
+TWICE = "a text that is there twice, of which one copy is kept"
 
 INGREDIENTS = {
     "mealie": [
@@ -139,8 +140,10 @@ FILES = {
     "microdata": MICRODATA,
     "microdata beside a stub": '<script type="application/ld+json">{"@type": "Recipe"}</script>' + MICRODATA,
     "front matter": f"---\nTitle: {TITLE}\nid: 1\ningredients: {ITEMS}\ndirections: {STEPS}\n---\nHi",
+    "front matter from a web page": f"---\ntitle:\xa0{TITLE}\ningredients: {ITEMS}\nsteps: {STEPS}\n---",
     "a column called recipe": f"Title,Ingredients,Recipe,Notes\n{CELLS},We all liked this one.\n",
     "one column of prose": f"id,url,Title,Ingredients,Zubereitung,Course\n1,a/b,{CELLS},Main dish\n",
+    "a description alone": f"Name,Ingredients,Description\n{CELLS}\n",
     "numbered columns": "name,amount1,ingredient1,amount2,ingredient2,step1,step2\n"
     f"{TITLE},200 g,lentils,2,leeks,{RINSE},{SIMMER}\n",
 }
@@ -174,15 +177,17 @@ def test_the_text_column_is_not_guessed(tmp_path, content, message):
         ({"steps": [17, 18]}, "instructions that are only numbers", ["17", "18"]),
         (
             {"steps": [" ".join(STEPS), *STEPS]},
-            "a text that is there twice, of which one copy is kept",
+            TWICE,
             STEPS,
         ),
-        ({"steps": [*STEPS, "".join(STEPS)]}, "a text that is there twice, of which one copy is kept", STEPS),
+        ({"steps": [*STEPS, "".join(STEPS)]}, TWICE, STEPS),
         (
             {"steps": [*STEPS, "Eat.", *STEPS]},
             "a text with most of its sentences there twice",
             [*STEPS, "Eat.", *STEPS],
         ),
+        ({"steps": [RINSE, RINSE, SIMMER, SIMMER]}, TWICE, STEPS),
+        ({"steps": [" ".join(STEPS), "Base", *STEPS]}, TWICE, ["Base", *STEPS]),
         ({"steps": [*STEPS, RINSE]}, None, [*STEPS, RINSE]),
     ],
 )
