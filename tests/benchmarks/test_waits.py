@@ -56,7 +56,6 @@ def runs(tmp_path_factory):
 @pytest.mark.parametrize("arch", waits.TREES)
 def test_trees_wait_at_most_twice_a_pass(runs, arch):
     rows = list(waits.tree_rows(runs, arch))
-    print(*rows, sep="\n")
     assert len(rows) == 5 and all(row.passes >= 4 for row in rows)
     fixed = 2 * (arch == "insertion_tree")  # its beam also reads its input, and its result
     assert [row for row in rows if row.to_host + row.to_device > 2 * row.passes + fixed] == []
@@ -65,13 +64,11 @@ def test_trees_wait_at_most_twice_a_pass(runs, arch):
 
 def test_self_critical_training_on_recipes_waits_at_most_20_times(runs):
     rows = list(waits.recipe_rows(runs))
-    print(*rows, sep="\n")
     assert [row.passes for row in rows] == [40, 40]
     assert [row for row in rows if row.to_host + row.to_device > 20] == []
 
 
 def test_a_next_step_teacher_trains_and_guides_with_few_waits(runs):
     training, guiding = waits.next_step_rows(runs)
-    print(training, guiding)
     assert training.to_host + training.to_device <= 5
     assert guiding.passes >= 10 and guiding.to_host + guiding.to_device <= 3 * guiding.passes + 2

@@ -79,7 +79,8 @@ class TransformerReader:
             visible: for each slot, the entries that it attends to, as bits
             states: for each request, the entries that its later slots will see
         """
-        rows, visible, states = [], [], []
+        rows, states = [], []
+        visible: list[int] = []
         level_parallel, filled_before = self.network.options.level_parallel, self.filled.copy()
         for row, state, tree, start, stop in requests:
             pool, seen = self.pool_of[row], state or 0
