@@ -48,7 +48,3 @@ class OrderTeacherModel(BaseFairseqModel):
         encoder = {key: value for key, value in self.state_dict().items() if ".finetuned." in key}
         if encoder.keys().isdisjoint(state_dict):
             state_dict.update(encoder)
-        if isinstance(self.network, NextStepNetwork):  # a teacher trained without this mark ignores it
-            state_dict.setdefault(
-                "network.repeated", self.network.repeated.new_zeros(self.network.repeated.shape)
-            )
