@@ -11,6 +11,7 @@ MOVED = {
     "files.code_pages": "retired",
     "files.cursor": "retired",
     "files.decoding": "files.text",
+    "files.skips": "skips",
     "generators.end_tuning": "cli.end_tuning",
     "generators.left_to_right": "models.left_to_right",
     "generators.tree_generator": "tasks.tree_generator",

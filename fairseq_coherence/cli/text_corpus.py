@@ -13,8 +13,8 @@ from fairseq_coherence.cli.corpus_output import (
 )
 from fairseq_coherence.cli.values import positive_number, whole_number
 from fairseq_coherence.corpora.settings import Example, Layout
-from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.sources import FilePath
+from fairseq_coherence.skips import SkipLog
 
 __all__ = [
     "add_filter_arguments",

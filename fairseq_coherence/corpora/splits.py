@@ -11,7 +11,7 @@ from fairseq_coherence.corpora import losses
 from fairseq_coherence.corpora.settings import SENTENCES, Example, Settings
 from fairseq_coherence.corpora.spools import Row, read_spool, spool_path, write_spool
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.files.skips import SkipLog
+from fairseq_coherence.skips import SkipLog
 
 HELD_OUT_SHARE = 0.05
 

@@ -11,7 +11,7 @@ from fairseq_coherence.corpora.splits import make_splits
 from fairseq_coherence.data import corpus
 from fairseq_coherence.data.text_corpora import write_pairs, write_sentences
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.files.skips import SkipLog
+from fairseq_coherence.skips import SkipLog
 from tests.commands import coherence
 
 RELEASED = Path(__file__).parents[1] / "fixtures" / "v1"
