@@ -95,12 +95,12 @@ def _events(pieces: Iterable[str], line: int) -> Iterator[tuple[int, str, Any]]:
         try:
             for data in _LOOSE.sub(_standard, text[:cut]).encode().splitlines(keepends=True):
                 parser.send(data)
-                yield from ((line, *event) for event in events)
+                yield from ((line, kind, value) for kind, value in events)
                 events.clear()
                 line += data.endswith(b"\n")
             if piece is None:
                 parser.close()
-                yield from ((line, *event) for event in events)
+                yield from ((line, kind, value) for kind, value in events)
         except (ijson.JSONError, ValueError):
             raise BrokenJson(BROKEN, line) from None
 
