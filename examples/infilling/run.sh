@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Train a tree language model, score its free samples, and fill a few templates.
 #
-#   [SIZE=small|paper] [ARCH=insertion_tree] [ORACLE=phrases] [UPDATES=4000] examples/infilling/run.sh OUT_DIR FILE... [--valid F --test F]
+#   [SIZE=small|paper] [ARCH=tree_transformer] [ORACLE=uniform] [UPDATES=4000] examples/infilling/run.sh OUT_DIR FILE... [--valid F --test F]
 #
 # UPDATES is the small size's budget. After an interruption, run it again: it goes on from where it stopped.
 set -euo pipefail
@@ -16,7 +16,7 @@ if [ "$SIZE" = paper ]; then
     flags=(--lr 1e-3 --batch-size 32 --max-epoch 120)
 else
     prepare dialogues --vocab-size 4000 "$@"
-    arch=${ARCH:-insertion_tree}
+    arch=${ARCH:-tree_transformer}
     flags=("${small_run[@]}" --slot-context on "${small_annealing[@]}")
 fi
 if [ "$arch" = insertion_tree ]; then
