@@ -14,7 +14,11 @@ def table() -> Table:
         "checklist": f"{GENERATOR} --task document_generation --arch recipe_checklist "
         f"--criterion cross_entropy {decaying(5e-3, 1500, 100)}",
     }
-    decoding = "--beam 1 --unkpen 99 --max-len-b 70 --batch-size 128"
-    rows = {"greedy": Row("checklist", decoding)}
+    blocked = "--beam 1 --unkpen 99 --max-len-b 70 --batch-size 128 --no-repeat-ngram-size 3"
+    rows = {
+        "no-repeat": Row("checklist", blocked),
+        "candidates": Row("checklist", f"{blocked} --guide-candidates 4"),
+        "guided": Row("checklist", f"{blocked} --guide {{next_step}}"),
+    }
     prepare = f"documents {FILES} --text-field sentences --source-sentences 1 --vocab-size 4000"
     return Table(prepare, models, rows, "--preset documents --ref {bin}/{split}.ref")

@@ -38,7 +38,7 @@ def spool_splits(
         held_out_skips = skipped.counts.copy()
 
     pool = digests.pop("train")
-    given = {digest for split in digests.values() for digest in split}
+    given = {digest for members in digests.values() for digest in members}
     missing = [split for split in ("valid", "test") if split not in digests]
     chosen = choose_rows(pool, given, missing, settings, skipped)
     _deal_out(folder, chosen)

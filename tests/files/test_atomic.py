@@ -46,11 +46,11 @@ def in_child(action):
 
 
 def killed_at(step, action):
-    """Whether `action` was still running at the `step`th line of the code that writes."""
+    """Whether `action` was still running at the `step`th line of the code that puts an output in place."""
     steps = itertools.count()
 
     def trace(frame, event, argument):
-        if not frame.f_code.co_filename.endswith(("atomic.py", "corpus.py")):
+        if frame.f_code.co_name != "_staged":  # forking a process with torch loaded is slow
             return None
         if event == "line" and next(steps) == step:
             os.kill(os.getpid(), signal.SIGKILL)
