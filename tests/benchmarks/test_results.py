@@ -9,7 +9,6 @@ from fairseq import options
 from benchmarks.results import table
 from benchmarks.results.__main__ import TABLES
 from benchmarks.results.runner import Run
-from fairseq_coherence.recipes.synthetic import synthetic_recipes
 from tests.trees_in_fairseq import toy
 from tests.warm_shell import ROOT, shell
 
@@ -18,15 +17,15 @@ RESULTS = ROOT / "benchmarks" / "results"
 
 def write_corpora(folder):
     folder.mkdir(parents=True)
-    recipes = [json.dumps(recipe.to_json()) for recipe in synthetic_recipes(60)]
     for split, lines in {"train": slice(12, 60), "valid": slice(6), "test": slice(6, 12)}.items():
         sentences = toy.SENTENCES[lines]
-        toy.write_lines(folder / f"{split}.jsonl", recipes[lines])
         toy.write_lines(folder / f"{split}.txt", sentences)
+        toy.write_lines(folder / f"{split}.en", sentences)
+        toy.write_lines(folder / f"{split}.de", [sentence[::-1] for sentence in sentences])
 
 
 @pytest.mark.parametrize(
-    ("script", "rows"), [("samples", "left_right left_right@2 held-out"), ("recipes", "control-length")]
+    ("script", "rows"), [("samples", "left_right@2 held-out"), ("translation", "transformer-beam")]
 )
 def test_a_script_prints_its_rows_and_resumes(tmp_path, script, rows):
     write_corpora(tmp_path / "data")
@@ -51,7 +50,9 @@ def test_fairseq_knows_the_flags_of_every_model_and_row(name, tmp_path, monkeypa
     monkeypatch.setattr(run, "_corpus", lambda corpus: corpus)
     for flags in rows.models.values():
         corpus = "bin " if flags.startswith("--") else ""
-        options.parse_args_and_arch(options.get_training_parser(), run.arguments(corpus + flags))
+        options.parse_args_and_arch(
+            options.get_training_parser(), run.arguments(f"{corpus}{flags} --optimizer adam")
+        )
     for row in (row for row in rows.rows.values() if row.model):
         flags = f"bin --task {run.task_of(row.model)} {row.flags}"
         options.parse_args_and_arch(options.get_generation_parser(), run.arguments(flags, split="test"))
@@ -69,7 +70,7 @@ def test_seeds_share_a_row():
     ]
 
 
-@pytest.mark.parametrize("name", ["recipes", "reordering", "samples", "multi30k", "iwslt14"])
+@pytest.mark.parametrize("name", sorted(path.stem for path in RESULTS.glob("*.json")))
 def test_the_manual_shows_the_committed_scores(name):
     systems = json.loads((RESULTS / f"{name}.json").read_text(encoding="utf-8"))["systems"]
     page = (ROOT / "docs" / "results.md").read_text(encoding="utf-8")

@@ -94,7 +94,7 @@ def test_templates(language_model, search):
     )
     assert list(found) == list(range(len(TEMPLATES)))
     assert all(fits(TEMPLATES[number], text) for number, texts in found.items() for text in texts)
-    assert len({len(text.split()) for text in found[0] + found[1]}) > 1
+    assert len(set(found[0] + found[1])) > 2 and max(len(text.split()) for text in found[0]) > 3
     assert max(len(text.split()) for texts in found.values() for text in texts) < 20
 
 
