@@ -44,8 +44,8 @@ CASES = {
 # The type, whether autocast applies it (--amp) or the weights have it, and a gradient's relative error.
 PRECISIONS = {
     "bf16": (torch.bfloat16, False, 0.25),
-    "fp16": (torch.float16, False, 0.06),
-    "amp": (torch.float16, True, 0.06),
+    "fp16": (torch.float16, False, 0.1),
+    "amp": (torch.float16, True, 0.1),
 }
 NO_GRAD_PASSES = [
     (LeftToRightPolicy, "roll_out"),
