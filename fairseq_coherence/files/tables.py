@@ -44,8 +44,8 @@ class Table:
     def __init__(
         self, name: str, lines: Iterable[str], is_header: HeaderTest, expected: str, separator: Any = None
     ) -> None:
-        lines, ahead = itertools.tee(lines)
-        top, marks = [*itertools.islice(ahead, HEADER_WITHIN_LINES), ""], separator or SEPARATORS
+        lines, preview = itertools.tee(lines)
+        top, marks = [*itertools.islice(preview, HEADER_WITHIN_LINES), ""], separator or SEPARATORS
         header = find_header(top, is_header, marks)
         index, self.separator = header or find_header(top, lambda keys: any(keys[1:]), marks) or (0, ",")
         self.name, self.columns = name, [column_key(cell) for cell in _cells(top[index], self.separator)]
