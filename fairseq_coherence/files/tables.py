@@ -31,7 +31,9 @@ def _cells(line: str, separator: str) -> list[str]:
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
 
 
-def find_header(lines: list[str], is_header: HeaderTest, separators: str = SEPARATORS) -> Any:
+def find_header(
+    lines: list[str], is_header: HeaderTest, separators: str = SEPARATORS
+) -> tuple[int, str] | None:
     """The index of the header's line and the separator, or None."""
     top = enumerate(lines[:HEADER_WITHIN_LINES])
     splits = ((index, mark) for index, line in top for mark in sorted(separators, key=line.count)[::-1])
