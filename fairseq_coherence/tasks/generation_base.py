@@ -262,7 +262,7 @@ class GenerationTask(CoherenceTask, PolicyTask):
         if length_limit_is_unset(args):
             longest = self.state.state_dict.get("longest_text", 0)
             generator.max_len_b = max(FAIRSEQ_MAX_LEN_B, longest * 3 // 2)
-        return with_guide(self, models, args, generator)
+        return with_guide(self, args, generator)
 
     def build_tokenizer(self, args: Any) -> Any:
         return self._without(args, "--tokenizer") if self.pretrained else super().build_tokenizer(args)

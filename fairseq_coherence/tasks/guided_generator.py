@@ -50,7 +50,7 @@ class GuideConfig(FairseqDataclass):
     )
 
 
-def with_guide(task: Any, models: list[Any], args: Any, generator: Any) -> Any:
+def with_guide(task: Any, args: Any, generator: Any) -> Any:
     """The guided generator if the task's flags ask for one, and otherwise fairseq's own `generator`."""
     cfg = task.cfg
     if not cfg.guide and cfg.guide_candidates is None:
@@ -180,9 +180,8 @@ class GuidedGenerator:
         tokens = tokens.masked_fill(at_limit.bool(), self.eos)
         log_probs[:, self.eos] = end_log_probs
         table = torch.stack([tokens.float(), log_probs[shared, tokens], end_log_probs[shared]], 1)
-        return [
-            Proposal(int(token), log_prob, end) for token, log_prob, end in table.tolist()
-        ]  # the one wait
+        # One table, so that the host waits once.
+        return [Proposal(int(token), log_prob, end) for token, log_prob, end in table.tolist()]
 
     def _hypothesis(self, text: Text) -> dict[str, Any]:
         log_probs = torch.tensor(text.log_probs)
