@@ -1,8 +1,8 @@
 """Guided decoding: a generator writes candidates for each next sentence, and a teacher helps to choose.
 
-A decoder's cache cannot be rewound, so all rows advance one token a step. As soon as a candidate is the best
-finished one, the next sentence's candidates start from it. If a longer rival beats it later, they are dropped
-and start again from the rival. The result is that of choosing one sentence at a time.
+A decoder's cache cannot be rewound, so all rows advance one token a step. As soon as a candidate ends, the
+next sentence's candidates start from it. They are dropped if it loses, to an earlier or a longer rival.
+The result is that of choosing one sentence at a time.
 """
 
 import math
@@ -10,6 +10,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import NamedTuple, Protocol
+
+# A call to the teacher costs more than one more step of the candidates that it will reject.
+STEPS_BETWEEN_JUDGING = 2
 
 
 class Judge(Protocol):
@@ -62,12 +65,22 @@ class _Choice:
     start: int  # the position of its first token
     best_score: float = -math.inf
     best: "_Choice | Text | None" = None  # what follows from the best candidate so far
+    followers: list["_Choice"] = field(default_factory=list)  # one for each candidate that has ended
     dropped: bool = False
 
-    def replace_best(self, score: float, best: "_Choice | Text") -> None:
-        beaten, self.best_score, self.best = self.best, score, best
-        while isinstance(beaten, _Choice):
-            beaten.dropped, beaten = True, beaten.best
+    def could_take(self, score: float) -> bool:
+        return not self.dropped and (self.best is None or score > self.best_score)
+
+    def consider(self, score: float, outcome: "_Choice | Text") -> None:
+        """Keep the better of this outcome and the best so far, and drop all that follows from the other."""
+        beaten: _Choice | Text | None = outcome
+        if self.could_take(score):
+            beaten, self.best, self.best_score = self.best, outcome, score
+        losers = [beaten] if isinstance(beaten, _Choice) else []
+        while losers:
+            loser = losers.pop()
+            loser.dropped = True
+            losers += loser.followers
 
 
 @dataclass
@@ -91,6 +104,13 @@ class _Finished(NamedTuple):
     sentence: str | None
 
 
+class _Unjudged(NamedTuple):
+    choice: _Choice
+    sentence: str | None
+    generators_score: float
+    outcome: _Choice | Text
+
+
 class GuidedSearch:
     """Call `advance` with a proposal for each of `rows`, until there are none."""
 
@@ -102,24 +122,26 @@ class GuidedSearch:
             for number, root in enumerate(self.roots)
             for rank in range(guide.candidates)
         ]
+        self._unjudged: list[_Unjudged] = []
+        self._steps = 0
 
     def advance(self, proposals: Sequence[Proposal]) -> list[int]:
         """Extend every row by its proposal. Returns the old row that each new row continues."""
         going, finished = self._extend(proposals)
-        for candidate, score in zip(finished, self._scores(finished), strict=True):
-            choice = candidate.row.choice
-            if choice.dropped or (choice.best is not None and score <= choice.best_score):
-                continue
-            if candidate.text.tokens[-1] == self.guide.end:
-                choice.replace_best(score, candidate.text)
-                continue
-            tokens, log_probs = candidate.text
-            following = _Choice(choice.source, [*choice.sentences, candidate.sentence or ""], len(tokens))
-            choice.replace_best(score, following)
-            going += [
-                (candidate.number, Row(candidate.row.input, rank, following, Text(tokens[:], log_probs[:])))
-                for rank in range(self.guide.candidates)
-            ]
+        for candidate, score in self._contenders(finished):
+            choice, (tokens, log_probs) = candidate.row.choice, candidate.text
+            outcome: _Choice | Text = candidate.text
+            if tokens[-1] != self.guide.end:
+                outcome = _Choice(choice.source, [*choice.sentences, candidate.sentence or ""], len(tokens))
+                choice.followers.append(outcome)
+                going += [
+                    (candidate.number, Row(candidate.row.input, rank, outcome, Text(tokens[:], log_probs[:])))
+                    for rank in range(self.guide.candidates)
+                ]
+            self._unjudged.append(_Unjudged(choice, candidate.sentence, score, outcome))
+        self._steps += 1
+        if not (self.guide.judge and going) or self._steps % STEPS_BETWEEN_JUDGING == 0:
+            self._judge()
         going = [(number, row) for number, row in going if not row.choice.dropped]
         self.rows = [row for _, row in going]
         return [number for number, _ in going]
@@ -148,22 +170,31 @@ class GuidedSearch:
                 going.append((number, row))
         return going, finished
 
-    def _scores(self, finished: list[_Finished]) -> list[float]:
-        """The teacher can only lower a score, so it is not asked about a candidate that has lost already."""
-        scores = list(map(self._generators_score, finished))
-        keys = [(candidate.row.choice, candidate.sentence) for candidate in finished]
-        asked = list(
-            {key: None for key, score in zip(keys, scores, strict=True) if score > key[0].best_score}
-        )
-        if not (self.guide.judge and asked):
-            return scores
-        judged = self.guide.judge(
-            [choice.source for choice, _ in asked],
-            [choice.sentences for choice, _ in asked],
-            [sentence for _, sentence in asked],
-        )
-        teachers_score = dict(zip(asked, judged, strict=True))
-        return [score + teachers_score.get(key, 0.0) for key, score in zip(keys, scores, strict=True)]
+    def _contenders(self, finished: list[_Finished]) -> list[tuple[_Finished, float]]:
+        """With the generator's scores. The teacher can only lower these, so some have lost already.
+
+        Of several that wrote the same sentence, the first stands for all: no other has a lower margin.
+        """
+        distinct: dict[tuple[object, ...], tuple[_Finished, float]] = {}
+        for candidate in finished:
+            choice, score = candidate.row.choice, self._generators_score(candidate)
+            if choice.could_take(score):
+                distinct.setdefault((choice, *candidate.text.tokens[choice.start :]), (candidate, score))
+        return list(distinct.values())
+
+    def _judge(self) -> None:
+        waiting, self._unjudged = self._unjudged, []
+        asked = list(dict.fromkeys((candidate.choice, candidate.sentence) for candidate in waiting))
+        teachers_score = {}
+        if self.guide.judge and asked:
+            judged = self.guide.judge(
+                [choice.source for choice, _ in asked],
+                [choice.sentences for choice, _ in asked],
+                [sentence for _, sentence in asked],
+            )
+            teachers_score = dict(zip(asked, judged, strict=True))
+        for choice, sentence, score, outcome in waiting:
+            choice.consider(score + teachers_score.get((choice, sentence), 0.0), outcome)
 
     def _generators_score(self, candidate: _Finished) -> float:
         guide, (tokens, log_probs) = self.guide, candidate.text
