@@ -8,6 +8,7 @@ import importlib
 import io
 import json
 import logging
+import os
 import shlex
 import sys
 import tempfile
@@ -71,7 +72,8 @@ def fairseq(command, arguments):
 
 def train(arguments):
     """The logged statistics, as one dict for each line: keys start with `train_` or `valid_`."""
-    defaults = "--optimizer adam --num-workers 0 --log-format json --no-epoch-checkpoints"
+    seed = os.environ.get("TEST_SEED", "1")  # the tests that train must hold under any
+    defaults = f"--optimizer adam --num-workers 0 --log-format json --no-epoch-checkpoints --seed {seed}"
     lines = fairseq("train", f"{defaults} {arguments}").splitlines()
     return [json.loads(line) for line in lines if line.startswith('{"epoch"')]
 

@@ -1,10 +1,13 @@
 import runpy
 import sys
 
+import pytest
+
 from fairseq_coherence import load
 from tests.warm_shell import ROOT, shell
 
 
+@pytest.mark.learning
 def test_a_plain_loop_learns_the_order_from_the_teachers_score(recipe_run, monkeypatch, capsys):
     text = (
         "Warm the oil over medium heat. Cook the leeks for 5 minutes. Blend until smooth. Add salt to taste."

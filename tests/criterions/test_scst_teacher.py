@@ -60,6 +60,7 @@ def test_the_loss_is_equations_11_15_and_16_to_the_letter(recipe_run):
     torch.testing.assert_close(loss / size, expected, atol=1e-5, rtol=1e-4)
 
 
+@pytest.mark.learning
 def test_fine_tuning_follows_a_users_reward(recipe_run, tmp_path):
     module = tmp_path / "brevity.py"
     module.write_text(

@@ -51,6 +51,7 @@ def batch_of(task, split="train"):
     return task.dataset(split).collater(list(task.dataset(split)))
 
 
+@pytest.mark.learning
 def test_stories_are_learned_by_heart_from_their_first_sentences(run):
     writer = load(run / "checkpoint_last.pt")
     assert writer.generate(list(STORIES), beam=2) == WORDS
@@ -77,6 +78,7 @@ def test_with_no_source_a_typed_line_starts_the_text(tmp_path):
     assert log["sample_length"] == again["sample_length"]
 
 
+@pytest.mark.learning
 def test_a_language_model_learns_a_reward_that_sees_plain_text(tmp_path):
     (tmp_path / "text").write_text("we wouldn &apos; t go .\nwe stay .\n" * 8)
     sets = f"--trainpref {tmp_path}/text --validpref {tmp_path}/text"

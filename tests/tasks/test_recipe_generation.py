@@ -54,6 +54,7 @@ def test_every_typed_line_gets_a_recipe(recipe_run):
 
 
 @pytest.mark.parametrize("arch", ["recipe_gru", "recipe_checklist"])
+@pytest.mark.learning
 def test_a_small_corpus_is_learned_by_heart(tmp_path, arch):
     recipes = [
         Recipe("Toast", ("bread", "butter"), "Toast the bread. Spread the butter."),

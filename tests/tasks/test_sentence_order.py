@@ -11,6 +11,7 @@ from tests.recipe_run import AT_THE_END, TEACHER, last
 
 
 @pytest.mark.parametrize(("checkpoint", "log"), [("teacher", "teacher"), ("absolute_teacher", "absolute")])
+@pytest.mark.learning
 def test_a_teacher_learns_order(recipe_run, checkpoint, log):
     teacher = load(getattr(recipe_run, checkpoint))
     valid = last(recipe_run.logs[log], "valid")

@@ -35,6 +35,7 @@ def test_the_commands_and_python_write_the_same_texts_in_any_batch(recipe_run, w
     assert [text for (text,) in lines_of(interactive(flags, sources[:3])).values()] == texts[:3]
 
 
+@pytest.mark.learning
 def test_the_teacher_prefers_what_it_guided(writer, sources, guide):
     teacher = load(guide["guide"])
     guided = writer.generate(sources, **guide, guide_weight=0.0, guide_end_bias=0.0, guide_margin=0.0)
@@ -50,6 +51,7 @@ def test_one_candidate_with_no_free_end_is_greedy_and_has_its_scores(writer, sou
         assert (guided.text, guided.score) == (greedy.text, pytest.approx(greedy.score, abs=1e-4))
 
 
+@pytest.mark.learning
 def test_the_end_bias_sets_the_length(writer, sources, guide):
     short, long = (writer.generate(sources, **guide, guide_end_bias=bias) for bias in (900.0, -900.0))
     assert {len(split_sentences(text.split())) for text in short} == {1}

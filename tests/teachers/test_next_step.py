@@ -57,6 +57,7 @@ def test_each_corruption_does_what_its_name_says():
     }
 
 
+@pytest.mark.learning
 def test_gold_outscores_its_corruptions(recipe_run, next_step_checkpoint):
     command = f"audit --teacher {next_step_checkpoint} --ref {recipe_run.bin}/test.ref"
     rows = coherence(f"{command} --src {recipe_run.bin}/test.jsonl --json").json()
@@ -95,6 +96,7 @@ def test_every_form_of_a_text_scores_alike(recipe_run, teacher, recipes):
             teacher.score(texts, sources)
 
 
+@pytest.mark.learning
 def test_the_reward_function_never_favours_saying_little(teacher, recipes):
     source, text = recipes[0][0], recipes[1][0]
     reward, completions = teacher.as_reward(), [" ".join(text), "", text[0], " \n"]
@@ -148,6 +150,7 @@ def test_the_search_scores_every_order_as_a_literal_sum_does(teacher, recipes):
     assert found == pytest.approx({order: literal(order) for order in paths}, abs=1e-3)
 
 
+@pytest.mark.learning
 def test_sort_restores_shuffled_recipes(next_step_checkpoint, teacher, recipes, tmp_path):
     sources, texts = recipes
     shuffles = [corruptions.reordered(text, random.Random(1)) for text in texts]

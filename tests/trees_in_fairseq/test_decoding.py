@@ -18,6 +18,7 @@ def fits(template, text):
     return re.fullmatch("".join(parts), "".join(word + " " for word in text.split()))
 
 
+@pytest.mark.learning
 def test_reordering_learns_and_generate_equals_interactive_in_any_order(reordering, tmp_path):
     flags = f"{reordering.flags} --beam 4 --nbest 3 --use-all-words --print-alignment"
     output = generate(flags)
@@ -65,6 +66,7 @@ def test_a_line_over_the_limit_is_named(reordering):
         generate(f"{reordering.flags} --max-target-positions 7")
 
 
+@pytest.mark.learning
 def test_samples_are_sentences_and_follow_the_seed(language_model):
     flags = f"{language_model.flags} --sampling --beam 1 --temperature 0.7"
     samples = best(generate(f"{flags} --num-samples 43 --seed 3"))
@@ -88,6 +90,7 @@ TEMPLATES = [
 @pytest.mark.parametrize(
     "search", ["--sampling --beam 6 --nbest 6", "--beam 3 --nbest 2 --template-order fixed_first"]
 )
+@pytest.mark.learning
 def test_templates(language_model, search):
     found = lines_of(
         interactive(f"{language_model.flags} {search} --buffer-size 9 --batch-size 4", TEMPLATES)
@@ -98,6 +101,7 @@ def test_templates(language_model, search):
     assert max(len(text.split()) for texts in found.values() for text in texts) < 20
 
 
+@pytest.mark.learning
 def test_level_parallel_translation_learns_and_takes_a_pass_for_each_level(translation):
     output = generate(f"{translation.flags} --beam 1 --print-alignment --print-step")
     assert best(output) == SPLITS["test"]
@@ -108,6 +112,7 @@ def test_level_parallel_translation_learns_and_takes_a_pass_for_each_level(trans
     )
 
 
+@pytest.mark.learning
 def test_translation_templates_survive_moses(translation):
     source = toy.foreign("the dog sees us .")
     lines = [
@@ -139,6 +144,7 @@ def test_odd_lines_of_a_corpus_are_not_lost(translation):
     )
 
 
+@pytest.mark.learning
 def test_the_threshold_sets_the_length_and_tune_end_finds_a_good_one(translation, language_model):
     flags = "--max-len-b 12 --thresholds 1e-9,0.5,0.999999999 --json"
     trials = coherence(f"tune-end {translation.data} --path {translation.checkpoint} {flags}").json()

@@ -38,6 +38,7 @@ def batch_of(task, split, size=4):
     return task.dataset(split).collater([task.dataset(split)[index] for index in range(size)])
 
 
+@pytest.mark.learning
 def test_it_learns_to_translate_in_a_pass_for_each_level(inserter):
     output = generate(f"{inserter.flags} --beam 1 --print-alignment --print-step")
     assert sum(map(str.__eq__, best(output), SPLITS["test"])) >= 5
@@ -45,6 +46,7 @@ def test_it_learns_to_translate_in_a_pass_for_each_level(inserter):
     assert best(output, "I") == [str(depth + 1) for depth in depths] and min(depths) == 3
 
 
+@pytest.mark.learning
 def test_a_template_s_words_are_the_first_level(inserter):
     source = toy.foreign("the big dog sees us now .")
     lines = [f"{source}\t___ dog ___ now ___", f"{source}\t___ R&B ___", f"{source}\tjust this", ""]
@@ -125,6 +127,7 @@ def test_decoding_stays_on_the_device(inserter, flags):
     assert 3 <= len(passes) < device.waits <= len(passes) * (1 if flags["beam"] == 1 else 2) + 2
 
 
+@pytest.mark.learning
 def test_a_language_model_follows_a_reward(sentences, tmp_path):
     code = [
         "from fairseq_coherence import register_reward",

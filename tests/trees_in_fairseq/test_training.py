@@ -34,6 +34,7 @@ def build(data, task="word_reordering", arch="tree_lstm", task_flags=(), **model
     return task, task.build_model(OmegaConf.create({"_name": arch, **sizes, **model_flags}))
 
 
+@pytest.mark.learning
 def test_the_log_shows_the_schedules_the_trees_and_bleu(reordering):
     epochs = [
         {key: float(value) for key, value in line.items()} for line in reordering.log if "train_beta" in line
@@ -132,6 +133,7 @@ def test_the_loaders_trees_change_with_the_epoch_alone(sentences):
 @pytest.mark.parametrize(
     ("run", "flags"), [("reordering", f"{toy.LSTM} --use-all-words"), ("translation", "")]
 )
+@pytest.mark.learning
 def test_scst_teacher_follows_its_reward(request, run, flags, tmp_path):
     """A reward for the full stop's coming early moves a policy that always put it last."""
     run = request.getfixturevalue(run)
@@ -148,8 +150,7 @@ def test_scst_teacher_follows_its_reward(request, run, flags, tmp_path):
     log = train(
         f"{run.data} --task {run.task} {flags} --criterion scst_teacher {reward} --samples 2 "
         f"--max-rollout-tokens 10 --finetune-from-model {run.checkpoint} --lr 0.02 --batch-size 32 "
-        f"--sample-temperature 4 --max-epoch 4 --validate-interval 4 --no-save --save-dir {tmp_path} "
-        f"--seed {toy.SEED}"
+        f"--sample-temperature 4 --max-epoch 4 --validate-interval 4 --no-save --save-dir {tmp_path}"
     )
     # Greedy texts are compared: samples at this temperature are nearly shuffled from the start.
     lines = [toy.foreign(text) if run.task == "tree_translation" else text for text in toy.SPLITS["valid"]]
