@@ -20,13 +20,18 @@ def position_limit(config: Any) -> int:
     return getattr(config, "max_position_embeddings", None) or RELATIVE_POSITIONS_LIMIT
 
 
+def name_of_cache(model: Any) -> str:
+    """Of the key-value cache among the model's arguments and outputs. transformers 5 renamed it."""
+    return "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
+
+
 class PretrainedNetwork(nn.Module):
     def __init__(self, model: Any, pad: int, end: int) -> None:
         super().__init__()
         self.model, self.pad, self.end = model, pad, end
         self.limit = position_limit(model.config)
         self.arguments = set(inspect.signature(model.forward).parameters)
-        self.cache_name = "cache" if "cache" in self.arguments else "past_key_values"  # renamed in version 5
+        self.cache_name = name_of_cache(model)
 
     def encode(self, source: Tensor) -> Encoded:
         """From the padded ids, (batch, source)."""
