@@ -7,7 +7,9 @@ from pathlib import Path
 
 from benchmarks.results.runner import Failure, Run
 
-TABLES = ("coherence", "stories", "recipes", "teachers", "reordering", "samples", "infilling", "translation")
+TABLES = (
+    "coherence abstracts stories sorting pretrained recipes teachers reordering samples infilling translation"
+).split()
 
 
 def main() -> int:

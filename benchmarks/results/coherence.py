@@ -7,7 +7,7 @@ from benchmarks.results.recipes import EVALUATE, FILES, GENERATOR, OVERLAP_REWAR
 from benchmarks.results.runner import Row, Table, decaying, validating_every
 
 NEXT_STEP = (
-    f"{TEACHER} --order next_step --batch-size 48 --clip-norm 1 --dropout 0.1 {decaying(5e-3, 1200, 50)}"
+    f"{TEACHER} --order next_step --batch-size 48 --clip-norm 1 --dropout 0.1 {decaying(5e-3, 2400, 50)}"
 )
 
 

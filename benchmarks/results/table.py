@@ -29,11 +29,13 @@ HEADINGS = {
     "chrf": "chrF",
     "ribes": "RIBES",
     "f1": "F1",
+    "kendall_tau": "Kendall's tau",
     "exact_match": "Exact match",
+    "position_accuracy": "Position accuracy",
     "mean_length": "Words",
     "mean_span": "Span",
 }
-_TWO_DECIMALS = {"length_ratio", "extra_ingredients", "bp", "mean_span"}
+_TWO_DECIMALS = {"length_ratio", "extra_ingredients", "bp", "mean_span", "kendall_tau"}
 
 
 def markdown(systems: list[dict[str, Any]]) -> str:

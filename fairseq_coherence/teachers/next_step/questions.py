@@ -15,7 +15,7 @@ SOURCE_DROPOUT = 0.1  # so that a teacher also works when it is given no source
 COPIES = [
     ["neighbours_swapped"],
     ["neighbours_swapped", "step_missing"],
-    ["foreign_step"] * 5 + ["unrelated"] * 2 + ["shuffled", "step_repeated", "truncated", "looping"],
+    ["foreign_step", "unrelated"] * 5 + ["shuffled", "truncated"] * 2 + ["step_repeated", "looping"],
 ]
 
 

@@ -1,0 +1,25 @@
+"""What a next-step teacher adds to abstracts. The data are train.jsonl[.xz], valid.jsonl and test.jsonl.
+
+A record is `{"title": ..., "abstract": ...}`.
+"""
+
+from benchmarks.results.recipes import FILES, GENERATOR, TEACHER
+from benchmarks.results.runner import Row, Table, decaying
+
+
+def table() -> Table:
+    models = {
+        "next_step": f"{TEACHER} --order next_step --clip-norm 1 --dropout 0.1 {decaying(5e-3, 700, 50)}",
+        "checklist": f"{GENERATOR} --task document_generation --arch recipe_checklist --batch-size 12 "
+        f"--criterion cross_entropy {decaying(6e-3, 1400, 100)}",
+    }
+    blocked = "--beam 1 --unkpen 99 --max-len-b 170 --batch-size 64 --no-repeat-ngram-size 4"
+    rows = {
+        "candidates": Row("checklist", f"{blocked} --guide-candidates 4"),
+        "no-repeat": Row("checklist", blocked),
+        "guided": Row("checklist", f"{blocked} --guide {{next_step}}"),
+    }
+    prepare = (
+        f"documents {FILES} --source-field title --text-field abstract --max-words 170 --vocab-size 3000"
+    )
+    return Table(prepare, models, rows, "--preset documents --ref {bin}/{split}.ref")

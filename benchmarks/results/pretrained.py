@@ -1,0 +1,68 @@
+"""What a next-step teacher adds to `t5-small`, on the data of the `coherence` table and in its folder.
+
+A second teacher judges every row. It has another encoder, and is trained on recipes that are too long for the
+corpus of the first.
+"""
+
+import itertools
+import json
+from collections.abc import Sequence
+
+from benchmarks.results import coherence
+from benchmarks.results.recipes import TEACHER
+from benchmarks.results.runner import Row, Run, Table, decaying, validating_every
+from benchmarks.results.sorting import MINILM
+from fairseq_coherence.files.text import read_lines
+
+JUDGES_RECIPES, JUDGES_WORDS = 2200, range(81, 91)
+TEMPERATURE = 0.7
+
+
+def table() -> Table:
+    shared = coherence.table()
+    t5 = (
+        "--task recipe_generation --arch pretrained --pretrained google-t5/t5-small --dropout 0 "
+        "--clip-norm 1 --log-interval 5 --max-valid-steps 4"
+    )
+    further = (
+        f"{t5} --finetune-from-model {{t5}} --batch-size 4 {decaying(3e-4, 50, 5)} {validating_every(50)}"
+    )
+    models = {
+        "next_step": shared.models["next_step"],
+        "judge": f"{{other-recipes}} {TEACHER} --order next_step --sentence-encoder {MINILM} --clip-norm 1 "
+        f"--dropout 0.2 --batch-size 24 {decaying(3e-3, 400, 30)}",
+        "t5": f"{t5} --criterion cross_entropy --batch-size 8 {decaying(1.5e-3, 300, 10)} "
+        f"{validating_every(100)}",
+        "t5-control": f"{further} --criterion cross_entropy",
+        "t5-rewarded": f"{further} --criterion scst_teacher --reward next_step --teacher {{next_step}} "
+        f"--baseline leave_one_out --sample-temperature {TEMPERATURE} --max-rollout-tokens 110",
+    }
+    sampled = f"--sampling --temperature {TEMPERATURE} --beam 1 --max-len-b 110 --batch-size 32"
+    rows = {
+        "t5-sampled": Row("t5", sampled),
+        "t5-candidates": Row("t5", f"{sampled} --guide-candidates 4"),
+        "t5-guided": Row("t5", f"{sampled} --guide {{next_step}}"),
+        "t5-control": Row("t5-control", sampled),
+        "t5-rewarded": Row("t5-rewarded", sampled),
+    }
+    corpora = {"other-recipes": "prepare recipes {out}/other-recipes.jsonl --held-out 50"}
+    return Table(shared.prepare, models, rows, shared.evaluate, corpora=corpora, before=_write_other_recipes)
+
+
+def tabulate(run: Run, name: str, rows: Sequence[str], split: str) -> str:
+    """The usual table, and each row's mean score under both teachers."""
+    lines = [run.tabulate(name, rows, split), "", "| Row | The teacher | The judge |", "|---|--:|--:|"]
+    for row in rows or run.table.rows:
+        flags = f"--summary --json --hyp {{out}}/{row}.{split}.out --src {{bin}}/{split}.jsonl"
+        scores = (run.command(f"score {flags} --teacher {{{each}}}") for each in ("next_step", "judge"))
+        lines.append(f"| `{row}` | {' | '.join(format(json.loads(s)['reward'], '.2f') for s in scores)} |")
+    return "\n".join(lines)
+
+
+def _write_other_recipes(run: Run) -> None:
+    (source,) = run.arguments("{data}/train.jsonl*")
+    lines = (
+        line for line in read_lines(source) if len(json.loads(line)["instructions"].split()) in JUDGES_WORDS
+    )
+    text = "".join(f"{line}\n" for line in itertools.islice(lines, JUDGES_RECIPES))
+    (run.out / "other-recipes.jsonl").write_text(text, "utf-8")
