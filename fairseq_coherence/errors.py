@@ -9,9 +9,14 @@ class UserError(ValueError):
     """Bad input. The message names the file, line or flag; commands print it without a traceback."""
 
 
+def flag(name: str) -> str:
+    """The flag behind a setting's name, as users type it."""
+    return "--" + name.replace("_", "-")
+
+
 def require_range(settings: object, name: str, low: float, high: float = math.inf) -> None:
     """Refuse the flag behind the attribute `name` unless it lies from `low` to `high`."""
     value = getattr(settings, name)
     if not (low <= value <= high and math.isfinite(value)):
         bounds = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
-        raise UserError(f"--{name.replace('_', '-')} must be {bounds}, not {value}")
+        raise UserError(f"{flag(name)} must be {bounds}, not {value}")

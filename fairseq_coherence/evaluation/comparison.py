@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fairseq_coherence import __version__
-from fairseq_coherence.errors import UserError
+from fairseq_coherence.errors import UserError, flag
 from fairseq_coherence.evaluation.generate_output import read_references
 from fairseq_coherence.evaluation.presets.base import Preset, Settings, fingerprint
 from fairseq_coherence.evaluation.presets.documents import DocumentsPreset
@@ -121,7 +121,7 @@ def _check_settings(name: str, settings: Settings) -> None:
             and field.name not in preset.accepts
             and getattr(settings, field.name) != field.default
         ):
-            raise UserError(f"--{field.name.replace('_', '-')} does not apply to --preset {name}")
+            raise UserError(f"{flag(field.name)} does not apply to --preset {name}")
     if settings.tokenize not in (None, *preset.tokenizers):
         raise UserError(f"--tokenize for --preset {name} is one of {', '.join(preset.tokenizers)}")
     for score in settings.only or ():

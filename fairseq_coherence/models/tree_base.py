@@ -11,7 +11,7 @@ from fairseq.models import BaseFairseqModel
 from torch import Tensor
 
 from fairseq_coherence.data.tree_dataset import RollIn, roll_in_batch
-from fairseq_coherence.errors import UserError
+from fairseq_coherence.errors import UserError, flag
 from fairseq_coherence.files.text import read_lines
 from fairseq_coherence.flags import option
 from fairseq_coherence.policy.protocol import Policy
@@ -41,14 +41,14 @@ def switch(cfg: Any, name: str) -> bool:
     # YAML reads a bare `on` as true.
     value = {"on": True, "true": True, "off": False, "false": False}.get(str(getattr(cfg, name)).lower())
     if value is None:
-        raise UserError(f"--{name.replace('_', '-')} takes on or off, not {getattr(cfg, name)}")
+        raise UserError(f"{flag(name)} takes on or off, not {getattr(cfg, name)}")
     return value
 
 
 def require_positive(cfg: Any, *names: str) -> None:
     for name in names:
         if getattr(cfg, name) is not None and getattr(cfg, name) < 1:
-            raise UserError(f"--{name.replace('_', '-')} must be 1 or more")
+            raise UserError(f"{flag(name)} must be 1 or more")
 
 
 def tree_options(cfg: Any, task: Any, same_width: bool = True) -> TreeOptions:

@@ -15,7 +15,7 @@ from fairseq_coherence.compat.run_config import run_setting
 from fairseq_coherence.compat.typed_text import TypedText, corpus_preparation
 from fairseq_coherence.corpora.preparation import Preparation
 from fairseq_coherence.data import corpus
-from fairseq_coherence.errors import UserError
+from fairseq_coherence.errors import UserError, flag
 from fairseq_coherence.tasks import generation_flags
 
 CHECKPOINT_FORMAT_VERSION = 1
@@ -125,7 +125,7 @@ class CoherenceTask(FairseqTask):
     ) -> Any:
         for name in ("prefix_size", "score_reference"):
             if run_setting(self, f"generation.{name}") and sample.get("target") is None:
-                raise UserError(f"{generation_flags.flag(name)} needs references: use fairseq-generate")
+                raise UserError(f"{flag(name)} needs references: use fairseq-generate")
         if run_setting(self, "generation.constraints") and constraints is None:
             raise UserError("--constraints are typed after each line's tab: use fairseq-interactive")
         return super().inference_step(generator, models, sample, prefix_tokens, constraints)

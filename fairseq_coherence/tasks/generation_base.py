@@ -22,7 +22,7 @@ from fairseq_coherence.data import corpus
 from fairseq_coherence.data.preparing import binarised_prefix
 from fairseq_coherence.data.pretrained_text import PretrainedText, TokenisedTexts
 from fairseq_coherence.data.text_pairs import TextPairDataset
-from fairseq_coherence.errors import UserError
+from fairseq_coherence.errors import UserError, flag
 from fairseq_coherence.flags import option
 from fairseq_coherence.models import recipe_gru
 from fairseq_coherence.models.left_to_right import LeftToRightPolicy
@@ -206,7 +206,7 @@ class GenerationTask(CoherenceTask, PolicyTask):
         self.mix_lengths |= str(self.cfg.batching) == "auto" and getattr(cfg, "_name", None) == "scst_teacher"
         for name in (each.name for each in dataclasses.fields(GuideConfig) if each.name != "_name"):
             if getattr(self.cfg, name) is not None:
-                raise UserError(f"--{name.replace('_', '-')} is for decoding: in training, use --teacher")
+                raise UserError(f"{flag(name)} is for decoding: in training, use --teacher")
         return super().build_criterion(cfg, *args, **kwargs)
 
     def rollout_policy(self, model: Any, sample: dict[str, Any]) -> LeftToRightPolicy:
@@ -271,9 +271,9 @@ class GenerationTask(CoherenceTask, PolicyTask):
         return self._without(args, "--bpe") if self.pretrained else super().build_bpe(args)
 
     @staticmethod
-    def _without(settings: Any, flag: str) -> None:
+    def _without(settings: Any, spelled: str) -> None:
         if getattr(settings, "_name", settings):
-            raise UserError(f"--arch pretrained has a tokeniser of its own: leave out {flag}")
+            raise UserError(f"--arch pretrained has a tokeniser of its own: leave out {spelled}")
 
     def get_interactive_tokens_and_lengths(
         self, lines: list[str], encode_fn: Callable[[str], str]

@@ -11,7 +11,7 @@ from fairseq.dataclass.configs import GenerationConfig
 from fairseq_coherence.compat.lengths import max_len_b_is_given
 from fairseq_coherence.compat.run_checks import settings_of
 from fairseq_coherence.compat.search import TopKAndNucleusSampling, load_language_model
-from fairseq_coherence.errors import UserError, require_range
+from fairseq_coherence.errors import UserError, flag, require_range
 
 DEFAULTS = {field.name: field.default for field in fields(GenerationConfig) if field.name != "_name"}
 # Read by fairseq's commands and not by a generator, or by nothing at all.
@@ -32,10 +32,6 @@ _NEEDS = {
     "retain_dropout_modules": "retain_dropout",
 }
 _SEARCHES = ("sampling", "diverse_beam_groups", "match_source_len", "diversity_rate", "constraints")
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def complete_flags(args: Any) -> Namespace:

@@ -2,9 +2,10 @@
 
 import logging
 import math
+import os
 from argparse import Namespace
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Optional
 
 import torch
@@ -14,10 +15,10 @@ from torch import Tensor
 from fairseq_coherence import restoring
 from fairseq_coherence.compat.ngrams import block_repeated_ngrams
 from fairseq_coherence.devices import to_device, without_gradients
-from fairseq_coherence.errors import UserError, require_range
+from fairseq_coherence.errors import UserError, flag, require_range
 from fairseq_coherence.flags import option
 from fairseq_coherence.models.left_to_right import Stepper
-from fairseq_coherence.tasks.generation_flags import DEFAULTS, complete_flags, flag, refuse_other_flags
+from fairseq_coherence.tasks.generation_flags import DEFAULTS, complete_flags, refuse_other_flags
 from fairseq_coherence.teachers import proposals
 from fairseq_coherence.teachers.guiding import Guide, GuidedSearch, Proposal, Row, Text
 
@@ -60,13 +61,24 @@ def with_guide(task: Any, args: Any, generator: Any) -> Any:
         return generator
     flags = complete_flags(args)
     _check_flags(cfg, flags)
-    teacher = restoring.load_teacher(cfg.guide) if cfg.guide else None
+    teacher = _teacher(cfg.guide) if cfg.guide else None
     if teacher and teacher.order != "next_step":
         raise UserError(
             f"--guide {cfg.guide} is a teacher of --order {teacher.order}, which needs a reference. "
             "Train one with --order next_step."
         )
     return GuidedGenerator(task, teacher, flags, generator)
+
+
+def _teacher(path: str) -> Any:
+    """`generate(guide=...)` builds a generator at each call. The last teacher is kept until it changes."""
+    status = os.stat(path) if os.path.isfile(path) else None
+    return _load_version(path, status and (status.st_dev, status.st_ino, status.st_mtime_ns))
+
+
+@lru_cache(maxsize=1)
+def _load_version(path: str, version: object) -> Any:
+    return restoring.load_teacher(path)
 
 
 def _check_flags(cfg: GuideConfig, flags: Namespace) -> None:

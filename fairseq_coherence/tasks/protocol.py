@@ -4,7 +4,7 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 from fairseq.tasks.language_modeling import LanguageModelingTask
 
-from fairseq_coherence.errors import UserError
+from fairseq_coherence.errors import UserError, flag
 from fairseq_coherence.models.left_to_right import LeftToRightPolicy
 from fairseq_coherence.policy.protocol import Policy
 from fairseq_coherence.subwords import Vocabulary, WordReader
@@ -95,4 +95,4 @@ def _check_language_modeling(settings: Any) -> None:
         raise UserError("--criterion scst_teacher needs --sample-break-mode eos, and one text a line")
     for name in ("add_bos_token", "self_target", "past_target"):
         if getattr(settings, name):
-            raise UserError(f"--criterion scst_teacher cannot honour --{name.replace('_', '-')}")
+            raise UserError(f"--criterion scst_teacher cannot honour {flag(name)}")

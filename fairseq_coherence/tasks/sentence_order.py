@@ -15,7 +15,7 @@ from fairseq.tasks import register_task
 from fairseq_coherence.corpora.preparation import Preparation
 from fairseq_coherence.data import corpus, next_step
 from fairseq_coherence.data.documents import DocumentDataset, find_source_side, find_target_side
-from fairseq_coherence.errors import UserError, require_range
+from fairseq_coherence.errors import UserError, flag, require_range
 from fairseq_coherence.evaluation.generate_output import read_samples
 from fairseq_coherence.flags import option
 from fairseq_coherence.pretrained.loading import load_pretrained
@@ -242,4 +242,4 @@ def _refuse_idle_flags(cfg: SentenceOrderConfig) -> None:
     for names, is_met, need in needs:
         for name in names:
             if not is_met and str(getattr(cfg, name)) != str(getattr(SentenceOrderConfig, name)):
-                raise UserError(f"--{name.replace('_', '-')} needs {need}")
+                raise UserError(f"{flag(name)} needs {need}")

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fairseq_coherence.errors import UserError
+from fairseq_coherence.errors import UserError, flag
 from fairseq_coherence.tree.networks.base import Encoded, Reader, Request, TreeNetwork
 
 
@@ -17,7 +17,7 @@ def ensemble_of(networks: Sequence[TreeNetwork]) -> TreeNetwork:
     """One network to decode or score with. The members may differ in architecture and size."""
     for name in ("end_head", "level_parallel"):
         if len({getattr(network.options, name) for network in networks}) > 1:
-            raise UserError(f"the models of an ensemble must agree on --{name.replace('_', '-')}")
+            raise UserError(f"the models of an ensemble must agree on {flag(name)}")
     if len({network.options.vocabulary for network in networks}) > 1:
         raise UserError("the models of an ensemble must have been trained with the same dictionary")
     return networks[0] if len(networks) == 1 else TreeEnsemble(networks)
