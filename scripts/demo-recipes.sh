@@ -11,7 +11,7 @@ train() {
     train_once "$@" --batch-size 32 --clip-norm 1 --dropout 0 --log-interval 20 --save-interval 999 --validate-interval 999
 }
 
-prepare_once "$*" recipes "$@" --max-words 200 --vocab-size 1500
+prepare_once "$*" recipes "$@" --max-words 200 --allow-skips --vocab-size 1500
 train teacher --task sentence_order --arch order_teacher --criterion sentence_order --order next_step \
     --encoder-embed-dim 48 --encoder-hidden-size 48 $(decaying 2e-2 120 10)
 train generator --task recipe_generation --arch recipe_checklist --criterion cross_entropy \

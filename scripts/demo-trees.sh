@@ -7,7 +7,7 @@ out=$2 task=word_reordering SIZE=small
 source "$(dirname "$0")/../examples/tree_steps.sh"
 export OMP_NUM_THREADS=1
 
-prepare dialogues "$1" --tokenizer none --max-words 14 --held-out 60
+prepare dialogues "$1" --tokenizer none --max-words 14 --allow-skips --held-out 60
 train policy --arch tree_transformer $(stack 48 96 1) --slot-context on --dropout 0 --oracle annealed \
     --anneal-start 100 --anneal-end 250 --rollin-start 100 --rollin-end 250 --batch-size 32 --lr 1e-2 \
     --lr-scheduler polynomial_decay --warmup-updates 20 --total-num-update 400 --max-update 400

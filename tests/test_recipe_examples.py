@@ -18,6 +18,15 @@ def test_a_plain_loop_learns_the_order_from_the_teachers_score(recipe_run, monke
     assert after > max(before, 0.5)
 
 
+def test_the_guided_system_runs_though_most_recipes_are_over_its_limit(recipe_run, tmp_path):
+    lengths = sorted(len(line.split()) for line in (recipe_run.bin / "train.ref").read_text().splitlines())
+    limit = lengths[len(lengths) // 3]
+    script = f"MAX_WORDS={limit} {ROOT}/examples/recipes/guided.sh out {recipe_run.folder}/recipes.jsonl"
+    result = shell(script, tmp_path, shrink=True)
+    assert result.returncode == 0, result.stderr
+    assert "4 candidates, guided" in result.stdout and f"--max-words {limit}" in result.stderr
+
+
 def test_the_hydra_commands_of_the_readme_train_all_three_models(recipe_run, tmp_path):
     (tmp_path / "bin").symlink_to(recipe_run.bin)
     (tmp_path / "examples").symlink_to(ROOT / "examples")

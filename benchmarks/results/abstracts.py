@@ -20,6 +20,7 @@ def table() -> Table:
         "guided": Row("checklist", f"{blocked} --guide {{next_step}}"),
     }
     prepare = (
-        f"documents {FILES} --source-field title --text-field abstract --max-words 170 --vocab-size 3000"
+        f"documents {FILES} --source-field title --text-field abstract --vocab-size 3000 "
+        "--max-words 170 --allow-skips"
     )
     return Table(prepare, models, rows, "--preset documents --ref {bin}/{split}.ref")

@@ -26,24 +26,26 @@ def table() -> Table:
         "paper": f"{reward} relative_order+bleu4 --teacher {{relative}}",
     }
     # Lengths and the guide's settings were chosen on the validation set.
-    decoding = "--max-len-b 100 --batch-size 64"
-    greedy = f"{decoding} --beam 1"
-    samples = (
-        f"{decoding} --sampling --temperature 0.5 --beam 4 --nbest 4 --min-len 45 --no-repeat-ngram-size 4"
-    )
+    decoding = "--max-len-b 100 --batch-size 64 --unkpen 99"
+    greedy, blocked = f"{decoding} --beam 1", "--no-repeat-ngram-size 4"
+    samples = f"{decoding} --sampling --temperature 0.5 --beam 4 --nbest 4 --min-len 45 {blocked}"
+    candidates, guided = f"{greedy} --guide-candidates 4 {blocked}", f"{greedy} --guide {{next_step}}"
+    rerank = "rerank --hyp {output}"
     rows = {
-        "length-no-repeat": Row("checklist", f"{greedy} --min-len 45 --no-repeat-ngram-size 4"),
+        "overlap-candidates": Row("overlap", f"{candidates} --guide-end-bias=-0.5"),
+        "overlap-guided": Row("overlap", f"{guided} --guide-end-bias=-2.5"),
+        "candidates": Row("checklist", f"{candidates} --guide-end-bias=-1"),
+        "guided": Row("checklist", guided),
+        "consensus": Row("checklist", samples, then=f"{rerank} --overlap rouge_l"),
+        "reranked": Row(
+            "checklist", samples, then=f"{rerank} --teacher {{next_step}} --src {{bin}}/{{split}}.jsonl"
+        ),
         "greedy": Row("checklist", greedy),
         "length": Row("checklist", f"{greedy} --min-len 45"),
-        "candidates": Row(
-            "checklist", f"{greedy} --guide-candidates 4 --guide-end-bias=-1 --no-repeat-ngram-size 4"
-        ),
-        "consensus": Row("checklist", samples, then="rerank --overlap rouge_l --hyp {output}"),
-        "reranked": Row(
-            "checklist", samples, then="rerank --teacher {next_step} --hyp {output} --src {bin}/{split}.jsonl"
-        ),
-        "guided": Row("checklist", f"{greedy} --guide {{next_step}}"),
+        "length-no-repeat": Row("checklist", f"{greedy} --min-len 45 {blocked}"),
     }
-    shown = list(rows)
-    rows |= {name: Row(name, greedy) for name in ("overlap", "taught", "paper")}
-    return Table(f"recipes --max-words 80 --vocab-size 2000 {FILES}", models, rows, EVALUATE, shown)
+    shown = [f"{name}{seed}" for name in rows for seed in ("", "@2", "@3")]
+    once = {name: Row(name, greedy) for name in ("overlap", "taught", "paper")}
+    once["taught-guided"] = Row("taught", f"{guided} --guide-end-bias=-2.5")
+    prepare = f"recipes --max-words 80 --vocab-size 2000 --allow-skips {FILES}"
+    return Table(prepare, models, rows | once, EVALUATE, [*shown, *once])

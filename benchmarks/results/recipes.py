@@ -52,7 +52,7 @@ def table() -> Table:
     lengths = best_of("bleu1", *(f"--min-len {length}" for length in (1, 50, 60, 70)))
     rows["control-length"] = Row("control", "--beam 1", lengths)
     return Table(
-        f"recipes --max-words 120 --vocab-size 3000 {FILES}",
+        f"recipes --max-words 120 --allow-skips --vocab-size 3000 {FILES}",
         models,
         rows,
         EVALUATE,
