@@ -40,7 +40,7 @@ def table() -> Table:
     sampled = f"--sampling --temperature {TEMPERATURE} --beam 1 --max-len-b 110 --batch-size 32"
     rows = {
         "t5-sampled": Row("t5", sampled),
-        "t5-candidates": Row("t5", f"{sampled} --guide-candidates 4"),
+        "t5-candidates": Row("t5", f"{sampled} --guide-candidates 4 --guide-end-bias=-1.5"),
         "t5-guided": Row("t5", f"{sampled} --guide {{next_step}}"),
         "t5-control": Row("t5-control", sampled),
         "t5-rewarded": Row("t5-rewarded", sampled),

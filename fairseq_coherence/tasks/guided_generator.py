@@ -47,7 +47,7 @@ class GuideConfig(FairseqDataclass):
     )
     guide_margin: Optional[float] = option(
         None,
-        f"by which another candidate must beat the greedy one ({MARGIN:g}, or 0 with no --guide)",
+        f"by which another candidate must beat the greedy one ({MARGIN:g}; 0 with --sampling or no --guide)",
     )
 
 
@@ -110,12 +110,13 @@ class GuidedGenerator:
         self.sampling = None
         if flags.sampling:
             self.sampling = proposals.Sampling(flags.sampling_topk, flags.sampling_topp)
+        margin = MARGIN if teacher and not flags.sampling else 0.0  # among samples, none is the greedy one
         self.guide = Guide(
             teacher.next_log_probs if teacher else None,
             cfg.guide_candidates or CANDIDATES,
             WEIGHT if cfg.guide_weight is None else cfg.guide_weight,
             (END_BIAS if teacher else 0.0) if cfg.guide_end_bias is None else cfg.guide_end_bias,
-            (MARGIN if teacher else 0.0) if cfg.guide_margin is None else cfg.guide_margin,
+            margin if cfg.guide_margin is None else cfg.guide_margin,
             self.eos,
             task.sentence_end_ids(),
             partial(task.plain_text, role="target"),

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from fairseq_coherence.devices import to_device
+from fairseq_coherence.policy.rollout import draw
 
 SHORTLIST = 10  # the other candidates draw from this many likeliest tokens
 FIRST_WORD_TEMPERATURE = 1.0
@@ -51,11 +52,12 @@ def _gumbel_noise(step: int, width: int, device: torch.device) -> Tensor:
 def sampled_tokens(log_probs: Tensor, rows: Tensor, sampling: Sampling) -> Tensor:
     """(candidates,): an independent draw from each of `rows` of the (rows, vocabulary) `log_probs`."""
     size = log_probs.size(1)
-    probabilities, tokens = log_probs.softmax(1), None
+    tokens = None
     if sampling.top_k > 0 or sampling.top_p > 0:
-        probabilities, tokens = probabilities.topk(min(sampling.top_k, size) if sampling.top_k > 0 else size)
+        kept = min(sampling.top_k, size) if sampling.top_k > 0 else size
+        log_probs, tokens = log_probs.log_softmax(1).topk(kept)
     if sampling.top_p > 0:
-        mass_before = probabilities.cumsum(1) - probabilities
-        probabilities = probabilities * (mass_before < sampling.top_p)
-    drawn = torch.multinomial(probabilities[rows], 1).squeeze(1)
+        mass_before = log_probs.exp().cumsum(1) - log_probs.exp()
+        log_probs = log_probs.masked_fill(mass_before >= sampling.top_p, -torch.inf)
+    drawn = draw(log_probs[rows], 1.0)
     return drawn if tokens is None else tokens[rows, drawn]

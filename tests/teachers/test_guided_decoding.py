@@ -79,6 +79,13 @@ def test_no_trigram_is_repeated_when_that_is_asked(writer, sources, guide):
     assert repeats() > repeats(no_repeat_ngram_size=3) == 0
 
 
+def test_no_sampled_candidate_is_favoured(writer, sources, guide):
+    def sampled(**options):
+        return writer.generate(sources, **guide, sampling=True, seed=1, **options)
+
+    assert sampled() == sampled(guide_margin=0.0) != sampled(guide_margin=50.0)
+
+
 def test_sampled_candidates_follow_the_seed(writer, sources, guide):
     first, again, other = (writer.generate(sources, **guide, sampling=True, seed=seed) for seed in (1, 1, 2))
     assert first == again != other
