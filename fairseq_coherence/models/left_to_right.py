@@ -16,7 +16,8 @@ from torch.nn import functional as F
 from fairseq_coherence.devices import to_device, without_gradients
 from fairseq_coherence.policy.projection import chosen_log_probs
 from fairseq_coherence.policy.protocol import Rollouts
-from fairseq_coherence.policy.rollout import decode, draw, tempered_log_probs
+from fairseq_coherence.policy.rollout import decode, tempered_log_probs
+from fairseq_coherence.sampling import draw
 
 
 class Stepper:

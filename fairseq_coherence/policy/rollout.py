@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from fairseq_coherence.devices import to_device
+from fairseq_coherence.sampling import draw
 
 # To ask an accelerator which rows have ended drains its queue, which costs more than a few needless steps.
 STEPS_BETWEEN_WAITS = 10
@@ -20,17 +21,6 @@ class Stepper(Protocol):
 
     def keep(self, rows: Tensor) -> None:
         """Forget all other rows."""
-
-
-def draw(logits: Tensor, temperature: float) -> Tensor:
-    """One sample from each row of (rows, vocabulary), by inverting the distribution function.
-
-    On a CPU this is several times faster than torch.multinomial.
-    """
-    cumulative = F.softmax(logits.float() / temperature, dim=1).cumsum_(1)
-    # In (0, total], so that a token of no probability is never the first to reach it.
-    threshold = (1 - torch.rand(len(logits), 1, device=logits.device)) * cumulative[:, -1:]
-    return torch.searchsorted(cumulative, threshold).squeeze(1).clamp_(max=logits.size(1) - 1)
 
 
 def tempered_log_probs(logits: Tensor, actions: Tensor, temperature: float, banned: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fairseq_coherence.devices import to_device
-from fairseq_coherence.policy.rollout import draw
+from fairseq_coherence.sampling import draw
 
 SHORTLIST = 10  # the other candidates draw from this many likeliest tokens
 FIRST_WORD_TEMPERATURE = 1.0
