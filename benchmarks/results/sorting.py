@@ -23,7 +23,7 @@ def table() -> Table:
         f"--batch-size 16 --max-valid-steps 10 {decaying(1e-4, 400, 20)}",
     }
     return Table(
-        f"documents {FILES} --text-field sentences",
+        f"documents {FILES} --text-field sentences --vocab-size 8000",
         models,
         {model: _sorted_by(model) for model in models},
         "--preset ordering --ref {out}/{split}.gold",
