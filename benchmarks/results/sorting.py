@@ -18,7 +18,7 @@ def table() -> Table:
     )
     models = {
         "frozen": f"{teacher} --sentence-cache {{out}}/minilm.cache --batch-size 48 "
-        f"{decaying(3e-3, 1200, 50)}",
+        f"{decaying(3e-3, 3000, 50)}",
         "finetuned": f"{teacher} --finetune-sentence-encoder --finetune-from-model {{frozen}} "
         f"--batch-size 16 --max-valid-steps 10 {decaying(1e-4, 400, 20)}",
     }
