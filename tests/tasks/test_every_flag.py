@@ -10,6 +10,7 @@ import glob
 import io
 import json
 import random
+import re
 import shutil
 from argparse import Namespace
 from dataclasses import fields
@@ -52,7 +53,7 @@ SETUPS = {
 SAMPLES = {"sampling": True, "temperature": 5.0}
 # A flag's value, and the other settings under which it shows.
 GENERATION = {
-    "beam": (4, {"min_len": 3, "lenpen": 0.0}),
+    "beam": (4, {"lenpen": -3.0}),
     "nbest": (2, {"beam": 2}),
     "max_len_a": (1.0, {**SAMPLES, "max_len_b": 2}),
     "max_len_b": (1, SAMPLES),
@@ -221,7 +222,9 @@ class Setup:
         loading = mock.patch.object(checkpoint_utils, "load_model_ensemble", self._load)
         with loading, contextlib.redirect_stdout(io.StringIO()) as output:
             generate.main(self.cfg)
-        return [line for line in output.getvalue().splitlines() if not line.startswith("Generate")]
+        # A change in a score's last digits is rounding, and does not show that a flag was honoured.
+        printed = re.sub(r"\d+\.\d+", lambda number: f"{float(number[0]):.3g}", output.getvalue())
+        return [line for line in printed.splitlines() if not line.startswith("Generate")]
 
     def _train(self):
         seen = []
