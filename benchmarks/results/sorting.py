@@ -9,18 +9,20 @@ from benchmarks.results.runner import Row, Run, Table, decaying
 from fairseq_coherence.files.text import read_lines
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+MPNET = "sentence-transformers/all-mpnet-base-v2"
 
 
 def table() -> Table:
     teacher = (
-        f"{TEACHER} --order next_step --sentence-encoder {MINILM} --clip-norm 1 --dropout 0.2 "
-        "--encoder-embed-dim 64 --encoder-hidden-size 128"
+        f"{TEACHER} --order next_step --clip-norm 1 --dropout 0.2 "
+        "--encoder-embed-dim 64 --encoder-hidden-size 128 --sentence-encoder"
     )
+    frozen = f"--batch-size 48 {decaying(3e-3, 3000, 50)}"
     models = {
-        "frozen": f"{teacher} --sentence-cache {{out}}/minilm.cache --batch-size 48 "
-        f"{decaying(3e-3, 3000, 50)}",
-        "finetuned": f"{teacher} --finetune-sentence-encoder --finetune-from-model {{frozen}} "
+        "frozen": f"{teacher} {MINILM} --sentence-cache {{out}}/minilm.cache {frozen}",
+        "finetuned": f"{teacher} {MINILM} --finetune-sentence-encoder --finetune-from-model {{frozen}} "
         f"--batch-size 16 --max-valid-steps 10 {decaying(1e-4, 400, 20)}",
+        "mpnet": f"{teacher} {MPNET} --sentence-cache {{out}}/mpnet.cache {frozen}",
     }
     return Table(
         f"documents {FILES} --text-field sentences --vocab-size 8000",
