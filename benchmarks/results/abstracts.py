@@ -9,9 +9,9 @@ from benchmarks.results.runner import Row, Table, decaying
 
 def table() -> Table:
     models = {
-        "next_step": f"{TEACHER} --order next_step --clip-norm 1 --dropout 0.1 {decaying(5e-3, 700, 50)}",
+        "next_step": f"{TEACHER} --order next_step --clip-norm 1 --dropout 0.1 {decaying(5e-3, 1200, 50)}",
         "checklist": f"{GENERATOR} --task document_generation --arch recipe_checklist --batch-size 8 "
-        f"--criterion cross_entropy {decaying(6e-3, 1400, 100)}",
+        f"--criterion cross_entropy {decaying(6e-3, 4300, 100)}",
     }
     blocked = "--beam 1 --unkpen 99 --max-len-b 170 --batch-size 64 --no-repeat-ngram-size 4"
     # For each search, the best of a few settings by `order_f1` on 100 validation abstracts.
