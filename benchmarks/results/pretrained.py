@@ -9,12 +9,13 @@ import json
 from collections.abc import Sequence
 
 from benchmarks.results import coherence
-from benchmarks.results.recipes import TEACHER
+from benchmarks.results.recipes import OVERLAP_REWARD, TEACHER
 from benchmarks.results.runner import Row, Run, Table, decaying, validating_every
 from benchmarks.results.sorting import MINILM
 from fairseq_coherence.files.text import read_lines
 
 JUDGES_RECIPES, JUDGES_WORDS = 2200, range(81, 91)
+DISTILLED_RECIPES = 420
 TEMPERATURE = 0.7
 
 
@@ -27,6 +28,10 @@ def table() -> Table:
     further = (
         f"{t5} --finetune-from-model {{t5}} --batch-size 4 {decaying(3e-4, 50, 5)} {validating_every(50)}"
     )
+    rewarded = (
+        f"{further} --criterion scst_teacher --baseline leave_one_out --sample-temperature {TEMPERATURE} "
+        "--max-rollout-tokens 110 --reward"
+    )
     models = {
         "next_step": shared.models["next_step"],
         "judge": f"{{other-recipes}} {TEACHER} --order next_step --sentence-encoder {MINILM} --clip-norm 1 "
@@ -34,19 +39,25 @@ def table() -> Table:
         "t5": f"{t5} --criterion cross_entropy --batch-size 8 {decaying(1.5e-3, 300, 10)} "
         f"{validating_every(100)}",
         "t5-control": f"{further} --criterion cross_entropy",
-        "t5-rewarded": f"{further} --criterion scst_teacher --reward next_step --teacher {{next_step}} "
-        f"--baseline leave_one_out --sample-temperature {TEMPERATURE} --max-rollout-tokens 110",
+        "t5-rewarded": f"{rewarded} next_step --teacher {{next_step}}",
+        "t5-overlap": f"{rewarded} {OVERLAP_REWARD}",
+        "t5-taught": f"{rewarded} {OVERLAP_REWARD}+0.2*next_step --teacher {{next_step}}",
+        "t5-distilled": f"{{guided-recipes}} {further} --criterion cross_entropy --batch-size 8",
     }
     sampled = f"--sampling --temperature {TEMPERATURE} --beam 1 --max-len-b 110 --batch-size 32"
     rows = {
         "t5-sampled": Row("t5", sampled),
         "t5-candidates": Row("t5", f"{sampled} --guide-candidates 4 --guide-end-bias=-1.5"),
         "t5-guided": Row("t5", f"{sampled} --guide {{next_step}}"),
-        "t5-control": Row("t5-control", sampled),
-        "t5-rewarded": Row("t5-rewarded", sampled),
+        **{name: Row(name, sampled) for name in models if name.startswith("t5-")},
     }
-    corpora = {"other-recipes": "prepare recipes {out}/other-recipes.jsonl --held-out 50"}
-    return Table(shared.prepare, models, rows, shared.evaluate, corpora=corpora, before=_write_other_recipes)
+    corpora = {
+        "other-recipes": "prepare recipes {out}/other-recipes.jsonl --held-out 50",
+        "few-recipes": "prepare recipes {out}/few-recipes.jsonl --held-out 10",
+        "guided-recipes": "distill {few-recipes} --path {t5} --guide {next_step} --sampling "
+        f"--temperature {TEMPERATURE} --max-len-b 110 --batch-size 32",
+    }
+    return Table(shared.prepare, models, rows, shared.evaluate, corpora=corpora, before=_write_subsets)
 
 
 def tabulate(run: Run, name: str, rows: Sequence[str], split: str) -> str:
@@ -59,10 +70,14 @@ def tabulate(run: Run, name: str, rows: Sequence[str], split: str) -> str:
     return "\n".join(lines)
 
 
-def _write_other_recipes(run: Run) -> None:
+def _write_subsets(run: Run) -> None:
+    _write_recipes(run, "other-recipes", JUDGES_RECIPES, JUDGES_WORDS)
+    _write_recipes(run, "few-recipes", DISTILLED_RECIPES, range(60))
+
+
+def _write_recipes(run: Run, name: str, count: int, words: range) -> None:
+    """The first `count` training recipes whose length is among `words`."""
     (source,) = run.arguments("{data}/train.jsonl*")
-    lines = (
-        line for line in read_lines(source) if len(json.loads(line)["instructions"].split()) in JUDGES_WORDS
-    )
-    text = "".join(f"{line}\n" for line in itertools.islice(lines, JUDGES_RECIPES))
-    (run.out / "other-recipes.jsonl").write_text(text, "utf-8")
+    lines = (line for line in read_lines(source) if len(json.loads(line)["instructions"].split()) in words)
+    text = "".join(f"{line}\n" for line in itertools.islice(lines, count))
+    (run.out / f"{name}.jsonl").write_text(text, "utf-8")
