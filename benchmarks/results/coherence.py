@@ -34,6 +34,7 @@ def table() -> Table:
     rows = {
         "overlap-candidates": Row("overlap", f"{candidates} --guide-end-bias=-0.5"),
         "overlap-guided": Row("overlap", f"{guided} --guide-end-bias=-2.5"),
+        "overlap": Row("overlap", greedy),
         "candidates": Row("checklist", f"{candidates} --guide-end-bias=-1"),
         "guided": Row("checklist", guided),
         "consensus": Row("checklist", samples, then=f"{rerank} --overlap rouge_l"),
@@ -45,7 +46,7 @@ def table() -> Table:
         "length-no-repeat": Row("checklist", f"{greedy} --min-len 45 {blocked}"),
     }
     shown = [f"{name}{seed}" for name in rows for seed in ("", "@2", "@3")]
-    once = {name: Row(name, greedy) for name in ("overlap", "taught", "paper")}
+    once = {name: Row(name, greedy) for name in ("taught", "paper")}
     once["taught-guided"] = Row("taught", f"{guided} --guide-end-bias=-2.5")
     prepare = f"recipes --max-words 80 --vocab-size 2000 --allow-skips {FILES}"
     return Table(prepare, models, rows | once, EVALUATE, [*shown, *once])
