@@ -10,7 +10,7 @@ from benchmarks.results.runner import Row, Table, decaying
 
 def table() -> Table:
     models = {
-        "next_step": NEXT_STEP,
+        "next_step": f"{NEXT_STEP} {decaying(5e-3, 1200, 50)}",
         "checklist": f"{GENERATOR} --task document_generation --arch recipe_checklist "
         f"--criterion cross_entropy {decaying(5e-3, 1500, 100)}",
     }
