@@ -127,7 +127,11 @@ def test_the_block_size_changes_nothing(lines, line_end, encoding, size):
         assert list(split_lines(text.decode_stream(io.BytesIO(content), "input"))) == lines
 
 
-@pytest.mark.parametrize("content", [b"a\n", gzip.compress(b"a\n"), gzip.compress(gzip.compress(b"a\n"))])
+@pytest.mark.parametrize(
+    "content",
+    [b"a\n", gzip.compress(b"a\n"), gzip.compress(gzip.compress(b"a\n"))],
+    ids=["plain", "once", "twice"],  # gzip's bytes hold the time, and every worker must collect the same ids
+)
 def test_compression_is_found_from_the_content_whatever_the_name(tmp_path, content):
     (tmp_path / "input.xz").write_bytes(content)
     assert read_text(tmp_path / "input.xz") == "a"
