@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 _HIGHER_IS_BETTER = ("bleu", "joint_reward", "greedy_reward", "accuracy", "margin", "consistency")
 # The settings of fairseq's own models come mixed with all other flags.
 _SHAPING = re.compile(r"(encoder|decoder|share)_|activation_fn")
-_FREE_TO_CHANGE = re.compile(r"^_|dropout|layerdrop|_path$|_to_keep$|freeze|template_rate")
+_FREE_TO_CHANGE = re.compile(r"^_|dropout|layerdrop|_path$|_to_keep$|freeze|template_rate|gap_order")
 # What shapes training besides the task, the criterion and the optimiser.
 _TRAINING_SETTINGS = {
     "common": ("seed",),

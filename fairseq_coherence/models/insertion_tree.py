@@ -36,6 +36,10 @@ class InsertionTreeConfig(TreeTransformerConfig):
     template_rate: float = option(
         0.0, "the share of training trees that start from some words of the target, as typed templates do"
     )
+    gap_order: str = option(
+        "together",
+        "a template's gaps grow together, in fewer passes, or in_turn, each seeing the earlier ones",
+    )
 
 
 @register_model("insertion_tree", dataclass=InsertionTreeConfig)
@@ -62,8 +66,12 @@ class InsertionTreeModel(TreeModel):
         require_range(cfg, "template_rate", 0, 1)
         if cfg.template_rate and options.source == "bag":
             raise UserError("--template-rate does not fit --task word_reordering, which takes no templates")
+        if cfg.gap_order not in ("together", "in_turn"):
+            raise UserError(f"--gap-order takes together or in_turn, not {cfg.gap_order}")
+        if cfg.gap_order == "in_turn" and not cfg.template_rate:
+            raise UserError("--gap-order in_turn needs --template-rate: only a template has several gaps")
         vocabulary = OutputVocabulary.of(task.trained_symbols("target"))
-        return cls(InsertionNetwork(options, encoder, decoder, vocabulary), cfg)
+        return cls(InsertionNetwork(options, encoder, decoder, vocabulary, cfg.gap_order == "in_turn"), cfg)
 
     def forward(
         self, source: Tensor, targets: Tensor, imitation: Imitation, trajectories: Any = None

@@ -78,7 +78,11 @@ def search_for(networks: Sequence[Any]) -> type[TreeSearch]:
     kinds = {isinstance(network, InsertionNetwork) for network in networks}
     if len(kinds) > 1:
         raise UserError("an ensemble cannot mix insertion_tree with other architectures: check --path")
-    return LevelSearch if kinds.pop() else SlotSearch
+    if not kinds.pop():
+        return SlotSearch
+    if len({network.gaps_in_turn for network in networks}) > 1:
+        raise UserError("the models of an ensemble must have the same --gap-order: check --path")
+    return LevelSearch
 
 
 def _repeated_rows(source: Tensor, requests: Sequence[Request], total: int) -> tuple[Tensor, list[Request]]:
@@ -231,4 +235,9 @@ class LevelSearch(TreeSearch):
             size = self.distribution.vocabulary.size
             unknown = (word for word in request.bag if word == UNKNOWN or word >= size)
             tree = tree._replace(words=[next(unknown) if word == UNKNOWN else word for word in tree.words])
-        return Found(tree, tree.passes, [at for at, level in enumerate(tree.levels) if not level])
+        fixed, passes = [at for at, level in enumerate(tree.levels) if not level], tree.passes
+        if self.networks[0].gaps_in_turn:  # each gap after the last word written took a pass, to close
+            last = max((at for at, level in enumerate(tree.levels) if level), default=-1)
+            ends = zip([*fixed, len(tree.words)], request.level_zero(), strict=True)
+            passes += max(sum(gap and at > last for at, (_, gap) in ends) - 1, 0)
+        return Found(tree, passes, fixed)

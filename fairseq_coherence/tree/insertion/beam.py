@@ -14,9 +14,10 @@ from torch import Tensor
 
 from fairseq_coherence.devices import to_device
 from fairseq_coherence.tree.insertion.constraints import Boundaries, Constraints, Request, start_trees
-from fairseq_coherence.tree.insertion.growth import Growth, true_first
+from fairseq_coherence.tree.insertion.growth import Growth
 from fairseq_coherence.tree.insertion.level import ActionModel, Packing
 from fairseq_coherence.tree.insertion.outputs import DROP_FINISHED_BELOW, Outputs, Written
+from fairseq_coherence.tree.insertion.trees import true_first
 from fairseq_coherence.tree.networks.base import Encoded
 from fairseq_coherence.tree.search.beam import MAX_WIDENING
 from fairseq_coherence.tree.search.top_words import top_words
@@ -92,6 +93,7 @@ def _search(
         is_full = alive.view(-1, width).all(1).repeat_interleave(width)[:, None]
         in_doubt = (go_on > _UNLIKELY_WORD) | ~is_full | (growth.length < constraints.fewest)
         in_doubt = growth.open & alive & (in_doubt if boundaries is None else in_doubt | boundaries.must_fill)
+        in_doubt = growth.with_waiting_rows(in_doubt)
         closing = closing + close.where(growth.open & ~in_doubt, 0.0).sum(1)
         packing = Packing.of(in_doubt)
         if packing is None:
@@ -103,8 +105,9 @@ def _search(
         log_probs, closing = log_probs[parents], closing[parents] + taken.where(~placed, 0.0).sum(1)
         slots = packing.slots[parents]
         growth.select(parents)
-        running = placed.view(len(scores), -1).any(1)
-        columns, count, inputs = torch.stack([placed.sum(1).max(), placed.sum(), running.sum()]).tolist()
+        to_read = placed.sum(1) if growth.waiting is None else placed.sum(1).maximum(growth.waiting.any(1))
+        running = to_read.view(len(scores), -1).any(1)
+        columns, count, inputs = torch.stack([to_read.max(), to_read.sum(), running.sum()]).tolist()
         if not inputs:
             break
         order = true_first(placed, columns)
@@ -176,7 +179,7 @@ def _advance(
         constraints.most - length - (0 if boundaries is None else boundaries.must_fill.sum(1, keepdim=True))
     )
     is_last_slot = packing.real & ~F.pad(packing.real[:, 1:], (0, 1))
-    last_chance = is_last_slot & (length < constraints.fewest)
+    last_chance = is_last_slot & growth.must_go_on(constraints.fewest)
     actions, taken, scores = length[:, :0], scores.view(-1, 1)[:, :0], scores.view(-1, 1)
     for column in range(packing.slots.size(1)):
         words, log_probs, costs = (values[parents, column] for values in moves[:3])

@@ -115,8 +115,8 @@ class Constraints:
             fills = fills & (_surest_first(go_on, fills).argsort(1) < room)
         if boundaries is not None:
             fills = fills | boundaries.must_fill
-        if growth.level < self.highest_minimum:
-            stops_short = (growth.length < self.fewest) & ~fills.any(1, keepdim=True)
+        if growth.level < self.highest_minimum or growth.waiting is not None:
+            stops_short = growth.must_go_on(self.fewest) & ~fills.any(1, keepdim=True)
             surest = torch.zeros_like(fills).scatter(1, _surest_first(go_on, growth.open)[:, :1], stops_short)
             fills = fills | (surest & growth.open)
         return fills

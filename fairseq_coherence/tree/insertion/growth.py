@@ -9,17 +9,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fairseq_coherence.tree.insertion.network import InsertionNetwork, WordInputs, stage
-from fairseq_coherence.tree.insertion.trees import UNPLACED, Trees
+from fairseq_coherence.tree.insertion.trees import UNPLACED, Trees, true_first
+from fairseq_coherence.tree.insertion.turns import later_gaps
 from fairseq_coherence.tree.networks.base import Encoded
 from fairseq_coherence.tree.networks.layer import attend
 from fairseq_coherence.tree.structure import EDGE
 
 _PACK_BELOW = 0.75  # the share of a level's grid that holds words
-
-
-def true_first(mask: Tensor, count: int) -> Tensor:
-    """The first `count` indices along the last dimension, true places first. Unlike `nonzero`, no wait."""
-    return mask.argsort(dim=-1, descending=True, stable=True)[..., :count]
 
 
 class _Grid(NamedTuple):
@@ -95,6 +91,7 @@ class Growth:
         open: (rows, slots), the slots of the next level, in reading order
         places: (rows, slots), the rank of the word on each slot's right
         features: for each network, (rows, slots, dim)
+        waiting: (rows, words of level 0), the gaps whose turn has not come. None if gaps grow together.
     """
 
     open: Tensor
@@ -108,7 +105,10 @@ class Growth:
         self.ranks = given.cumsum(1) * given - 1
         self.levels = words.new_zeros(words.size(1))
         self.length = given.sum(1, keepdim=True) - 1
+        self.waiting = later_gaps(gaps) if decoders[0].network.gaps_in_turn and gaps.size(1) > 1 else None
         self._read(self.words, self.ranks, gaps, torch.zeros_like(gaps), None)
+        if self.waiting is not None:
+            self.open[:, ::2] &= ~self.waiting
 
     @classmethod
     def of(cls, decoders: Sequence[CachedDecoder], trees: Trees, width: int) -> "Growth":
@@ -120,7 +120,8 @@ class Growth:
     def insert(self, slots: Tensor, words: Tensor, placed: Tensor, count: int | None = None) -> None:
         """Put `words` in `slots` where `placed` is true, close all other slots, and read the new level.
 
-        All three are (rows, width), in reading order. At most `count` are placed, if the host knows that.
+        All three are (rows, width), in reading order. A row that places none reads the cue of its next gap.
+        There are at most `count` words and cues, if the host knows that.
         """
         places = self.places.gather(1, slots).masked_fill(~placed, UNPLACED)
         moved = self.ranks + (places[:, None, :] <= self.ranks[:, :, None]).sum(2)
@@ -130,9 +131,32 @@ class Growth:
         self.words, self.ranks = torch.cat([self.words, words], 1), torch.cat([moved, ranks], 1)
         self.levels = F.pad(self.levels, (0, words.size(1)), value=self.level)
         self.length = self.length + so_far[:, -1:]
+        read = placed
+        if self.waiting is not None:  # a cue is stored as padding, so nothing attends to it
+            gap = self.waiting & (self.waiting.cumsum(1) == 1) & (so_far[:, -1:] == 0)
+            self.waiting = self.waiting & ~gap
+            cue = gap.byte().argmax(1, keepdim=True).clamp(min=1) - 1
+            is_cue = F.pad(gap.any(1, keepdim=True), (0, words.size(1) - 1))
+            words, ranks = (
+                self.words.gather(1, cue).where(is_cue, words),
+                moved.gather(1, cue).where(is_cue, ranks),
+            )
+            read = placed | is_cue
         sparse = count is not None and count < _PACK_BELOW * placed.numel()
-        cells = true_first(placed.flatten(), count) if count and sparse else None
-        self._read(words, ranks, placed, placed, cells)
+        cells = true_first(read.flatten(), count) if count and sparse else None
+        self._read(words, ranks, placed, read, cells)
+
+    def with_waiting_rows(self, slots: Tensor) -> Tensor:
+        """`slots` (rows, slots), and an open one for each row that has none of them but a gap to come."""
+        if self.waiting is None:
+            return slots
+        idle = self.waiting.any(1, keepdim=True) & ~slots.any(1, keepdim=True)
+        return slots | (idle & self.open & (self.open.cumsum(1) == 1))
+
+    def must_go_on(self, fewest: Tensor) -> Tensor:
+        """(rows, 1): the trees that are too short, and have no later gap to make up for it."""
+        short = self.length < fewest
+        return short if self.waiting is None else short & ~self.waiting.any(1, keepdim=True)
 
     def select(self, rows: Tensor) -> None:
         """Keep these rows, in this order. A row may be taken more than once."""
@@ -140,6 +164,8 @@ class Growth:
             tensor.index_select(0, rows)
             for tensor in (self.words, self.ranks, self.length, self.open, self.places, *self.features)
         )
+        if self.waiting is not None:
+            self.waiting = self.waiting.index_select(0, rows)
         for decoder in self.decoders:
             decoder.select(rows)
 

@@ -9,8 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fairseq_coherence.tree.insertion.growth import CachedDecoder, true_first
+from fairseq_coherence.tree.insertion.growth import CachedDecoder
 from fairseq_coherence.tree.insertion.network import InsertionNetwork
+from fairseq_coherence.tree.insertion.trees import true_first
 from fairseq_coherence.tree.networks.base import Encoded
 
 

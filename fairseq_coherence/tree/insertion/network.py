@@ -9,7 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fairseq_coherence.tree.insertion.trees import Trees
+from fairseq_coherence.tree.insertion.trees import UNPLACED, Trees
+from fairseq_coherence.tree.insertion.turns import Turns
 from fairseq_coherence.tree.networks.base import Encoded, TreeOptions, dropout
 from fairseq_coherence.tree.networks.transformer import StackSizes, TreeTransformer
 from fairseq_coherence.tree.search.constraints import OutputVocabulary
@@ -40,9 +41,15 @@ class InsertionNetwork(TreeTransformer):
     count_offsets: Tensor
 
     def __init__(
-        self, options: TreeOptions, encoder: StackSizes, decoder: StackSizes, vocabulary: OutputVocabulary
+        self,
+        options: TreeOptions,
+        encoder: StackSizes,
+        decoder: StackSizes,
+        vocabulary: OutputVocabulary,
+        gaps_in_turn: bool = False,
     ) -> None:
         super().__init__(options, encoder, decoder)
+        self.gaps_in_turn = gaps_in_turn
         self.count_embedding = nn.Embedding(3 * MAX_COUNT, decoder.dim)
         nn.init.normal_(self.count_embedding.weight, std=0.2)
         # A row for each distance to an earlier word, then the same for words of the same level.
@@ -79,20 +86,30 @@ class InsertionNetwork(TreeTransformer):
 
     def read_trees(self, encoded: Encoded, trees: Trees, after: Tensor, before: Tensor) -> Tensor:
         """(batch, 2 * length, dim): all slots, in one pass. `after` and `before` are `trees.neighbours()`."""
-        visible = trees.visible()
+        turns = Turns.of(trees) if self.gaps_in_turn else None
+        levels = trees.levels if turns is None else turns.levels
+        # Of all that is read: the words, and then any cues.
+        positions = torch.arange(levels.size(1), device=levels.device).expand_as(levels)
+        read = torch.stack([positions, after, before, levels, stage(levels, trees.gaps)])
+        if turns is not None:
+            cues = after.gather(1, turns.gap_ends).clamp(min=0)
+            of_cues = torch.stack([cues, cues - 1, turns.gap_ends, turns.cue_levels, turns.cue_levels + 1])
+            read = torch.cat([read, of_cues], 2)
+        keys = F.pad(levels, (0, read.size(2) - levels.size(1)), value=UNPLACED + 1)[:, None, :]
+        positions, after, before, levels, stages = read
+        visible = keys <= levels[:, :, None]
         ranks = visible.cumsum(2) - 1  # (batch, i, j): of word j among the words that i sees
-        own_rank, last_rank = ranks.diagonal(dim1=1, dim2=2), ranks[:, :, -1]
+        own_rank, last_rank = ranks.gather(2, positions[:, :, None])[:, :, 0], ranks[:, :, -1]
         between_edges = F.pad(trees.words, (1, 1), value=EDGE)
-        left, right = between_edges.gather(1, after + 1), between_edges.gather(1, before + 1)
         inputs = WordInputs(
-            torch.stack([trees.words, left, right], 2),
-            torch.stack([own_rank, last_rank - own_rank, stage(trees.levels, trees.gaps)], 2),
+            torch.stack([between_edges.gather(1, places + 1) for places in (positions, after, before)], 2),
+            torch.stack([own_rank, last_rank - own_rank, stages], 2),
         )
-        same_level = visible & visible.transpose(1, 2)
-        biases = self.attention_biases(ranks - own_rank[:, :, None], same_level, ~visible)
+        biases = self.attention_biases(ranks - own_rank[:, :, None], keys == levels[:, :, None], ~visible)
         drop = self.options.dropout * self.training
         x = dropout(self.embed_words(inputs), drop, True)
         for number, (layer, bias) in enumerate(zip(self.layers, biases, strict=True), start=1):
             source = (encoded.tensors[0], encoded.tensors[number]) if encoded.tensors else None
             x = layer.whole(x, bias, source, drop)
-        return self.slot_features(x).flatten(1, 2)
+        features = self.slot_features(x)
+        return (features if turns is None else turns.slot_features(features)).flatten(1, 2)

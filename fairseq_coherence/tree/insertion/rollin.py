@@ -8,9 +8,9 @@ from torch import Tensor
 
 from fairseq_coherence.devices import without_gradients
 from fairseq_coherence.tree.imitation import Imitation
-from fairseq_coherence.tree.insertion.growth import CachedDecoder, Growth, true_first
+from fairseq_coherence.tree.insertion.growth import CachedDecoder, Growth
 from fairseq_coherence.tree.insertion.network import InsertionNetwork
-from fairseq_coherence.tree.insertion.trees import UNPLACED, Trees
+from fairseq_coherence.tree.insertion.trees import UNPLACED, Trees, true_first
 from fairseq_coherence.tree.networks.base import Encoded
 from fairseq_coherence.tree.oracles import Choices, Oracle, previous_occurrences, valid_words
 from fairseq_coherence.tree.structure import PAD
@@ -56,13 +56,15 @@ def complete_by_policy(
     levels = F.pad(trees.levels, (0, 1))  # the last column takes the writes of slots that close
     weights, biases = network.output_parameters(targets)
     growth = Growth.of([CachedDecoder(network, encoded)], trees, int((trees.levels == 0).sum(1).max()))
+    level = torch.ones_like(growth.length)
     while True:
         unplaced = levels[:, :-1] == UNPLACED
         bounds = F.pad(positions.masked_fill(unplaced, length).sort(1).values, (1, 1), value=-1)
         after, before = bounds.gather(1, growth.places), bounds.gather(1, growth.places + 1)
         fills = growth.open & (before - after > 1)
         left_over = (unplaced & (targets != PAD)).sum() - fills.sum()
-        width, count, more_levels = torch.stack([fills.sum(1).max(), fills.sum(), left_over]).tolist()
+        to_read = growth.with_waiting_rows(fills).sum(1)
+        width, count, more_levels = torch.stack([to_read.max(), to_read.sum(), left_over]).tolist()
         if not width:
             break
         slots = true_first(fills, width)
@@ -73,10 +75,11 @@ def complete_by_policy(
         features = growth.features[0].take_along_dim(slots[:, :, None], 1)
         logits = torch.baddbmm(biases[:, None], features, weights.transpose(1, 2)).flatten(0, 1)
         taken = _choose(logits, targets.repeat_interleave(width, 0), valid, imitation).view_as(fills)
-        levels.scatter_(1, taken.where(fills, length), growth.level + 1)
+        levels.scatter_(1, taken.where(fills, length), level.expand_as(taken))
         if not more_levels:
             break
         growth.insert(slots, targets.gather(1, taken), fills, count)
+        level = level * fills.any(1, keepdim=True) + 1  # a gap that waited for its turn starts from 1 again
     return trees._replace(levels=levels[:, :-1])
 
 

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from fairseq_coherence.tree.insertion.constraints import Constraints, Request, share_out, start_trees
-from fairseq_coherence.tree.insertion.growth import Growth, true_first
+from fairseq_coherence.tree.insertion.growth import Growth
 from fairseq_coherence.tree.insertion.level import ActionModel, Packing
 from fairseq_coherence.tree.insertion.outputs import DROP_FINISHED_BELOW, Outputs, Written
 from fairseq_coherence.tree.insertion.sampling import Sampling
+from fairseq_coherence.tree.insertion.trees import true_first
 from fairseq_coherence.tree.networks.base import Encoded
 from fairseq_coherence.tree.search.top_words import top_words
 from fairseq_coherence.tree.structure import END
@@ -96,7 +97,7 @@ def _choose_words(
 ) -> _Level:
     boundaries = constraints.boundaries(growth)
     fills = constraints.settle(growth, wishes, go_on, boundaries)
-    packing = Packing.of(fills)
+    packing = Packing.of(growth.with_waiting_rows(fills))
     if packing is None:
         return _Level(fills, None, fills, fills, fills)
     left_in_bags = constraints.left_in_bags(growth)
@@ -114,6 +115,9 @@ def _choose_words(
         packing.as_grid(chosen + packing.listed(go_on)),
         packing.real,
     )
+    if growth.waiting is not None:
+        placed = fills.gather(1, packing.slots)
+        log_probs = log_probs.where(placed, 0.0)
     if left_in_bags is not None:  # a slot that loses its word to another closes
         placed = share_out(words, log_probs, placed, left_in_bags)
         fills = packing.on_slots(placed, fills)

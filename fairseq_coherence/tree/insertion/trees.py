@@ -15,6 +15,11 @@ from fairseq_coherence.tree.structure import EDGE, PAD
 UNPLACED = 1 << 20  # the level of padding, and of a word that has not come yet
 
 
+def true_first(mask: Tensor, count: int) -> Tensor:
+    """The first `count` indices along the last dimension, true places first. Unlike `nonzero`, no wait."""
+    return mask.argsort(dim=-1, descending=True, stable=True)[..., :count]
+
+
 class Trees(NamedTuple):
     """Every field is (batch, length), in reading order."""
 
