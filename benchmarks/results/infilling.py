@@ -1,4 +1,4 @@
-"""Infilling with half of each sentence's words hidden. The data are those of the `samples` table.
+"""Infilling with half of each sentence's words hidden. The data and the models are those of the `samples` table.
 
 $SENTENCES=N keeps the first N validation and test sentences (500).
 """
@@ -9,8 +9,9 @@ import random
 import re
 from pathlib import Path
 
+from benchmarks.results import samples
 from benchmarks.results.runner import Row, Run, Table
-from benchmarks.results.tree_settings import DIALOGUES, INSERTION, POLICY, budget, decode_typed, small_run
+from benchmarks.results.tree_settings import DIALOGUES, ORACLES, decode_typed
 
 SEARCHES = ("--beam 1", "--beam 5")
 HELD_TO_TEMPLATE = [
@@ -19,18 +20,13 @@ HELD_TO_TEMPLATE = [
 
 
 def table() -> Table:
-    common = f"--task tree_language_modeling --criterion coaching_kl {small_run(budget(600))}"
-    models = {
-        "uniform": f"{common} {POLICY} --oracle uniform",
-        "insertion": f"{common} {INSERTION} --oracle phrases --template-rate 0.75",
-    }
     rows = {
-        "uniform": _best_decoding("uniform", HELD_TO_TEMPLATE),
-        "insertion": _best_decoding("insertion", list(SEARCHES)),
+        **{oracle: _best_decoding(oracle, HELD_TO_TEMPLATE) for oracle in ORACLES},
+        **{order: _best_decoding(order, list(SEARCHES)) for order in samples.GAP_ORDERS},
         "unfilled": Row(write=_fixed_words_alone),
     }
     evaluate = "--preset translation --only bleu,bp,chrf --tokenize none --ref {out}/{split}.ref"
-    return Table(DIALOGUES, models, rows, evaluate)
+    return Table(DIALOGUES, samples.table().models, rows, evaluate)
 
 
 def _templates(run: Run, split: str) -> list[str]:

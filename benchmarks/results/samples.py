@@ -16,6 +16,7 @@ from benchmarks.results.tree_settings import (
 )
 
 SAMPLES = 1000
+GAP_ORDERS = ("together", "in_turn")
 
 
 def table() -> Table:
@@ -25,11 +26,12 @@ def table() -> Table:
     sampling = f"--sampling --beam 1 --num-samples {SAMPLES} --seed 1 --batch-size 128 --print-alignment"
     rows = {model: Row(model, sampling) for model in models} | {"held-out": Row(write=_real_sentences)}
     shown = list(rows)
-    models["insertion"] = (
-        f"--task tree_language_modeling {INSERTION} {small_run(updates)} "
-        "--criterion coaching_kl --oracle phrases"
-    )
-    rows["insertion"] = Row("insertion", sampling)
+    for order in GAP_ORDERS:
+        models[order] = (
+            f"--task tree_language_modeling {INSERTION} {small_run(updates)} "
+            f"--criterion coaching_kl --oracle phrases --template-rate 0.75 --gap-order {order}"
+        )
+        rows[order] = Row(order, sampling)
     evaluate = "--preset samples --ref {bin}/valid.txt --train {bin}/train.txt"
     return Table(DIALOGUES, models, rows, evaluate, shown, after=_show_texts)
 
