@@ -13,7 +13,7 @@ from torch import Tensor
 
 from fairseq_coherence.compat.training import current_update, separate_workers_randomness
 from fairseq_coherence.criterions.logs import add_up
-from fairseq_coherence.errors import UserError
+from fairseq_coherence.errors import UserError, require_range
 from fairseq_coherence.flags import inherited, option
 from fairseq_coherence.models.tree_base import TREE_TASKS
 from fairseq_coherence.tasks.tree_base import TreeTask
@@ -32,6 +32,9 @@ class CoachingKLConfig(FairseqDataclass):
         "left_right, uniform, balanced, phrases, coaching, annealed, or a name given to register_oracle",
     )
     oracle_prior: str = option("uniform", "the fixed oracle from which annealing and the roll-in start")
+    depth_cost: float = option(
+        0.0, "nats that coaching takes from a word for each place off its span's middle, for shallower trees"
+    )
     oracle_module: str = option("", "a Python file or module that calls register_oracle")
     anneal_start: Updates = option(None, "the update at which beta starts to fall from 1")
     anneal_end: Updates = option(None, "the update at which beta reaches 0")
@@ -84,7 +87,12 @@ class CoachingKL(FairseqCriterion):
             )
         if prior.name != "uniform" and not oracle.uses_policy:
             raise UserError(f"--oracle-prior is for --oracle annealed or coaching, not {oracle.name}")
-        self.oracle = oracle if prior.name == "uniform" else replace(oracle, prior=prior)
+        require_range(cfg, "depth_cost", 0, 100)
+        if cfg.depth_cost and not oracle.uses_policy:
+            raise UserError(f"--depth-cost is for --oracle annealed or coaching, not {oracle.name}")
+        self.oracle = replace(
+            oracle, prior=None if prior.name == "uniform" else prior, depth_cost=cfg.depth_cost
+        )
         self.sample_rollin, self.sums_actions = cfg.rollin_sample, inherited(cfg.sentence_avg, False)
         self.beta, self.rho = Schedule.from_flags(cfg, "anneal"), Schedule.from_flags(cfg, "rollin")
         if not self.oracle.uses_policy and (self.beta.in_updates or self.rho.in_updates):

@@ -53,9 +53,16 @@ def imitate(
     """
     encoded = network.encode(source)
     if trajectories is None:
-        prior, vocabulary = imitation.oracle.prior, imitation.vocabulary
+        oracle, sample = imitation.oracle, imitation.sample_rollin
         trees = roll_in_policy(
-            network, encoded, targets, imitation.rho, imitation.sample_rollin, prior, vocabulary
+            network,
+            encoded,
+            targets,
+            imitation.rho,
+            sample,
+            oracle.prior,
+            imitation.vocabulary,
+            oracle.depth_cost,
         )
         slots, actions = (to_device(tensor, targets.device) for tensor in stack_trees(trees))
     else:

@@ -25,6 +25,7 @@ class Choices:
         vocabulary: the word that each id stands for
         commonest: the ids of the ten commonest words of the training targets
         prior: the fixed oracle from which annealing starts; None stands for `uniform`
+        depth_cost: what coaching takes from a word's log-probability for each place that it is off the middle
     """
 
     words: Tensor
@@ -34,6 +35,7 @@ class Choices:
     vocabulary: Sequence[str] = ()
     commonest: Sequence[int] = _FIRST_IDS
     prior: "Oracle | None" = None
+    depth_cost: float = 0.0
 
 
 Weigh = Callable[[Choices], Tensor]
@@ -47,10 +49,13 @@ class Oracle:
     # Settings of a run, which `distribution` hands on in the `Choices`.
     commonest: Sequence[int] = _FIRST_IDS
     prior: "Oracle | None" = None
+    depth_cost: float = 0.0
 
     def distribution(self, choices: Choices) -> Tensor:
         """(slots, length): the oracle's weights, normalised over the valid words."""
-        weights = self.weigh(replace(choices, commonest=self.commonest, prior=self.prior))
+        weights = self.weigh(
+            replace(choices, commonest=self.commonest, prior=self.prior, depth_cost=self.depth_cost)
+        )
         if not isinstance(weights, Tensor) or weights.shape != choices.valid.shape:
             raise UserError(f"--oracle {self.name} must return a tensor shaped like `choices.valid`")
         weights = torch.where(choices.valid, weights.detach().float(), 0.0)
@@ -116,13 +121,18 @@ def _positions_and_first(valid: Tensor) -> tuple[Tensor, Tensor]:
     return torch.arange(valid.size(1), device=valid.device), valid.byte().argmax(1, keepdim=True)
 
 
+def off_middle(valid: Tensor) -> Tensor:
+    """(slots, length): how many places each word is from midway between the first and the last valid one."""
+    positions, first = _positions_and_first(valid)
+    last = (positions * valid).amax(1, keepdim=True)
+    return (positions - (first + last) / 2).abs()
+
+
 @register_oracle("balanced")
 def balanced(choices: Choices) -> Tensor:
     """The word midway between the first and the last valid one, or the nearest, the left one of two."""
-    positions, first = _positions_and_first(choices.valid)
-    last = (positions * choices.valid).amax(1, keepdim=True)
-    distances = (2 * positions - first - last).abs().masked_fill(~choices.valid, 2 * len(positions))
-    return positions == distances.argmin(1, keepdim=True)
+    nearest = off_middle(choices.valid).masked_fill(~choices.valid, torch.inf).argmin(1, keepdim=True)
+    return torch.zeros_like(choices.valid).scatter(1, nearest, True)
 
 
 @register_oracle("phrases")
@@ -139,10 +149,15 @@ def phrases(choices: Choices) -> Tensor:
     return positions == torch.where(splits.any(1, keepdim=True), splits.byte().argmax(1, keepdim=True), first)
 
 
+def less_depth_cost(logits: Tensor, valid: Tensor, cost: float) -> Tensor:
+    """How much coaching likes each word. Without a cost, a learned order can win by becoming a chain."""
+    return (logits - cost * off_middle(valid) if cost else logits).masked_fill(~valid, -torch.inf)
+
+
 @register_oracle("coaching", uses_policy=True)
 def coaching(choices: Choices) -> Tensor:
     assert choices.log_probs is not None
-    return choices.log_probs.masked_fill(~choices.valid, -torch.inf).softmax(1)
+    return less_depth_cost(choices.log_probs, choices.valid, choices.depth_cost).softmax(1)
 
 
 @register_oracle("annealed", uses_policy=True)

@@ -55,9 +55,11 @@ def roll_in_oracle(
 class _RollIn:
     """One sentence's roll-in. It stops only where the policy or the prior has a choice to make."""
 
-    def __init__(self, sentence: list[int], rho: float, sample: bool, has_prior: bool, seed: int) -> None:
+    def __init__(
+        self, sentence: list[int], rho: float, sample: bool, has_prior: bool, seed: int, depth_cost: float
+    ) -> None:
         self.sentence, self.rho, self.sample, self.has_prior = sentence, rho, sample, has_prior
-        self.rng = random.Random(seed)
+        self.rng, self.depth_cost = random.Random(seed), depth_cost
         self.tree = GrowingTree.empty(len(sentence))
         self.state: Any = None
         self.read = 0  # how many slots the network has read
@@ -93,6 +95,9 @@ class _RollIn:
         logits = self.logits.pop(step, None)
         if logits is None:
             return None
+        if self.depth_cost:  # as `oracles.less_depth_cost`
+            middle = (valid[0] + valid[-1]) / 2
+            logits = [value - self.depth_cost * abs(at - middle) for at, value in enumerate(logits)]
         if self.sample:  # the Gumbel-max trick
             return max(valid, key=lambda at: logits[at] - math.log(self.rng.expovariate(1) + 1e-30))
         return max(valid, key=logits.__getitem__)
@@ -130,6 +135,7 @@ def roll_in_policy(
     sample: bool = False,
     prior: Oracle | None = None,
     vocabulary: Sequence[str] = (),
+    depth_cost: float = 0.0,
 ) -> list[GrowingTree]:
     """Take the prior's word with probability `rho`, and otherwise the policy's best, or its sample.
 
@@ -139,7 +145,7 @@ def roll_in_policy(
     seeds, host_targets = torch.randint(1 << 62, (len(targets),)).tolist(), targets.cpu()
     has_prior = prior is not None and prior.name != "uniform"
     roll_ins = [
-        _RollIn(sentence, rho, sample, has_prior, seed)
+        _RollIn(sentence, rho, sample, has_prior, seed, depth_cost)
         for sentence, seed in zip(sentences_of(host_targets), seeds, strict=True)
     ]
     reader, score_words = network.reader(encoded), network.word_scorer(targets)

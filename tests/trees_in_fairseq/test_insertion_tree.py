@@ -11,6 +11,8 @@ from benchmarks.pretended_device import PretendedDevice
 from fairseq_coherence import load
 from fairseq_coherence.criterions.coaching_kl import CoachingKL, CoachingKLConfig
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.tree.imitation import Imitation
+from fairseq_coherence.tree.oracles import find_oracle
 from fairseq_coherence.tree.structure import Tree
 from tests.commands import coherence, fairseq, generate, interactive, train
 from tests.trees_in_fairseq import toy
@@ -178,6 +180,25 @@ def test_annealing_starts_as_its_prior_and_sentence_avg_sums_the_actions(sentenc
     assert loss(oracle="phrases", sentence_avg=True)[0] == pytest.approx(fixed * (2 * tokens - 1))
 
 
+@pytest.mark.parametrize("arch", ["insertion_tree", "tree_transformer"])
+def test_a_high_depth_cost_turns_coaching_into_balanced_trees(sentences, arch):
+    task, model = build(sentences, arch=arch, dropout=0.0, encoder_layers=1, encoder_embed_dim=4)
+    words = torch.tensor([[*range(4, 11), task.target_dictionary.eos()]])
+
+    def loss_and_depth(**flags):
+        criterion = CoachingKL(CoachingKLConfig(oracle="coaching", rollin_end=0, **flags), task)
+        log = criterion(
+            model.train(),
+            {"net_input": {"src_tokens": words}, "target": words, "nsentences": 1, "ntokens": 8},
+        )[2]
+        return log["loss"].item(), log["depth"].item()
+
+    trajectories = model.loader_roll_in(find_oracle("balanced"), (), False)(words, torch.Generator())
+    balanced = model(words, words, Imitation(find_oracle("balanced")), trajectories)[0].item() / 15
+    assert loss_and_depth(depth_cost=100.0) == pytest.approx((balanced, 3), abs=1e-4)
+    assert loss_and_depth()[0] < balanced
+
+
 def test_only_training_trees_start_from_templates(sentences):
     task, _ = build(sentences, "tree_language_modeling", "insertion_tree", template_rate=1.0)
     CoachingKL(CoachingKLConfig(oracle="phrases"), task)
@@ -191,6 +212,10 @@ def test_only_training_trees_start_from_templates(sentences):
         ({"template_rate": 0.5}, {}, "--template-rate does not fit"),
         ({"template_rate": 2.0}, {}, "--template-rate must be from 0 to 1"),
         ({"end_head": "off"}, {}, "--end-head is always on"),
+        ({"gap_order": "in_turn"}, {}, "--gap-order in_turn needs --template-rate"),
+        ({"gap_order": "left"}, {}, "--gap-order takes together or in_turn"),
+        ({}, {"oracle": "phrases", "depth_cost": 1.0}, "--depth-cost is for"),
+        ({}, {"depth_cost": -1.0}, "--depth-cost must be from 0"),
         ({}, {"oracle_prior": "coaching"}, "--oracle-prior needs a fixed oracle"),
         ({}, {"oracle_prior": "phrase"}, "--oracle-prior phrase is unknown"),
         ({}, {"oracle": "uniform", "oracle_prior": "phrases"}, "--oracle-prior is for"),

@@ -12,7 +12,7 @@ from fairseq_coherence.tree.insertion.growth import CachedDecoder, Growth
 from fairseq_coherence.tree.insertion.network import InsertionNetwork
 from fairseq_coherence.tree.insertion.trees import UNPLACED, Trees, true_first
 from fairseq_coherence.tree.networks.base import Encoded
-from fairseq_coherence.tree.oracles import Choices, Oracle, previous_occurrences, valid_words
+from fairseq_coherence.tree.oracles import Choices, Oracle, less_depth_cost, previous_occurrences, valid_words
 from fairseq_coherence.tree.structure import PAD
 
 
@@ -85,7 +85,8 @@ def complete_by_policy(
 
 def _choose(logits: Tensor, words: Tensor, valid: Tensor, imitation: Imitation) -> Tensor:
     """(slots,): a valid position for each slot. The arguments are (slots, length)."""
-    logits = logits.float().nan_to_num().masked_fill(~valid, -torch.inf)  # half precision may overflow
+    logits = logits.float().nan_to_num()  # half precision may overflow
+    logits = less_depth_cost(logits, valid, imitation.oracle.depth_cost)
     taken = _draw(logits.softmax(1)) if imitation.sample_rollin else logits.argmax(1)
     if imitation.rho == 0:
         return taken
