@@ -8,7 +8,7 @@ from fairseq.token_generation_constraints import pack_constraints
 
 from benchmarks.harness import Row, Work, compare, place_batch
 from benchmarks.recipes import training_batches
-from benchmarks.results.translation import as_template, sources_and_terms
+from benchmarks.results.terms import as_template, sources_and_terms
 from benchmarks.trees import PEER, PEER_FLAGS, Decoder, build_trainer, finished_run, loading_and_updates
 
 FLAGS = "--task tree_translation --arch insertion_tree --criterion coaching_kl"

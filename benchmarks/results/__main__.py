@@ -8,7 +8,8 @@ from pathlib import Path
 from benchmarks.results.runner import Failure, Run
 
 TABLES = (
-    "coherence abstracts stories sorting pretrained recipes teachers reordering samples infilling translation"
+    "coherence abstracts stories sorting pretrained recipes teachers reordering samples infilling "
+    "translation parity"
 ).split()
 
 

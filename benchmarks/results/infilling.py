@@ -1,4 +1,4 @@
-"""Infilling with half of each sentence's words hidden. The data and the models are those of the `samples` table.
+"""Infilling with half of each sentence's words hidden, by the models of the `samples` table.
 
 $SENTENCES=N keeps the first N validation and test sentences (500).
 """

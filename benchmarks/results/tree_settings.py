@@ -23,7 +23,7 @@ def budget(default: int) -> int:
     return int(os.environ.get("UPDATES", default))
 
 
-def small_run(updates: int) -> str:
+def small_run(updates: int, schedule: str = "") -> str:
     """The size and the schedule. A run that sees each sentence only a few times has no use for dropout."""
     sizes = " ".join(
         f"--{side}-embed-dim 128 --{side}-ffn-embed-dim 512 --{side}-layers 2 --{side}-attention-heads 4"
@@ -31,7 +31,7 @@ def small_run(updates: int) -> str:
     )
     return (
         f"{sizes} --dropout {0.1 if updates > 2000 else 0} --adam-betas (0.9,0.98) --batch-size 64 "
-        f"--clip-norm 1 {decaying(3e-3, updates, 200)}"
+        f"--clip-norm 1 {schedule or decaying(3e-3, updates, 200)}"
     )
 
 
