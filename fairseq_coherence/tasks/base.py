@@ -124,7 +124,7 @@ class CoherenceTask(FairseqTask):
         self, generator: Any, models: Any, sample: Any, prefix_tokens: Any = None, constraints: Any = None
     ) -> Any:
         for name in ("prefix_size", "score_reference"):
-            if run_setting(self, f"generation.{name}") and sample.get("target") is None:
+            if sample.get("target") is None and run_setting(self, f"generation.{name}"):
                 raise UserError(f"{flag(name)} needs references: use fairseq-generate")
         if run_setting(self, "generation.constraints") and constraints is None:
             raise UserError("--constraints are typed after each line's tab: use fairseq-interactive")

@@ -12,6 +12,8 @@ def top_words(scores: Tensor, count: int) -> tuple[Tensor, Tensor]:
     The best words lie in the `count` blocks with the highest maxima, or in the part block at the end.
     """
     rows, words = scores.shape
+    if count == 1 and rows < 8:
+        return scores.max(1, keepdim=True)
     blocks = words // _BLOCK
     if not scores.is_cpu or blocks < 4 * count or rows < 8:
         return scores.topk(count)
