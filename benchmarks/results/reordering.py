@@ -8,9 +8,11 @@ from benchmarks.results.tree_settings import (
     ORACLES,
     POLICY,
     SELF_CRITICAL,
+    WITH_TREES,
     budget,
     coaching_from_phrases,
     imitating,
+    passes_and_span,
     small_run,
 )
 
@@ -31,9 +33,10 @@ def table() -> Table:
     models["insertion"] = f"{insertion} --criterion coaching_kl --oracle phrases"
     models["insertion-coaching"] = f"{insertion} {coaching_from_phrases(updates)}"
     rows = {
-        f"{model}-{decoding}": Row(model, f"{flags} --batch-size 128 --print-alignment")
+        f"{model}-{decoding}": Row(model, f"{flags} --batch-size 128 {WITH_TREES}")
         for model in models
         for decoding, flags in DECODINGS.items()
     }
     shown = [name for name in rows if name != "scst-greedy" and not name.startswith("insertion")]
-    return Table(DIALOGUES, models, rows, "--preset reordering --ref {bin}/{split}.txt", shown)
+    evaluate = "--preset reordering --ref {bin}/{split}.txt"
+    return Table(DIALOGUES, models, rows, evaluate, shown, more_scores=passes_and_span)

@@ -51,6 +51,7 @@ class Table:
         corpora: further corpora, each with the `fairseq-coherence` command that writes it
         default_rows: the first is the baseline of the intervals
         shared: models that every seed shares
+        more_scores: what else is read from a row's output
         before, after: steps before preparing and after scoring
     """
 
@@ -61,6 +62,7 @@ class Table:
     default_rows: Sequence[str] = ()
     corpora: dict[str, str] = field(default_factory=dict)
     shared: Sequence[str] = ()
+    more_scores: Callable[[Path], dict[str, float]] | None = None
     before: Callable[["Run"], object] | None = None
     after: Callable[["Run"], object] | None = None
 
@@ -107,7 +109,12 @@ class Run:
             if re.sub(r"@\d+$", "", row) not in self.table.rows:
                 raise Failure(f"there is no row {row}")
         self.prepare()
-        scores = compact(self.evaluate({row: self.output(row, split) for row in rows}, split))
+        outputs = {row: self.output(row, split) for row in rows}
+        evaluation = json.loads(self.evaluate(outputs, split))
+        if self.table.more_scores:
+            for system in evaluation["systems"]:
+                system["scores"] |= self.table.more_scores(outputs[system["name"]])
+        scores = compact(json.dumps(evaluation))
         _write(self.out / (f"{name}.json" if split == "test" else f"{name}.{split}.json"), scores + "\n")
         if self.table.after:
             self.table.after(self)

@@ -33,6 +33,7 @@ HEADINGS = {
     "exact_match": "Exact match",
     "position_accuracy": "Position accuracy",
     "mean_length": "Words",
+    "passes": "Passes",
     "mean_span": "Span",
 }
 _TWO_DECIMALS = {"length_ratio", "extra_ingredients", "bp", "mean_span", "kendall_tau"}

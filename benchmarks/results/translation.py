@@ -4,8 +4,6 @@ $PREPARE adds flags to `prepare parallel`, and $EVERY=N keeps one validation and
 """
 
 import os
-import re
-from statistics import fmean
 
 from benchmarks.results.runner import Row, Run, Table, best_of
 from benchmarks.results.tree_settings import (
@@ -13,8 +11,10 @@ from benchmarks.results.tree_settings import (
     ORACLES,
     POLICY,
     SELF_CRITICAL,
+    WITH_TREES,
     budget,
     imitating,
+    passes_and_span,
     small_run,
 )
 
@@ -53,11 +53,11 @@ def table() -> Table:
     rows = {
         "transformer": Row("transformer", greedy),
         "transformer-beam": Row("transformer", f"{DECODING} --beam 5", LENGTHS),
-        "left_right": Row("left_right", f"{greedy} --print-alignment"),
+        "left_right": Row("left_right", f"{greedy} {WITH_TREES}"),
         "left_right-beam": end_tuned("left_right", 5),
-        "uniform": Row("uniform", f"{greedy} --print-alignment"),
-        "annealed": Row("annealed", f"{greedy} --print-alignment"),
-        "tree_encoding": Row("sequential", f"{greedy} --print-alignment"),
+        "uniform": Row("uniform", f"{greedy} {WITH_TREES}"),
+        "annealed": Row("annealed", f"{greedy} {WITH_TREES}"),
+        "tree_encoding": Row("sequential", f"{greedy} {WITH_TREES}"),
         "end_tuning": end_tuned("sequential", 1),
         "beam": end_tuned("sequential", 5),
         "scst": end_tuned("scst", 5),
@@ -71,7 +71,7 @@ def table() -> Table:
         "{data}/train.de* {data}/train.en* "
         "--valid {out}/valid.de {out}/valid.en --test {out}/test.de {out}/test.en"
     )
-    return Table(prepare, models, rows, EVALUATE, shown, before=_thin_held_out, after=_show_passes)
+    return Table(prepare, models, rows, EVALUATE, shown, more_scores=passes_and_span, before=_thin_held_out)
 
 
 def end_tuned(model: str, beam: int, more_flags: str = "") -> Row:
@@ -82,22 +82,10 @@ def end_tuned(model: str, beam: int, more_flags: str = "") -> Row:
         seed = "".join(name.partition("@")[1:])
         return run.command(f"tune-end {{bin}} --path {{{model}}} {flags}", seed).splitlines()[-1]
 
-    return Row(model, f"{DECODING} --beam {beam} --print-step {more_flags}", tune)
+    return Row(model, f"{DECODING} --beam {beam} {WITH_TREES} {more_flags}", tune)
 
 
 def _thin_held_out(run: Run) -> None:
     for name in ("valid.de", "valid.en", "test.de", "test.en"):
         lines = (run.data / name).read_bytes().splitlines(keepends=True)
         (run.out / name).write_bytes(b"".join(lines[:: int(os.environ.get("EVERY", 1))]))
-
-
-def _show_passes(run: Run) -> None:
-    for name, row in run.table.rows.items():
-        output = run.out / f"{name}.test.out"
-        if (
-            "--print-step" in row.flags
-            and ("--beam 1" in row.flags or "insertion" in name)
-            and output.exists()
-        ):
-            passes = re.findall(r"^I-\d+\t(\d+)", output.read_text("utf-8"), re.MULTILINE)
-            print(f"{name}: {fmean(map(int, passes)):.1f} passes a sentence")

@@ -5,8 +5,10 @@ import re
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 
 from benchmarks.results.runner import Failure, Run, decaying
+from fairseq_coherence.tree.structure import Tree
 
 ORACLES = ("left_right", "uniform", "annealed")
 DIALOGUES = (
@@ -17,6 +19,7 @@ BY_BLEU = "--eval-bleu --eval-tokenized-bleu --best-checkpoint-metric bleu --max
 SELF_CRITICAL = f"--criterion scst_teacher --reward bleu4 {decaying(3e-4, 200, 20)}"
 POLICY = "--arch tree_transformer --slot-context on"
 INSERTION = "--arch insertion_tree"
+WITH_TREES = "--print-step --print-alignment"
 
 
 def budget(default: int) -> int:
@@ -46,6 +49,17 @@ def imitating(oracle: str, updates: int) -> str:
 
 def coaching_from_phrases(updates: int) -> str:
     return f"{imitating('annealed', updates)} --oracle-prior phrases"
+
+
+def passes_and_span(output: Path) -> dict[str, float]:
+    """Means over an output of fairseq-generate. A left-to-right model takes a pass for each of its scores."""
+
+    def lines(kind: str) -> list[str]:
+        return re.findall(rf"^{kind}-\d+\t(.*)", output.read_text("utf-8"), re.MULTILINE)
+
+    passes = [int(line) for line in lines("I")] or [len(line.split()) for line in lines("P")]
+    spans = [span for line in lines("A") if (span := Tree.from_alignment(line).mean_span)]
+    return {name: fmean(values) for name, values in (("passes", passes), ("mean_span", spans)) if values}
 
 
 def decode_typed(run: Run, model: str, flags: str, lines: Sequence[str], file: Path) -> Path:

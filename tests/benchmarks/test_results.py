@@ -9,6 +9,7 @@ from fairseq import options
 from benchmarks.results import table
 from benchmarks.results.__main__ import TABLES
 from benchmarks.results.runner import Run
+from benchmarks.results.tree_settings import passes_and_span
 from tests.trees_in_fairseq import toy
 from tests.warm_shell import ROOT, shell
 
@@ -56,6 +57,22 @@ def test_fairseq_knows_the_flags_of_every_model_and_row(name, tmp_path, monkeypa
     for row in (row for row in rows.rows.values() if row.model):
         flags = f"bin --task {run.task_of(row.model)} {row.flags}"
         options.parse_args_and_arch(options.get_generation_parser(), run.arguments(flags, split="test"))
+
+
+@pytest.mark.parametrize(
+    ("printed", "expected"),
+    [
+        ("P-0\t-1 -1 -1\nP-1\t-1 -1\n", {"passes": 2.5}),
+        (
+            "P-0\t-1 -1 -1 -1\nA-0\t1-0 1-2\nI-0\t3\nP-1\t-1 -1\nA-1\t\nI-1\t2\n",
+            {"passes": 2.5, "mean_span": 2},
+        ),
+        ("a text\n", {}),
+    ],
+)
+def test_passes_and_span_are_read_from_the_output(tmp_path, printed, expected):
+    (tmp_path / "out").write_text(printed)
+    assert passes_and_span(tmp_path / "out") == expected
 
 
 def test_seeds_share_a_row():
