@@ -23,10 +23,9 @@ def table() -> Table:
     coaching = f"--oracle annealed --anneal-end {more // 3} --rollin-end {more // 3}"
     models = {
         "transformer": transformer(first),
+        "transformer-longer": f"{transformer(second)} --finetune-from-model {{transformer}}",
         "transformer-distilled": f"{{distilled}} {transformer(second)} --finetune-from-model {{transformer}}",
         "insertion": f"{tree} {first} --oracle phrases --template-rate 0.3 --gap-order in_turn",
-        "insertion-distilled": f"{on_distilled} --oracle phrases",
-        "insertion-balanced": f"{on_distilled} --oracle balanced",
         "insertion-coaching": f"{on_distilled} {coaching} --oracle-prior phrases --depth-cost 0.5",
         "insertion-shallow": f"{on_distilled} {coaching} --oracle-prior balanced --depth-cost 2",
         "insertion-left_right": (
