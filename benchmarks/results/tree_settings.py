@@ -1,4 +1,4 @@
-"""What the tree tables share. $UPDATES changes the length of every training."""
+"""What the tree tables share. $UPDATES changes the length of every training, and $DROPOUT its dropout."""
 
 import os
 import re
@@ -32,8 +32,9 @@ def small_run(updates: int, schedule: str = "") -> str:
         f"--{side}-embed-dim 128 --{side}-ffn-embed-dim 512 --{side}-layers 2 --{side}-attention-heads 4"
         for side in ("encoder", "decoder")
     )
+    dropout = os.environ.get("DROPOUT", 0.1 if updates > 2000 else 0)
     return (
-        f"{sizes} --dropout {0.1 if updates > 2000 else 0} --adam-betas (0.9,0.98) --batch-size 64 "
+        f"{sizes} --dropout {dropout} --adam-betas (0.9,0.98) --batch-size 64 "
         f"--clip-norm 1 {schedule or decaying(3e-3, updates, 200)}"
     )
 
