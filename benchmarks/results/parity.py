@@ -9,7 +9,7 @@ from benchmarks.results import translation
 from benchmarks.results.runner import Row, Table, decaying, validating_every
 from benchmarks.results.terms import with_terms
 from benchmarks.results.translation import DECODING, LENGTHS, end_tuned, sized, transformer
-from benchmarks.results.tree_settings import INSERTION, budget
+from benchmarks.results.tree_settings import INSERTION, WITH_TREES, budget
 
 
 def table() -> Table:
@@ -33,15 +33,18 @@ def table() -> Table:
             "--template-rate 0.6 --gap-order in_turn"
         ),
     }
+    rescored = f"{DECODING} {WITH_TREES} --rescorer {{transformer}} --rescore-weight 0.7 --lenpen 1.5"
     rows = {}
     for model in models:
         if model.startswith("transformer"):
             rows[model] = Row(model, f"{DECODING} --beam 1")
             rows[f"{model}-beam"] = Row(model, f"{DECODING} --beam 5", LENGTHS)
-            rows[f"{model}-terms"] = with_terms(model, "--beam 5 --constraints ordered")
+            rows[f"{model}-wide"] = Row(model, f"{DECODING} --beam 20", LENGTHS)
+            rows[f"{model}-terms"] = with_terms(model, "--beam 5 --constraints ordered --lenpen 1.5")
         else:
             rows[model], rows[f"{model}-beam"] = end_tuned(model, 1), end_tuned(model, 5)
-            rows[f"{model}-rescored"] = end_tuned(model, 5, "--rescorer {transformer}")
+            rows[f"{model}-rescored"] = Row(model, f"{rescored} --beam 5")
+            rows[f"{model}-wide"] = Row(model, f"{rescored} --beam 20")
             rows[f"{model}-terms"] = with_terms(model, "--beam 1")
     corpora = {"distilled": f"distill {{bin}} --path {{transformer}} --lenpen 1.5 {translation.LIMIT}"}
     return replace(translation.table(), models=models, rows=rows, default_rows=(), corpora=corpora)

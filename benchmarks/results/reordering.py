@@ -1,5 +1,7 @@
 """Word reordering. The data are train.txt[.xz], valid.txt and test.txt, tokenised."""
 
+import re
+
 from benchmarks.results.runner import Row, Table
 from benchmarks.results.tree_settings import (
     BY_BLEU,
@@ -10,7 +12,7 @@ from benchmarks.results.tree_settings import (
     SELF_CRITICAL,
     WITH_TREES,
     budget,
-    coaching_from_phrases,
+    coaching_from,
     imitating,
     passes_and_span,
     small_run,
@@ -20,6 +22,7 @@ DECODINGS = {
     "greedy": "--beam 1",
     "all-words": "--beam 1 --use-all-words",
     "beam": "--beam 8 --use-all-words",
+    "wide": "--beam 32 --use-all-words",
 }
 
 
@@ -31,12 +34,13 @@ def table() -> Table:
     models["scst"] = f"{policy} {SELF_CRITICAL} --use-all-words --finetune-from-model {{left_right}}"
     insertion = f"--task word_reordering {INSERTION} {small_run(updates)} {BY_BLEU}"
     models["insertion"] = f"{insertion} --criterion coaching_kl --oracle phrases"
-    models["insertion-coaching"] = f"{insertion} {coaching_from_phrases(updates)}"
+    models["insertion-coaching"] = f"{insertion} {coaching_from('phrases', updates)}"
+    models["insertion-from-left"] = f"{insertion} {coaching_from('left_right', updates)} --depth-cost 0.5"
     rows = {
         f"{model}-{decoding}": Row(model, f"{flags} --batch-size 128 {WITH_TREES}")
         for model in models
         for decoding, flags in DECODINGS.items()
     }
-    shown = [name for name in rows if name != "scst-greedy" and not name.startswith("insertion")]
+    shown = [name for name in rows if not re.search("scst-greedy|insertion|wide", name)]
     evaluate = "--preset reordering --ref {bin}/{split}.txt"
     return Table(DIALOGUES, models, rows, evaluate, shown, more_scores=passes_and_span)

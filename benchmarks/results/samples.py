@@ -32,6 +32,7 @@ def table() -> Table:
             f"--criterion coaching_kl --oracle phrases --template-rate 0.75 --gap-order {order}"
         )
         rows[order] = Row(order, sampling)
+    rows |= {f"{model}-top10": Row(model, f"{sampling} --sampling-topk 10") for model in models}
     evaluate = "--preset samples --ref {bin}/valid.txt --train {bin}/train.txt"
     return Table(DIALOGUES, models, rows, evaluate, shown, after=_show_texts)
 

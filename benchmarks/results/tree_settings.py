@@ -48,8 +48,8 @@ def imitating(oracle: str, updates: int) -> str:
     )
 
 
-def coaching_from_phrases(updates: int) -> str:
-    return f"{imitating('annealed', updates)} --oracle-prior phrases"
+def coaching_from(prior: str, updates: int) -> str:
+    return f"{imitating('annealed', updates)} --oracle-prior {prior}"
 
 
 def passes_and_span(output: Path) -> dict[str, float]:
