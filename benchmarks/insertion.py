@@ -72,7 +72,7 @@ def around_terms(args: argparse.Namespace, name: str, beam: int) -> Work:
 
 def measure_templates(args: argparse.Namespace) -> Iterator[Row]:
     peer, beside = around_terms(args, "transformer", 5), f"{PEER}, `--constraints ordered`, beam 5"
-    for search, beam in (("greedy", 1), ("beam 5", 5)):
+    for search, beam in (("greedy", 1), ("beam 3", 3)):
         ours = around_terms(args, "insertion", beam)
         yield compare(f"`insertion_tree` around two given words, {search}", ours, beside, peer, args.repeats)
 
