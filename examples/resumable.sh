@@ -30,13 +30,13 @@ prepare_once() {
     fi
 }
 
-# train_once NAME FLAG...
+# train_once NAME FLAG...: on the corpus that `corpus` names, or on bin.
 train_once() {
     local name=$1
     shift
     [ ! -f "$out/$name/done" ] || return 0
     echo "Training $name (log: $out/$name.log)" >&2
-    logged "$out/$name.log" fairseq-train "$out/bin" --user-dir fairseq_coherence --save-dir "$out/$name" \
+    logged "$out/$name.log" fairseq-train "$out/${corpus:-bin}" --user-dir fairseq_coherence --save-dir "$out/$name" \
         --optimizer adam --num-workers 0 --log-format json --no-epoch-checkpoints "$@"
     touch "$out/$name/done"
 }

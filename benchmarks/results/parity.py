@@ -11,6 +11,12 @@ from benchmarks.results.terms import with_terms
 from benchmarks.results.translation import DECODING, LENGTHS, end_tuned, sized, transformer
 from benchmarks.results.tree_settings import INSERTION, WITH_TREES, budget
 
+SHOWN = (
+    "transformer-distilled-beam transformer-distilled-wide transformer-distilled transformer-longer-beam "
+    "transformer-beam transformer insertion insertion-coaching insertion-coaching-rescored "
+    "insertion-shallow insertion-shallow-beam insertion-shallow-rescored insertion-shallow-wide"
+).split()
+
 
 def table() -> Table:
     updates = budget(6000)
@@ -49,4 +55,4 @@ def table() -> Table:
             rows[f"{model}-terms-beam"] = with_terms(model, "--beam 3")
             rows[f"{model}-terms-rescored"] = with_terms(model, "--beam 3 --rescorer {transformer}")
     corpora = {"distilled": f"distill {{bin}} --path {{transformer}} --lenpen 1.5 {translation.LIMIT}"}
-    return replace(translation.table(), models=models, rows=rows, default_rows=(), corpora=corpora)
+    return replace(translation.table(), models=models, rows=rows, default_rows=SHOWN, corpora=corpora)

@@ -19,8 +19,8 @@ train_tree sequential --oracle "$oracle"
 train_tree level_parallel --oracle "$oracle" --level-parallel on
 train_transformer transformer
 
-systems=()
-for name in transformer insertion sequential level_parallel; do
+systems=() trees=(insertion sequential level_parallel)
+for name in transformer "${trees[@]}"; do
     for beam in 1 5; do
         if [ $name = transformer ]; then
             task=translation translate $name $name.beam$beam --beam $beam
@@ -34,9 +34,19 @@ translate insertion insertion.rescored --beam 5 $(tail -n 1 "$out/insertion.beam
     --rescorer "$out/transformer/checkpoint_best.pt"
 systems+=(--hyp "$out/insertion.rescored.out" --name "insertion, beam 5, rescored")
 if [ "$SIZE" = small ]; then
+    coach_insertion coached insertion transformer
+    corpus=distilled train_transformer distilled_transformer "${second_stage[@]}" \
+        --finetune-from-model "$out/transformer/checkpoint_best.pt"
+    task=translation translate distilled_transformer distilled_transformer.beam5 --beam 5 --lenpen 1.5
+    translate_tuned coached 1
+    translate coached coached.rescored --beam 5 --lenpen 1.5 --rescore-weight 0.7 --rescorer "$out/transformer/checkpoint_best.pt"
+    systems+=(--hyp "$out/distilled_transformer.beam5.out" --name "transformer + distilled, beam 5"
+        --hyp "$out/coached.beam1.out" --name "insertion + coaching, beam 1"
+        --hyp "$out/coached.rescored.out" --name "insertion + coaching, beam 5, rescored")
+    trees+=(coached)
     finetune_tree scst sequential
     translate_tuned scst 5
     systems+=(--hyp "$out/scst.beam5.out" --name "sequential + scst, beam 5")
 fi
 fairseq-coherence evaluate --preset translation --only bleu,bp,chrf --tokenize none --ref "$(references test)" "${systems[@]}"
-mean_passes insertion sequential level_parallel
+mean_passes "${trees[@]}"

@@ -24,7 +24,21 @@ train_tree() { train "$1" "${policy[@]}" "${flags[@]}" "${by_bleu[@]}" ${anneali
 
 # train_insertion NAME FLAG...
 train_insertion() {
-    train "$1" --arch insertion_tree --oracle phrases --template-rate 0.2 "${flags[@]}" "${by_bleu[@]}" "${@:2}"
+    train "$1" --arch insertion_tree --oracle phrases --template-rate 0.3 --gap-order in_turn \
+        "${flags[@]}" "${by_bleu[@]}" "${@:2}"
+}
+
+# A second stage, at the small size, goes on from a model for half as long again.
+more=$(((UPDATES + 1) / 2))
+second_stage=($(decaying 2e-3 $more 100))
+
+# coach_insertion NAME START TEACHER: learn an order on the translations of a left-to-right model.
+coach_insertion() {
+    [ -f "$out/distilled/corpus.json" ] || fairseq-coherence distill "$out/bin" --destdir "$out/distilled" \
+        --path "$out/$3/checkpoint_best.pt" --lenpen 1.5 "${limit[@]}" >&2
+    corpus=distilled train "$1" --arch insertion_tree "${flags[@]}" "${by_bleu[@]}" "${second_stage[@]}" \
+        --oracle annealed --oracle-prior balanced --depth-cost 2 --anneal-end $((more / 3)) --rollin-end $((more / 3)) \
+        --finetune-from-model "$out/$2/checkpoint_best.pt"
 }
 
 # finetune_tree NAME START: self-critical training on BLEU-4, at the small size.

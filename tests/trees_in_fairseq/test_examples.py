@@ -12,7 +12,7 @@ from tests.warm_shell import ROOT, shell
     [
         ("reordering", "train.en", "exact_match"),
         ("infilling", "train.en", "beach ."),
-        ("translation", "train.de train.en", "insertion, beam 5, rescored"),
+        ("translation", "train.de train.en", "insertion + coaching, beam 5, rescored"),
     ],
 )
 def test_run_script(tmp_path, example, files, printed):
