@@ -21,8 +21,8 @@ HELD_TO_TEMPLATE = [
 
 def table() -> Table:
     rows = {
-        **{oracle: _best_decoding(oracle, HELD_TO_TEMPLATE) for oracle in ORACLES},
-        **{order: _best_decoding(order, list(SEARCHES)) for order in samples.GAP_ORDERS},
+        **{f"{oracle}-filled": _best_decoding(oracle, HELD_TO_TEMPLATE) for oracle in ORACLES},
+        **{f"{order}-filled": _best_decoding(order, list(SEARCHES)) for order in samples.GAP_ORDERS},
         "unfilled": Row(write=_fixed_words_alone),
     }
     evaluate = "--preset translation --only bleu,bp,chrf --tokenize none --ref {out}/{split}.ref"

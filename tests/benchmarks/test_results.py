@@ -6,7 +6,7 @@ import json
 import pytest
 from fairseq import options
 
-from benchmarks.results import table
+from benchmarks.results import infilling, samples, table
 from benchmarks.results.__main__ import TABLES
 from benchmarks.results.runner import Run
 from benchmarks.results.tree_settings import passes_and_span
@@ -73,6 +73,10 @@ def test_fairseq_knows_the_flags_of_every_model_and_row(name, tmp_path, monkeypa
 def test_passes_and_span_are_read_from_the_output(tmp_path, printed, expected):
     (tmp_path / "out").write_text(printed)
     assert passes_and_span(tmp_path / "out") == expected
+
+
+def test_tables_that_share_a_folder_share_no_output():
+    assert samples.table().rows.keys() & infilling.table().rows.keys() == set()
 
 
 def test_seeds_share_a_row():
