@@ -13,7 +13,11 @@ from benchmarks.results import samples
 from benchmarks.results.runner import Row, Run, Table
 from benchmarks.results.tree_settings import DIALOGUES, ORACLES, decode_typed
 
-SEARCHES = ("--beam 1", "--beam 5")
+SEARCHES = [
+    f"--beam {beam} --end-threshold {threshold}"
+    for beam, thresholds in ((1, (0.5, 0.6, 0.7)), (5, (0.5, 0.7, 0.8)))
+    for threshold in thresholds
+]
 HELD_TO_TEMPLATE = [
     f"{search} --template-order {order}" for search in SEARCHES for order in ("any", "fixed_first")
 ]
@@ -22,7 +26,7 @@ HELD_TO_TEMPLATE = [
 def table() -> Table:
     rows = {
         **{f"{oracle}-filled": _best_decoding(oracle, HELD_TO_TEMPLATE) for oracle in ORACLES},
-        **{f"{order}-filled": _best_decoding(order, list(SEARCHES)) for order in samples.GAP_ORDERS},
+        **{f"{model}-filled": _best_decoding(model, SEARCHES) for model in samples.ON_TEMPLATES},
         "unfilled": Row(write=_fixed_words_alone),
     }
     evaluate = "--preset translation --only bleu,bp,chrf --tokenize none --ref {out}/{split}.ref"

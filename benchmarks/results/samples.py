@@ -16,7 +16,11 @@ from benchmarks.results.tree_settings import (
 )
 
 SAMPLES = 1000
-GAP_ORDERS = ("together", "in_turn")
+ON_TEMPLATES = {
+    "insertion": "--oracle phrases --template-rate 0.75 --gap-order in_turn",
+    "insertion-left_right": "--oracle left_right --template-rate 0.9 --gap-order in_turn",
+    "insertion-uniform": "--oracle uniform --template-rate 0.9",
+}
 
 
 def table() -> Table:
@@ -26,12 +30,9 @@ def table() -> Table:
     sampling = f"--sampling --beam 1 --num-samples {SAMPLES} --seed 1 --batch-size 128 --print-alignment"
     rows = {model: Row(model, sampling) for model in models} | {"held-out": Row(write=_real_sentences)}
     shown = list(rows)
-    for order in GAP_ORDERS:
-        models[order] = (
-            f"--task tree_language_modeling {INSERTION} {small_run(updates)} "
-            f"--criterion coaching_kl --oracle phrases --template-rate 0.75 --gap-order {order}"
-        )
-        rows[order] = Row(order, sampling)
+    insertion = f"--task tree_language_modeling {INSERTION} {small_run(updates)} --criterion coaching_kl"
+    for model, flags in ON_TEMPLATES.items():
+        models[model], rows[model] = f"{insertion} {flags}", Row(model, sampling)
     rows |= {f"{model}-top10": Row(model, f"{sampling} --sampling-topk 10") for model in models}
     evaluate = "--preset samples --ref {bin}/valid.txt --train {bin}/train.txt"
     return Table(DIALOGUES, models, rows, evaluate, shown, after=_show_texts)
