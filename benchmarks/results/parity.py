@@ -1,8 +1,10 @@
 """The insertion tree beside fairseq's transformer. The data, $PREPARE and $EVERY are those of `translation`.
 
 Both train for $UPDATES (6,000). A model with a hyphen in its name goes on from one for half as long again.
+$LENPEN (1.5) is the length penalty of a rescored beam.
 """
 
+import os
 from dataclasses import replace
 
 from benchmarks.results import translation
@@ -39,7 +41,10 @@ def table() -> Table:
             "--template-rate 0.6 --gap-order in_turn"
         ),
     }
-    rescored = f"{DECODING} {WITH_TREES} --rescorer {{transformer}} --rescore-weight 0.7 --lenpen 1.5"
+    rescored = (
+        f"{DECODING} {WITH_TREES} --rescorer {{transformer}} --rescore-weight 0.7 "
+        f"--lenpen {os.environ.get('LENPEN', 1.5)}"
+    )
     rows = {}
     for model in models:
         if model.startswith("transformer"):

@@ -19,12 +19,8 @@ else
     arch=${ARCH:-tree_transformer}
     flags=("${small_run[@]}" --slot-context on "${small_annealing[@]}")
 fi
-if [ "$arch" = insertion_tree ]; then
-    oracle=${ORACLE:-phrases}
-    flags+=(--template-rate 0.75)
-else
-    oracle=${ORACLE:-uniform}
-fi
+if [ "$arch" = insertion_tree ]; then flags+=(--template-rate 0.9); fi
+oracle=${ORACLE:-uniform}
 train "$oracle" --arch "$arch" --oracle "$oracle" "${flags[@]}"
 
 generate "$oracle" "$oracle.samples" --sampling --beam 1 --num-samples 1000 --print-alignment
