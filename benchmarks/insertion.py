@@ -46,6 +46,17 @@ def measure_decoding(args: argparse.Namespace) -> Iterator[Row]:
         yield compare(name, ours, PEER, peer, args.repeats)
 
 
+def measure_rescoring(args: argparse.Namespace) -> Iterator[Row]:
+    rescorer = finished_run(args) / "transformer" / "checkpoint_best.pt"
+    for work, sentences, batch_size in [
+        ("one sentence at a time", max(args.tree_sentences // 4, 1), 1),
+        (f"batches of {BATCH}", args.tree_sentences, BATCH),
+    ]:
+        ours = Decoder(args, "insertion", 5, sentences, batch_size, "--rescorer", str(rescorer))
+        peer = Decoder(args, "transformer", 5, sentences, batch_size)
+        yield compare(f"`insertion_tree` decoding, beam 5, rescored, {work}", ours, PEER, peer, args.repeats)
+
+
 def around_terms(args: argparse.Namespace, name: str, beam: int) -> Work:
     """Translate a batch around two given words: as a template, or as fairseq's ordered constraints."""
     pairs = sources_and_terms(finished_run(args) / "bin", "test")[: min(args.tree_sentences, BATCH)]
@@ -72,7 +83,7 @@ def around_terms(args: argparse.Namespace, name: str, beam: int) -> Work:
 
 def measure_templates(args: argparse.Namespace) -> Iterator[Row]:
     peer, beside = around_terms(args, "transformer", 5), f"{PEER}, `--constraints ordered`, beam 5"
-    for search, beam in (("greedy", 1), ("beam 3", 3)):
+    for search, beam in (("greedy", 1), ("beam 2", 2), ("beam 3", 3)):
         ours = around_terms(args, "insertion", beam)
         yield compare(f"`insertion_tree` around two given words, {search}", ours, beside, peer, args.repeats)
 
@@ -81,4 +92,5 @@ def measure(args: argparse.Namespace) -> Iterator[Row]:
     args = argparse.Namespace(**{**vars(args), "tree_run": args.insertion_run or finished_run(args)})
     yield from measure_updates(args)
     yield from measure_decoding(args)
+    yield from measure_rescoring(args)
     yield from measure_templates(args)

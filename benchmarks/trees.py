@@ -106,14 +106,14 @@ class Decoder:
     """The part of fairseq-generate that its own timer covers, on the first lines of the test set."""
 
     def __init__(
-        self, args: argparse.Namespace, name: str, beam: int, sentences: int, batch_size: int
+        self, args: argparse.Namespace, name: str, beam: int, sentences: int, batch_size: int, *more: str
     ) -> None:
         run = finished_run(args)
         flags = ["--task", "translation" if name == "transformer" else "tree_translation"]
         tuned = run / f"{name}.beam{beam}.threshold"
         flags += tuned.read_text().split()[-2:] if tuned.exists() else []
         path = run / name / "checkpoint_best.pt"
-        argv = [str(run / "bin"), "--path", str(path), "--beam", str(beam), *LIMIT.split(), *flags]
+        argv = [str(run / "bin"), "--path", str(path), "--beam", str(beam), *LIMIT.split(), *flags, *more]
         cfg = convert_namespace_to_omegaconf(
             options.parse_args_and_arch(options.get_generation_parser(), argv)
         )

@@ -57,6 +57,7 @@ def table() -> Table:
             rows[f"{model}-rescored"] = Row(model, f"{rescored} --beam 5")
             rows[f"{model}-wide"] = Row(model, f"{rescored} --beam 20")
             rows[f"{model}-terms"] = with_terms(model, "--beam 1")
+            rows[f"{model}-terms-narrow"] = with_terms(model, "--beam 2")
             rows[f"{model}-terms-beam"] = with_terms(model, "--beam 3")
             rows[f"{model}-terms-rescored"] = with_terms(model, "--beam 3 --rescorer {transformer}")
     corpora = {"distilled": f"distill {{bin}} --path {{transformer}} --lenpen 1.5 {translation.LIMIT}"}
