@@ -74,7 +74,7 @@ def table() -> Table:
     return Table(prepare, models, rows, EVALUATE, shown, more_scores=passes_and_span, before=_thin_held_out)
 
 
-def end_tuned(model: str, beam: int, more_flags: str = "") -> Row:
+def end_tuned(model: str, beam: int) -> Row:
     """A row with the end threshold of the best validation BLEU."""
 
     def tune(run: Run, row: Row, name: str) -> str:
@@ -82,7 +82,7 @@ def end_tuned(model: str, beam: int, more_flags: str = "") -> Row:
         seed = "".join(name.partition("@")[1:])
         return run.command(f"tune-end {{bin}} --path {{{model}}} {flags}", seed).splitlines()[-1]
 
-    return Row(model, f"{DECODING} --beam {beam} {WITH_TREES} {more_flags}", tune)
+    return Row(model, f"{DECODING} --beam {beam} {WITH_TREES}", tune)
 
 
 def _thin_held_out(run: Run) -> None:
