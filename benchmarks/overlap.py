@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import Row, compare
+from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.metrics.cider import CiderD
 from fairseq_coherence.metrics.overlap import bleu_batch, rouge_l_batch
-from fairseq_coherence.recipes.cleaning import tokenize
 from fairseq_coherence.recipes.reading import ReadOptions, read_recipes
-from fairseq_coherence.skips import SkipLog
+from fairseq_coherence.text.recipe_cleaning import tokenize
 
 RECIPES = 64
 

@@ -9,8 +9,8 @@ from fairseq.data.data_utils import collate_tokens
 from fairseq.sequence_generator import SequenceGenerator
 
 from fairseq_coherence.metrics.overlap import bleu
-from fairseq_coherence.sentences import split_sentences
-from fairseq_coherence.teachers.teacher import Teacher, text_reward
+from fairseq_coherence.teachers.paper.teacher import Teacher, text_reward
+from fairseq_coherence.text.sentences import split_sentences
 from tests.literal import relative_rewards
 
 TEMPERATURE, GAMMA = 0.5, 0.97

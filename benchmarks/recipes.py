@@ -18,7 +18,7 @@ from fairseq.trainer import Trainer
 from benchmarks.harness import MemoryRow, Row, Work, compare, fairseq_flags, peak_megabytes
 from benchmarks.plain_scst import PlainSelfCritical
 from fairseq_coherence import load
-from fairseq_coherence.compat.checkpoints import inspect_checkpoint, saved_settings
+from fairseq_coherence.files.checkpoints import inspect_checkpoint, saved_settings
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "recipes" / "run.sh"
 SIZES = "--encoder-embed-dim 128 --encoder-hidden-size 128 --decoder-embed-dim 128 --decoder-hidden-size 128"

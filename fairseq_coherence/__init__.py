@@ -3,7 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from fairseq_coherence import aliases
 from fairseq_coherence.import_hook import after_import
 
 if TYPE_CHECKING:
@@ -24,5 +23,4 @@ def __getattr__(name: str) -> Any:
     return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
 
 
-aliases.install()
 after_import("fairseq", lambda: importlib.import_module(f"{__name__}.register"), keep_logging=True)

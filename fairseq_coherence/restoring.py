@@ -7,9 +7,9 @@ import torch
 from fairseq import checkpoint_utils, models, tasks
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 
-from fairseq_coherence.compat.checkpoints import check_task, inspect_checkpoint, saved_settings
+from fairseq_coherence.compat.checkpoints import check_task
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.teachers.teacher import Teacher
+from fairseq_coherence.files.checkpoints import inspect_checkpoint, saved_settings, task_name
 
 PathLike = str | os.PathLike[str]
 
@@ -21,7 +21,7 @@ def restore(path: PathLike, data: PathLike | None = None) -> tuple[Any, Any]:
     carries_dictionaries = "dictionaries" in (saved.get("task_state") or {})
     if data is None and not carries_dictionaries:
         raise UserError(
-            f"{path} is a checkpoint of --task {_task_name(saved)}, which stores no dictionaries: "
+            f"{path} is a checkpoint of --task {task_name(saved)}, which stores no dictionaries: "
             "use load(path, data=folder)"
         )
     state = checkpoint_utils.load_checkpoint_to_cpu(path)
@@ -45,36 +45,6 @@ def _frozen(model: Any, path: str, weights: dict[str, Any], model_cfg: Any) -> A
             f"{path} does not fit its model: was it trained with other dictionaries than this corpus's?"
         ) from error
     return model.eval().requires_grad_(False)
-
-
-def load_teacher(path: PathLike) -> Teacher:
-    name = _task_name(inspect_checkpoint(path))
-    if name != "sentence_order":
-        raise UserError(
-            f"--teacher {path} was trained with --task {name}. A teacher comes from --task sentence_order."
-        )
-    task, model = restore(path)
-    return task.teacher(model)
-
-
-def _task_name(state: dict[str, Any]) -> str | None:
-    settings = saved_settings(state, "task")
-    return settings.get("_name") or settings.get("task")
-
-
-def load_teachers(paths: str) -> dict[str, Teacher]:
-    """The value of --teacher, by order."""
-    teachers: dict[str, Teacher] = {}
-    for path in (
-        [paths] if os.path.isfile(paths) else filter(None, paths.replace(",", os.pathsep).split(os.pathsep))
-    ):
-        teacher = load_teacher(path)
-        if teacher.order in teachers:
-            raise UserError(
-                f"--teacher {path} is a second {teacher.order} teacher: give at most one of each order"
-            )
-        teachers[teacher.order] = teacher
-    return teachers
 
 
 def load_frozen_model(path: str, task: Any) -> Any:

@@ -5,9 +5,9 @@ import io
 import json
 from xml.sax.saxutils import escape, quoteattr
 
+from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.recipes.reading import ReadOptions, read_recipes
 from fairseq_coherence.recipes.recipe import Recipe
-from fairseq_coherence.skips import SkipLog
 
 RECIPES = [
     Recipe("Crème Brûlée", ("2 c cream", "4 ea yolks, beaten"), "Whisk it all.\nBake at 325°F."),

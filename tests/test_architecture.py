@@ -7,7 +7,7 @@ import pytest
 
 from tests.commands import USER_DIR
 
-SHELL = {"compat", "criterions", "data", "hub", "models", "register", "restoring", "tasks"}
+SHELL = {"compat", "criterions", "data", "decoding", "hub", "models", "register", "restoring", "tasks"}
 
 
 def imported_by(path):
@@ -71,3 +71,24 @@ def test_commands_without_a_model_import_neither_torch_nor_fairseq():
         "print(sorted({'torch', 'fairseq'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_scoring_with_a_teacher_imports_neither_fairseq_nor_cooking(tmp_path):
+    texts = tmp_path / "texts.txt"
+    texts.write_text("Heat the oil. Add salt to taste. Serve hot.\n")
+    teacher = USER_DIR.parent / "tests/fixtures/v1/order_teacher.pt"
+    code = (
+        "import sys; from fairseq_coherence import load; from fairseq_coherence.cli.main import main\n"
+        f"load('{teacher}')\n"
+        f"assert main('score --summary --teacher {teacher} --hyp {texts} --ref {texts}'.split()) == 0\n"
+        "print(sorted({'fairseq', 'fairseq_coherence.recipes'} & set(sys.modules)))"
+    )
+    output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert output.splitlines()[-1] == "[]"
+
+
+@pytest.mark.parametrize("room", ["teachers", "text", "files", "metrics"])
+def test_the_general_parts_do_not_stand_on_cooking(room):
+    imported = [name for path in (USER_DIR / room).rglob("*.py") for name in imported_by(path)]
+    assert imported
+    assert [name for name in imported if name.startswith("fairseq_coherence.recipes")] == []

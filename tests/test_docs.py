@@ -9,9 +9,9 @@ import textwrap
 
 import pytest
 
-from fairseq_coherence.recipes.cleaning import tokenize
 from fairseq_coherence.recipes.synthetic import synthetic_recipes
-from fairseq_coherence.sentences import split_sentences
+from fairseq_coherence.text.recipe_cleaning import tokenize
+from fairseq_coherence.text.sentences import split_sentences
 from tests.warm_shell import ROOT, shell
 
 PAGES = ["README.md", *sorted(str(page.relative_to(ROOT)) for page in ROOT.glob("docs/*.md"))]

@@ -83,7 +83,7 @@ def test_a_limit_of_200_holds_when_it_is_asked_for():
 
 def test_dropout_is_retained_for_one_call():
     writer = load(V1 / "recipe_gru.pt")
-    writer.model.decoder.network.dropout.p = 0.5  # it was trained with none
+    writer.models[0].decoder.network.dropout.p = 0.5  # it was trained with none
     plain, noisy, again = (
         writer.hypotheses(SOUP, max_len_b=9, retain_dropout=retain, seed=1) for retain in (False, True, False)
     )

@@ -16,9 +16,9 @@ from fairseq_coherence.compat.precision import Float32Sums
 from fairseq_coherence.devices import without_gradients
 from fairseq_coherence.models import insertion_tree
 from fairseq_coherence.models.left_to_right import LeftToRightPolicy
-from fairseq_coherence.tree import imitation
 from fairseq_coherence.tree.insertion.policy import InsertionPolicy
-from fairseq_coherence.tree.policy import TreePolicy
+from fairseq_coherence.tree.slots import imitation
+from fairseq_coherence.tree.slots.policy import TreePolicy
 from tests.shared_tiny_runs import tiny_runs
 
 RECIPES = "--task recipe_generation"

@@ -36,4 +36,4 @@ def test_the_hydra_commands_of_the_readme_train_all_three_models(recipe_run, tmp
     assert result.returncode == 0, result.stderr
     assert load(tmp_path / "teacher/checkpoint_best.pt").order == "relative"
     assert "valid_greedy_relative_order" in result.stdout
-    assert load(tmp_path / "scst/checkpoint_best.pt").model.decoder.network.gru.hidden_size == 256
+    assert load(tmp_path / "scst/checkpoint_best.pt").models[0].decoder.network.gru.hidden_size == 256

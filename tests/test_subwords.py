@@ -1,6 +1,6 @@
 import pytest
 
-from fairseq_coherence.subwords import Vocabulary
+from fairseq_coherence.text.subwords import Vocabulary
 
 SPECIAL = ["<s>", "<pad>", "</s>", "<unk>"]
 

@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _reference_rows(teacher: Any, texts: list[str], seed: int) -> dict[str, dict[str, float]]:
-    from fairseq_coherence.teachers.cheats import audit
+    from fairseq_coherence.teachers.paper.cheats import audit
 
     rewards = audit(teacher, texts, seed)
     if rewards["gold"] <= 0:

@@ -9,9 +9,9 @@ from typing import TextIO
 
 from fairseq_coherence.cli.recipe_input import add_reader_arguments, reader_options
 from fairseq_coherence.files.atomic import atomic_file, refuse_overwriting
+from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.recipes.reading import read_recipes
 from fairseq_coherence.recipes.recipe import Recipe
-from fairseq_coherence.skips import SkipLog
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,8 +10,8 @@ from typing import Any
 from fairseq_coherence.cli.values import whole_number
 from fairseq_coherence.corpora.losses import explained_skips
 from fairseq_coherence.corpora.settings import Example, Settings
+from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.sources import FilePath
-from fairseq_coherence.skips import SkipLog
 
 logger = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ from fairseq_coherence.errors import UserError
 from fairseq_coherence.hub import load
 from fairseq_coherence.metrics.unknown_words import mask_hypothesis, mask_reference
 from fairseq_coherence.models.tree_base import TreeModel
-from fairseq_coherence.subwords import Vocabulary
-from fairseq_coherence.tree.rollin import sentences_of
+from fairseq_coherence.text.subwords import Vocabulary
+from fairseq_coherence.tree.slots.rollin import sentences_of
 
 COARSE = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 REFINEMENTS = (0.05, 0.02)  # tried on both sides of the best so far
@@ -36,7 +36,7 @@ class EndTuner:
         loaded = load(path, data)
         if (
             not isinstance(getattr(loaded, "model", None), TreeModel)
-            or not loaded.model.network.options.end_head
+            or not loaded.models[0].network.options.end_head
         ):
             raise UserError(f"--path {path} has no end head to tune: train a tree model with --end-head on")
         self.task = loaded.task
@@ -47,7 +47,7 @@ class EndTuner:
                 f"--use-all-words is for word_reordering, but {path} is of --task {self.task.name}"
             )
         self.cuda = torch.cuda.is_available() and not cpu
-        self.model = loaded.model.cuda() if self.cuda else loaded.model
+        self.model = loaded.models[0].cuda() if self.cuda else loaded.models[0]
         self.sampling = self.task.source_kind == "none"
         self.flags = Namespace(**{**vars(flags), "sampling": self.sampling})
         vocabulary = Vocabulary(self.task.trained_symbols("target"))

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from fairseq_coherence import restoring
-    from fairseq_coherence.compat.checkpoints import inspect_checkpoint
+    from fairseq_coherence.files.checkpoints import inspect_checkpoint
 
     refuse_overwriting([args.checkpoint], [args.destdir])
     _refuse_other_files(Path(args.destdir))

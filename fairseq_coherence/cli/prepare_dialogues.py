@@ -7,7 +7,7 @@ from fairseq_coherence.cli.corpus_output import add_file_arguments, files_by_spl
 from fairseq_coherence.cli.values import whole_number
 from fairseq_coherence.corpora.dialogues import DialogueSettings, read_utterances
 from fairseq_coherence.corpora.settings import SENTENCES, Example
-from fairseq_coherence.skips import SkipLog
+from fairseq_coherence.files.skips import SkipLog
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

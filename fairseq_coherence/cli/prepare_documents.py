@@ -11,8 +11,8 @@ from fairseq_coherence.corpora.documents import FORMATS, Document, Fields, read_
 from fairseq_coherence.corpora.preparation import Preparation
 from fairseq_coherence.corpora.settings import Example
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.sentences import DELIMITERS, parse_delimiters
-from fairseq_coherence.skips import SkipLog
+from fairseq_coherence.files.skips import SkipLog
+from fairseq_coherence.text.sentences import DELIMITERS, parse_delimiters
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

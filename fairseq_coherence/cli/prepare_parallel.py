@@ -9,7 +9,7 @@ from fairseq_coherence.cli.corpus_output import add_split_arguments
 from fairseq_coherence.cli.text_corpus import add_filter_arguments, add_pair_arguments, prepare_pairs
 from fairseq_coherence.corpora.parallel import Pair, clean_pairs, make_tokeniser, read_pairs, tokenise_pairs
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.skips import SkipLog
+from fairseq_coherence.files.skips import SkipLog
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from fairseq_coherence.cli.corpus_output import add_corpus_arguments, prepare
 from fairseq_coherence.cli.recipe_input import add_reader_arguments, reader_options
 from fairseq_coherence.corpora.settings import Example
-from fairseq_coherence.recipes.cleaning import tokenize
+from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.recipes.reading import read_recipes
-from fairseq_coherence.recipes.source import INGREDIENT_END, TITLE_END, flatten
-from fairseq_coherence.sentences import DELIMITERS
-from fairseq_coherence.skips import SkipLog
+from fairseq_coherence.text.listed_source import INGREDIENT_END, TITLE_END, flatten
+from fairseq_coherence.text.recipe_cleaning import tokenize
+from fairseq_coherence.text.sentences import DELIMITERS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -134,7 +134,7 @@ def _add_systems(page: Page, systems: Sequence[System], args: argparse.Namespace
         recipes = read_recipes_for(args.recipes, len(systems[0].samples), references or ())
     shader, rewards = None, {}
     if args.teacher:
-        from fairseq_coherence.restoring import load_teacher  # here, since it imports torch
+        from fairseq_coherence.teachers.loading import load_teacher  # here, since it imports torch
 
         if any(any(system.sources) for system in systems):
             check_same_inputs(systems)

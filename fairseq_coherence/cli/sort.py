@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
         )
     teacher_input.warn_if_sources_lack(teacher, sources)
     lines = [teacher_input.tabbed_sentences(sample.hypotheses[0].text) for sample in samples]
-    texts = [teacher.reader.split_as_typed(line) if isinstance(line, str) else line for line in lines]
+    texts = [teacher.split_as_typed(line) if isinstance(line, str) else line for line in lines]
     for number, text in enumerate(texts, start=1):
         if len(text) > MAX_SORTED:
             raise UserError(

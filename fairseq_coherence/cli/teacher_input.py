@@ -26,7 +26,9 @@ def add_teacher_arguments(parser: argparse.ArgumentParser, required: bool = True
 
 
 def open_teacher(args: argparse.Namespace) -> Any:
-    from fairseq_coherence.restoring import load_teacher  # slow, so mistakes in the files are found first
+    from fairseq_coherence.teachers.loading import (
+        load_teacher,  # slow, so mistakes in the files are found first
+    )
 
     teacher: Any = load_teacher(args.teacher)
     if args.src and teacher.order != "next_step":

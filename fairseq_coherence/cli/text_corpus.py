@@ -6,23 +6,13 @@ from typing import Any
 
 from fairseq_coherence.cli.corpus_output import (
     add_output_arguments,
-    add_split_arguments,
-    print_summary,
     run_pipeline,
     settings_of,
 )
 from fairseq_coherence.cli.values import positive_number, whole_number
 from fairseq_coherence.corpora.settings import Example, Layout
+from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.sources import FilePath
-from fairseq_coherence.skips import SkipLog
-
-__all__ = [
-    "add_filter_arguments",
-    "add_pair_arguments",
-    "add_split_arguments",
-    "prepare_pairs",
-    "print_summary",
-]
 
 
 def add_pair_arguments(parser: argparse.ArgumentParser) -> None:

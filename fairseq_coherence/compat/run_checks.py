@@ -1,6 +1,5 @@
 """Mistakes that fairseq lets pass in silence, or finds only after an epoch."""
 
-import argparse
 import logging
 import os
 import re
@@ -9,6 +8,7 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.checkpoints import settings_of
 
 logger = logging.getLogger(__name__)
 
@@ -26,10 +26,6 @@ _TRAINING_SETTINGS = {
 _NO_PART_OF_TRAINING = re.compile(
     r"_.*|.*_path|data|sentence_cache|dump_samples|finetune_from_model|eval_bleu_print_samples"
 )
-
-
-def settings_of(group: Any) -> dict[str, Any]:
-    return vars(group) if isinstance(group, argparse.Namespace) else dict(group or {})
 
 
 def is_ours(thing: Any) -> bool:

@@ -9,8 +9,8 @@ from fairseq import checkpoint_utils, models, search
 from fairseq.data import Dictionary
 from torch import Tensor
 
-from fairseq_coherence.compat.checkpoints import saved_settings
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.checkpoints import saved_settings
 
 
 class TopKAndNucleusSampling(search.Sampling):

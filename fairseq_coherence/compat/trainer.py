@@ -8,8 +8,9 @@ from fairseq import checkpoint_utils
 from fairseq.trainer import Trainer
 
 from fairseq_coherence.compat import distributed, precision, run_checks, training
-from fairseq_coherence.compat.checkpoints import check_task, inspect_checkpoint, saved_settings
+from fairseq_coherence.compat.checkpoints import check_task
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.checkpoints import inspect_checkpoint, saved_settings
 
 _init = Trainer.__init__
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import regex
 
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.text import read_lines
-from fairseq_coherence.skips import SkipLog
 
 _LINES_TO_DETECT = 50
 _NUMBERED = re.compile(r"\s*(\d{1,9})[^\S\t](.*)", re.DOTALL)

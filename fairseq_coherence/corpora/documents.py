@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.sources import display_name
 from fairseq_coherence.files.tables import Table, column_key
 from fairseq_coherence.files.text import MAX_RECORD, TOO_LONG, read_pieces, split_lines
 from fairseq_coherence.recipes.readers.base import BadRecord
 from fairseq_coherence.recipes.readers.cells import as_list
 from fairseq_coherence.recipes.readers.json_stream import BrokenJson, json_values
-from fairseq_coherence.skips import SkipLog
 
 FORMATS = ("text", "json", "table")
 USUAL_TEXT_FIELDS = ("text", "sentences")

@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 
 from fairseq_coherence.corpora.parallel import Pair, clean_pairs, make_tokeniser, pair_up, tokenise_pairs
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.text import read_lines
-from fairseq_coherence.skips import SkipLog
 
 URL = "https://dl.fbaipublicfiles.com/fairseq/data/iwslt14/de-en.tgz"
 LANGUAGES = ("de", "en")

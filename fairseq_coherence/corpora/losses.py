@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.skips import SkipLog
+from fairseq_coherence.files.skips import SkipLog
 
 NO_TEXT, DUPLICATE, HELD_OUT_COPY = "no text", "duplicate", "also in the validation or test set"
 

@@ -8,8 +8,8 @@ from tqdm import tqdm
 
 from fairseq_coherence.corpora.losses import NO_TEXT
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.text import read_lines
-from fairseq_coherence.skips import SkipLog
 
 Pair = tuple[str, str]
 Tokeniser = Callable[[str], str]

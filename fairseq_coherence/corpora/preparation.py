@@ -10,13 +10,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from fairseq_coherence.corpora import dialogues, prose
+from fairseq_coherence.corpora import dialogues
 from fairseq_coherence.corpora.manifest import MANIFEST, read_manifest
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.text import read_lines
-from fairseq_coherence.recipes import cleaning
-from fairseq_coherence.recipes.source import parse_typed
-from fairseq_coherence.sentences import DELIMITERS, split_sentences
+from fairseq_coherence.text import prose
+from fairseq_coherence.text import recipe_cleaning as cleaning
+from fairseq_coherence.text.listed_source import parse_typed
+from fairseq_coherence.text.sentences import DELIMITERS, split_sentences
 
 SUBWORD_MODEL = "sentencepiece.model"
 TOKENIZERS = ("none", "recipe", "prose", "punctuation", "moses")

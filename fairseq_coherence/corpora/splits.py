@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from fairseq_coherence.corpora import losses
-from fairseq_coherence.corpora.settings import SENTENCES, Example, Settings
+from fairseq_coherence.corpora.settings import Example, Settings
 from fairseq_coherence.corpora.spools import Row, read_spool, spool_path, write_spool
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.skips import SkipLog
+from fairseq_coherence.files.skips import SkipLog
 
 HELD_OUT_SHARE = 0.05
 
@@ -79,23 +79,6 @@ def choose_rows(
     if not train:
         raise _empty_split("the input", "train", settings, skipped)
     return {"train": train, **drawn}
-
-
-def make_splits(
-    pool: Sequence[Item],
-    valid: Sequence[Item] | None,
-    test: Sequence[Item] | None,
-    held_out: int,
-    seed: int,
-    skipped: SkipLog,
-) -> dict[str, list[Item]]:
-    """`choose_rows` for sentences in memory. A given set stays as it is, and one that is None is drawn."""
-    sets = {"valid": valid, "test": test}
-    missing = [split for split, examples in sets.items() if examples is None]
-    settings = Settings(seed=seed, layout=SENTENCES, held_out=held_out)
-    chosen = choose_rows(pool, {*(valid or ()), *(test or ())}, missing, settings, skipped)
-    splits = {split: list(examples or ()) for split, examples in {"train": None, **sets}.items()}
-    return splits | {split: [pool[row] for row in rows] for split, rows in chosen.items()}
 
 
 def _draw(candidates: list[int], splits: Sequence[str], settings: Settings) -> dict[str, list[int]]:

@@ -36,7 +36,3 @@ def learn_subwords(texts: Iterable[str], size: int) -> bytes:
 
 def subword_splitter(model: bytes) -> Callable[[str], list[str]]:
     return partial(sentencepiece.SentencePieceProcessor(model_proto=model).encode, out_type=str)
-
-
-def split_into_subwords(texts: Iterable[str], model: bytes) -> list[str]:
-    return list(map(" ".join, map(subword_splitter(model), texts)))

@@ -17,7 +17,7 @@ from fairseq_coherence.errors import UserError, require_range
 from fairseq_coherence.flags import inherited, option
 from fairseq_coherence.models.tree_base import TREE_TASKS
 from fairseq_coherence.tasks.tree_base import TreeTask
-from fairseq_coherence.tree.imitation import Imitation, linear_decay
+from fairseq_coherence.tree.slots.imitation import Imitation, linear_decay
 from fairseq_coherence.user_code import import_user_code
 
 logger = logging.getLogger(__name__)

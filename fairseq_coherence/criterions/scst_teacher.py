@@ -34,8 +34,9 @@ from fairseq_coherence.policy.self_critical import Batch, Episode, SelfCritical
 from fairseq_coherence.rewards.credit import CREDITS
 from fairseq_coherence.rewards.formula import Formula
 from fairseq_coherence.rewards.terms import Resources
-from fairseq_coherence.sentences import DELIMITERS
 from fairseq_coherence.tasks.protocol import PolicyTask, policy_task
+from fairseq_coherence.teachers import loading
+from fairseq_coherence.text.sentences import DELIMITERS
 from fairseq_coherence.user_code import import_user_code
 
 logger = logging.getLogger(__name__)
@@ -92,7 +93,7 @@ class SelfCriticalCriterion(FairseqCriterion):
             oracle = cfg.supervised_oracle or restoring.starting_oracle(cfg.finetune_from_model)
             logger.info(f"the supervised term imitates the {oracle} oracle")
             self.policy_task.supervise_with(oracle)
-        self.teachers = restoring.load_teachers(cfg.teacher or "")
+        self.teachers = loading.load_teachers(cfg.teacher or "")
         self.texts = TaskTexts(
             task,
             cfg.max_rollout_tokens,

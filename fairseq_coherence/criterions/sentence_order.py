@@ -13,11 +13,11 @@ from fairseq_coherence.compat.run_config import run_setting
 from fairseq_coherence.criterions.logs import add_up
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.teachers.corruptions import reordered
-from fairseq_coherence.teachers.network import Documents
 from fairseq_coherence.teachers.next_step.questions import ask
-from fairseq_coherence.teachers.objectives import OBJECTIVES, follows_common_direction
-from fairseq_coherence.teachers.teacher import text_reward
-from fairseq_coherence.teachers.windows import Windows
+from fairseq_coherence.teachers.paper.network import Documents
+from fairseq_coherence.teachers.paper.objectives import OBJECTIVES, follows_common_direction
+from fairseq_coherence.teachers.paper.teacher import text_reward
+from fairseq_coherence.teachers.paper.windows import Windows
 
 
 @register_criterion("sentence_order", dataclass=FairseqDataclass)

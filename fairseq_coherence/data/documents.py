@@ -10,7 +10,7 @@ import torch
 from fairseq.data import FairseqDataset
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.sentences import split_sentences
+from fairseq_coherence.text.sentences import split_sentences
 
 _SIDE = r"(?:\.(?P<pair>[^.]+)\.(?P<language>[^.]+))?\.idx"
 

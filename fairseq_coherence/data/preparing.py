@@ -12,7 +12,7 @@ from fairseq_coherence.corpora.splits import spool_splits
 from fairseq_coherence.corpora.spools import read_spool, spool_path, write_lines
 from fairseq_coherence.corpora.subwords import learn_subwords, subword_splitter
 from fairseq_coherence.data import corpus
-from fairseq_coherence.skips import SkipLog
+from fairseq_coherence.files.skips import SkipLog
 
 DEFAULT_SUBWORDS = 10_000
 

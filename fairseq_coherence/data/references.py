@@ -12,8 +12,8 @@ from fairseq_coherence.devices import to_lists
 from fairseq_coherence.metrics.unknown_words import UNKNOWN_REFERENCE
 from fairseq_coherence.policy.self_critical import Batch
 from fairseq_coherence.rewards.texts import Words
-from fairseq_coherence.sentences import split_sentences
-from fairseq_coherence.subwords import PlainText, Vocabulary, WordReader
+from fairseq_coherence.text.sentences import split_sentences
+from fairseq_coherence.text.subwords import PlainText, Vocabulary, WordReader
 
 logger = logging.getLogger(__name__)
 

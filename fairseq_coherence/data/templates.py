@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from fairseq_coherence.subwords import CONTINUED, WORD_START
+from fairseq_coherence.text.subwords import CONTINUED, WORD_START
 
 GAP_MARK = "___"
 TEMPLATE_ORDER_HELP = (
@@ -18,11 +18,6 @@ class Piece(NamedTuple):
 
     symbols: str
     typed: str | None = None  # one symbol to print in their place, where they would not read back as typed
-
-
-def tokenise_template(line: str, encode: Callable[[str], str]) -> str:
-    """Tokenise what lies between the gaps, which a tokeniser would tear apart."""
-    return " ".join(piece.symbols for piece in template_pieces(line, encode))
 
 
 def template_pieces(

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from fairseq_coherence.tree.oracles import Oracle
-from fairseq_coherence.tree.rollin import roll_in_oracle
+from fairseq_coherence.tree.slots.rollin import roll_in_oracle
 from fairseq_coherence.tree.structure import EDGE, PAD, UNKNOWN
 from fairseq_coherence.tree.trajectories import stack_trees
 

@@ -17,12 +17,12 @@ from fairseq_coherence.evaluation.generate_output import (
     read_samples,
     refuse_json,
 )
+from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.text import read_lines
 from fairseq_coherence.metrics.unknown_words import UNKNOWN
 from fairseq_coherence.recipes.options import ReadOptions
 from fairseq_coherence.recipes.reading import read_recipes
 from fairseq_coherence.recipes.recipe import Recipe
-from fairseq_coherence.skips import SkipLog
 from fairseq_coherence.tree.structure import Tree
 
 logger = logging.getLogger(__name__)

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from fairseq_coherence.evaluation.systems import System
-from fairseq_coherence.recipes.cleaning import tokenize
 from fairseq_coherence.recipes.lexicon import load_lexicon
-from fairseq_coherence.recipes.source import TITLE_END
-from fairseq_coherence.sentences import split_sentences
+from fairseq_coherence.text.listed_source import TITLE_END
+from fairseq_coherence.text.recipe_cleaning import tokenize
+from fairseq_coherence.text.sentences import split_sentences
 
 _TEXTS_READ = 200
 _COOKING_SHARE = 0.25  # of the sentences: well under that of recipes, and far over that of stories

@@ -7,9 +7,9 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.sources import FilePath, UnreadableFile, display_name
 from fairseq_coherence.files.text import MAX_RECORD, TOO_LONG, read_pieces, split_lines
-from fairseq_coherence.skips import SkipLog
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN_LINES = 50  # titles and export details may stand above the header

@@ -4,14 +4,11 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from omegaconf import OmegaConf
-
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.hub.writer import Hypothesis, Writer
 from fairseq_coherence.import_hook import root_logger_kept
-from fairseq_coherence.restoring import PathLike, load_frozen_model, restore
+from fairseq_coherence.teachers.loading import is_teacher, load_teacher
 
-__all__ = ["Hypothesis", "Writer", "load"]
+PathLike = str | os.PathLike[str]
 
 
 @root_logger_kept()
@@ -33,12 +30,21 @@ def load(
     paths = [os.fspath(each) for each in ([path] if isinstance(path, str | os.PathLike) else path)]
     if not paths:
         raise UserError("load() needs at least one checkpoint")
-    task, model = restore(paths[0], data)
-    if getattr(task, "name", None) == "sentence_order":
+    if is_teacher(paths[0]):
         if len(paths) > 1:
             raise UserError(f"{paths[0]} is a teacher, and only generators form an ensemble")
-        return task.teacher(model)
-    given = {"tokenizer": tokenizer, "bpe": bpe}
+        return load_teacher(paths[0])
+    return _load_writer(paths, data, {"tokenizer": tokenizer, "bpe": bpe})
+
+
+def _load_writer(paths: list[str], data: PathLike | None, given: dict[str, Any]) -> Any:
+    # Imported here, since a teacher needs no fairseq.
+    from omegaconf import OmegaConf
+
+    from fairseq_coherence.hub.writer import Writer
+    from fairseq_coherence.restoring import load_frozen_model, restore
+
+    task, model = restore(paths[0], data)
     encoders = {kind: {"_name": value} if isinstance(value, str) else value for kind, value in given.items()}
     models = [model, *(load_frozen_model(other, task) for other in paths[1:])]
     return Writer(models, task, OmegaConf.create(encoders))

@@ -16,10 +16,10 @@ from fairseq_coherence.corpora.preparation import Preparation
 from fairseq_coherence.data import corpus
 from fairseq_coherence.data.preparing import binarised_prefix
 from fairseq_coherence.data.retargeting import Target, copy_of_corpus, replace_targets
+from fairseq_coherence.decoding import generation_flags
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.hub.options import configure
 from fairseq_coherence.restoring import load_frozen_model, restore
-from fairseq_coherence.tasks import generation_flags
 from fairseq_coherence.tasks.base import CoherenceTask
 from fairseq_coherence.tasks.generation_base import GenerationTask
 from fairseq_coherence.tasks.tree_base import MonolingualTreeTask, TreeTask

@@ -10,9 +10,9 @@ from fairseq.dataclass.configs import GenerationConfig
 from omegaconf import OmegaConf
 from omegaconf.errors import ValidationError
 
+from fairseq_coherence.decoding.generation_flags import DEFAULTS, complete_flags
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.tasks.base import CoherenceTask
-from fairseq_coherence.tasks.generation_flags import DEFAULTS, complete_flags
 
 _ONLY_FOR_COMMANDS = {
     "prefix_size": "it needs references, which only fairseq-generate has",

@@ -17,11 +17,11 @@ from torch import Tensor
 
 from fairseq_coherence.compat.typed_text import use_preparation
 from fairseq_coherence.data import corpus
+from fairseq_coherence.decoding import generation_flags
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.hub.options import configure
-from fairseq_coherence.subwords import Vocabulary
-from fairseq_coherence.tasks import generation_flags
 from fairseq_coherence.tasks.base import CoherenceTask
+from fairseq_coherence.text.subwords import Vocabulary
 from fairseq_coherence.tree.structure import Tree
 
 logger = logging.getLogger(__name__)
@@ -50,23 +50,14 @@ class _Line(NamedTuple):
 
 
 class Writer:
-    """Takes the lines that `fairseq-interactive` takes. `model` is one model, or a list for an ensemble."""
+    """Takes the lines that `fairseq-interactive` takes. Several `models` decode as an ensemble."""
 
-    def __init__(self, model: Any, task: Any, cfg: Any) -> None:
-        self.models = list(model) if isinstance(model, list) else [model]
+    def __init__(self, models: Sequence[Any], task: Any, cfg: Any) -> None:
+        self.models = list(models)
         self.task = task
         self.tokenizer = task.build_tokenizer(cfg.tokenizer) if cfg.get("tokenizer") else None
         self.bpe = task.build_bpe(cfg.get("bpe"))
         self._typed_text = None if self.tokenizer or self.bpe else use_preparation(task)
-
-    @property
-    def model(self) -> Any:
-        """The model, or an ensemble's first."""
-        return self.models[0]
-
-    @model.setter
-    def model(self, model: Any) -> None:
-        self.models = [model]
 
     def to(self, device: torch.device | str) -> "Writer":
         for model in self.models:
@@ -144,7 +135,7 @@ class Writer:
             sources = [sources or ""] * len(targets)
         if len(sources) != len(targets):
             raise UserError(f"score() got {len(sources)} sources but {len(targets)} targets")
-        is_language_model = isinstance(self.model, FairseqLanguageModel)
+        is_language_model = isinstance(self.models[0], FairseqLanguageModel)
         if any(sources) and (is_language_model or not getattr(self.task, "has_source", True)):
             raise UserError("this model reads no source: call score(None, targets)")
         task, dictionary = copy.copy(self.task), self.task.target_dictionary
@@ -169,7 +160,7 @@ class Writer:
 
     @property
     def _device(self) -> torch.device:
-        return next(self.model.parameters()).device
+        return next(self.models[0].parameters()).device
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:

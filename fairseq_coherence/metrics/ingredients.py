@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from fairseq_coherence.recipes.lexicon import fold
+from fairseq_coherence.text.folding import fold
 
 _WORD = re.compile(r"[^\W\d_]+")
 _BRACKETED_OR_UNKNOWN = re.compile(r"\([^()]*\)|<+unk>+")

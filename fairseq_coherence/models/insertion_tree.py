@@ -14,7 +14,6 @@ from fairseq_coherence.errors import UserError, require_range
 from fairseq_coherence.flags import option
 from fairseq_coherence.models.tree_base import TreeMeasures, TreeModel, switch, tree_options
 from fairseq_coherence.models.tree_transformer import TreeTransformerConfig, stack_sizes
-from fairseq_coherence.tree.imitation import Imitation
 from fairseq_coherence.tree.insertion.likelihood import divergences
 from fairseq_coherence.tree.insertion.network import InsertionNetwork
 from fairseq_coherence.tree.insertion.policy import InsertionPolicy
@@ -22,7 +21,8 @@ from fairseq_coherence.tree.insertion.rollin import complete_by_oracle, complete
 from fairseq_coherence.tree.insertion.templates import TemplateDraw
 from fairseq_coherence.tree.insertion.trees import Trees
 from fairseq_coherence.tree.oracles import Oracle
-from fairseq_coherence.tree.search.constraints import OutputVocabulary
+from fairseq_coherence.tree.slots.constraints import OutputVocabulary
+from fairseq_coherence.tree.slots.imitation import Imitation
 
 _FIXED_SWITCHES = {"tree_encoding": False, "end_head": True, "level_parallel": True, "slot_context": True}
 

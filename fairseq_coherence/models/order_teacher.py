@@ -7,9 +7,9 @@ from fairseq.dataclass import FairseqDataclass
 from fairseq.models import BaseFairseqModel, register_model
 
 from fairseq_coherence.errors import UserError, require_range
-from fairseq_coherence.teachers.network import OrderEncoder
 from fairseq_coherence.teachers.next_step.network import NextStepNetwork
 from fairseq_coherence.teachers.next_step.objective import next_step_loss
+from fairseq_coherence.teachers.paper.network import OrderEncoder
 
 
 @dataclass

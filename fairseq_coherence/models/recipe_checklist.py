@@ -17,7 +17,7 @@ from fairseq_coherence.recipes.networks.checklist import (
     gathered_evidence,
     mix_in_copies,
 )
-from fairseq_coherence.sentences import DELIMITERS
+from fairseq_coherence.text.sentences import DELIMITERS
 
 
 @dataclass

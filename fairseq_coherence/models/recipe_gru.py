@@ -22,7 +22,7 @@ from fairseq_coherence.recipes.networks.generator import (
     RecipeEncoder,
     number_phrases,
 )
-from fairseq_coherence.recipes.source import INGREDIENT_END, TITLE_END
+from fairseq_coherence.text.listed_source import INGREDIENT_END, TITLE_END
 
 EncoderOut = dict[str, Tensor]  # every tensor has the batch first
 

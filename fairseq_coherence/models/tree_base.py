@@ -15,10 +15,10 @@ from fairseq_coherence.errors import UserError, flag
 from fairseq_coherence.files.text import read_lines
 from fairseq_coherence.flags import option
 from fairseq_coherence.policy.protocol import Policy
-from fairseq_coherence.tree.imitation import Imitation, imitate
 from fairseq_coherence.tree.networks.base import TreeNetwork, TreeOptions
 from fairseq_coherence.tree.oracles import Oracle
-from fairseq_coherence.tree.policy import TreePolicy
+from fairseq_coherence.tree.slots.imitation import Imitation, imitate
+from fairseq_coherence.tree.slots.policy import TreePolicy
 from fairseq_coherence.tree.structure import PAD
 from fairseq_coherence.tree.trajectories import depths_and_spans
 

@@ -13,7 +13,7 @@ from fairseq_coherence.policy.protocol import Policy, Rollouts
 from fairseq_coherence.rewards.credit import advantages
 from fairseq_coherence.rewards.formula import Formula, Rewards
 from fairseq_coherence.rewards.texts import Texts, Words
-from fairseq_coherence.subwords import PlainText, WordReader
+from fairseq_coherence.text.subwords import PlainText, WordReader
 
 
 @dataclass

@@ -7,8 +7,8 @@ from itertools import accumulate
 from typing import Any
 
 from fairseq_coherence.corpora.preparation import Preparation
-from fairseq_coherence.corpora.prose import split_at
-from fairseq_coherence.subwords import UNKNOWN, PlainText
+from fairseq_coherence.text.prose import split_at
+from fairseq_coherence.text.subwords import UNKNOWN, PlainText
 
 _CLOSERS = "\"')]’”»」 \n"
 _SENTENCE_ENDS = tuple(".!?…。！？।؟")

@@ -8,7 +8,6 @@ import json
 import logging
 import os
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -17,6 +16,7 @@ import simplemma
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.tables import Table
 from fairseq_coherence.files.text import read_text
+from fairseq_coherence.text.folding import fold
 
 logger = logging.getLogger(__name__)
 
@@ -53,13 +53,6 @@ class Lexicon:
                 (lemma for lemma in _lemmas(fold(word)) if lemma in self.states_of), None
             )
         return self._action_of[word]
-
-
-def fold(text: str) -> str:
-    """Lower case without accents: Sauté and saute are one word."""
-    return "".join(
-        c for c in unicodedata.normalize("NFKD", text.strip().lower()) if not unicodedata.combining(c)
-    )
 
 
 def _lemmas(word: str) -> Iterator[str]:

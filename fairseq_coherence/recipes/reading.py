@@ -8,6 +8,7 @@ from typing import Any
 from tqdm import tqdm
 
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.sources import (
     FilePath,
     Source,
@@ -29,7 +30,6 @@ from fairseq_coherence.recipes.formats import (
 from fairseq_coherence.recipes.options import ReadOptions
 from fairseq_coherence.recipes.readers.base import Reading
 from fairseq_coherence.recipes.recipe import Recipe
-from fairseq_coherence.skips import SkipLog
 
 __all__ = ["FORMATS", "ReadOptions", "read_recipes"]
 

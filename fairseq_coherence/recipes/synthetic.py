@@ -12,9 +12,9 @@ import random
 import re
 from collections.abc import Iterator
 
-from fairseq_coherence.recipes.cleaning import tokenize
 from fairseq_coherence.recipes.recipe import Recipe
-from fairseq_coherence.sentences import split_sentences
+from fairseq_coherence.text.recipe_cleaning import tokenize
+from fairseq_coherence.text.sentences import split_sentences
 
 PANTRY = {
     "vegetable": "carrots leeks mushrooms peppers parsnips turnips courgettes tomatoes",

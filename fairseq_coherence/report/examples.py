@@ -10,16 +10,16 @@ from rapidfuzz.distance import LCSseq
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.evaluation.generate_output import Hypothesis, Sample
 from fairseq_coherence.evaluation.systems import System
-from fairseq_coherence.recipes.cleaning import tokenize
 from fairseq_coherence.recipes.lexicon import Lexicon
 from fairseq_coherence.recipes.recipe import Recipe
-from fairseq_coherence.recipes.source import TITLE_END, ingredients_of
 from fairseq_coherence.report.drawing import TreeDrawing, draw_tree
 from fairseq_coherence.report.picking import choose_ids
+from fairseq_coherence.text.listed_source import TITLE_END, ingredients_of
+from fairseq_coherence.text.recipe_cleaning import tokenize
 from fairseq_coherence.tree.structure import Tree
 
 if TYPE_CHECKING:
-    from fairseq_coherence.teachers.teacher import TextScore
+    from fairseq_coherence.teachers.scores import TextScore
 
 logger = logging.getLogger(__name__)
 

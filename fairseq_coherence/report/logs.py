@@ -30,10 +30,6 @@ class Run:
     flags: dict[str, str]  # of its last start; empty if the log lacks fairseq's configuration
 
 
-def read_curves(path: str) -> Curves:
-    return read_run(path).curves
-
-
 def read_run(path: str) -> Run:
     flags: dict[str, str] = {}
     curves: defaultdict[str, defaultdict[str, Points]] = defaultdict(lambda: defaultdict(list))

@@ -11,7 +11,7 @@ from fairseq_coherence.recipes.recipe import Recipe
 from fairseq_coherence.teachers.next_step.records import typed_records
 
 if TYPE_CHECKING:
-    from fairseq_coherence.teachers.teacher import TextScore
+    from fairseq_coherence.teachers.scores import TextScore
 
 logger = logging.getLogger(__name__)
 

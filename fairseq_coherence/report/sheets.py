@@ -12,14 +12,13 @@ from dataclasses import dataclass
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.evaluation.systems import System
 from fairseq_coherence.files.text import read_text
-from fairseq_coherence.recipes.cleaning import tokenize
 from fairseq_coherence.recipes.recipe import Recipe
 from fairseq_coherence.report.examples import describe_input
 from fairseq_coherence.report.picking import choose_ids
 from fairseq_coherence.report.questions import QUESTIONS, RECIPE_COLUMNS, TEXT_COLUMNS
+from fairseq_coherence.text.recipe_cleaning import tokenize
 
 KEY_FORMAT_VERSION = 1
-COLUMNS = (*RECIPE_COLUMNS, *QUESTIONS)
 # No digits and no vowels, so that no spreadsheet takes a code for a number or a date.
 _CODE_LETTERS = "bcdfghjkmnpqrstv"
 

@@ -8,7 +8,7 @@ from fairseq_coherence.errors import UserError
 from fairseq_coherence.rewards.registry import NAME
 from fairseq_coherence.rewards.terms import Resources, build_term
 from fairseq_coherence.rewards.texts import Itemised, Texts, Values
-from fairseq_coherence.teachers.teacher import text_reward
+from fairseq_coherence.teachers.paper.teacher import text_reward
 
 # The gradient's norm squares the reward, and float32 ends at 3e38.
 LARGEST_REWARD = 1e15

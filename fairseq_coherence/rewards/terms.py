@@ -13,12 +13,12 @@ from fairseq_coherence.errors import UserError
 from fairseq_coherence.metrics.cider import CiderD
 from fairseq_coherence.metrics.overlap import bleu_batch, rouge_l_batch
 from fairseq_coherence.metrics.unknown_words import mask_hypothesis, mask_reference
-from fairseq_coherence.recipes.source import ingredients_of
 from fairseq_coherence.rewards.registry import BUILT_IN, REGISTERED
 from fairseq_coherence.rewards.texts import Itemised, Term, Texts, Values, Words
-from fairseq_coherence.sentences import split_sentences
 from fairseq_coherence.teachers.next_step.teacher import NextStepTeacher
-from fairseq_coherence.teachers.teacher import Teacher
+from fairseq_coherence.teachers.paper.teacher import Teacher
+from fairseq_coherence.text.listed_source import ingredients_of
+from fairseq_coherence.text.sentences import split_sentences
 
 
 @dataclass

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from fairseq_coherence.sentences import split_sentences
+from fairseq_coherence.text.sentences import split_sentences
 
 Words = list[str]
 

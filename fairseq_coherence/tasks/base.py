@@ -10,15 +10,14 @@ from fairseq.data import ConcatDataset, Dictionary
 from fairseq.tasks import FairseqTask
 from torch import Tensor
 
-from fairseq_coherence.compat.checkpoints import saved_settings
 from fairseq_coherence.compat.run_config import run_setting
 from fairseq_coherence.compat.typed_text import TypedText, corpus_preparation
 from fairseq_coherence.corpora.preparation import Preparation
 from fairseq_coherence.data import corpus
+from fairseq_coherence.decoding import generation_flags
 from fairseq_coherence.errors import UserError, flag
-from fairseq_coherence.tasks import generation_flags
+from fairseq_coherence.files.checkpoints import CHECKPOINT_FORMAT_VERSION, check_version, saved_settings
 
-CHECKPOINT_FORMAT_VERSION = 1
 # Checkpoints of release 0.1 hold no preparation. This task knew only one.
 _RELEASED_PREPARATIONS = {"recipe_generation": Preparation("recipes", "recipe", lowercase=True)}
 
@@ -154,9 +153,7 @@ class CoherenceTask(FairseqTask):
         task_state = state.get("task_state") or {}
         if trained_for != self.name:
             raise UserError(f"{path} was trained with --task {trained_for}, not --task {self.name}")
-        version = task_state["format_version"]
-        if version > CHECKPOINT_FORMAT_VERSION:
-            raise UserError(f"{path} has format version {version}: upgrade fairseq-coherence to read it")
+        check_version(path, state)
         if self._symbols and task_state["dictionaries"] != self._symbols:
             raise UserError(
                 f"{path} was trained with other dictionaries than those of {self.cfg.data}. "

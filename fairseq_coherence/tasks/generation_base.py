@@ -15,23 +15,23 @@ from fairseq.dataclass import ChoiceEnum
 from fairseq.models import FairseqEncoderDecoderModel
 from torch import Tensor
 
-from fairseq_coherence.compat.checkpoints import inspect_checkpoint
 from fairseq_coherence.compat.lengths import FAIRSEQ_MAX_LEN_B, length_limit_is_unset
 from fairseq_coherence.compat.run_config import run_setting
 from fairseq_coherence.data import corpus
 from fairseq_coherence.data.preparing import binarised_prefix
 from fairseq_coherence.data.pretrained_text import PretrainedText, TokenisedTexts
 from fairseq_coherence.data.text_pairs import TextPairDataset
+from fairseq_coherence.decoding.guided_generator import GuideConfig, GuidedGenerator, with_guide
 from fairseq_coherence.errors import UserError, flag
+from fairseq_coherence.files.checkpoints import inspect_checkpoint
 from fairseq_coherence.flags import option
 from fairseq_coherence.models import recipe_gru
 from fairseq_coherence.models.left_to_right import LeftToRightPolicy
 from fairseq_coherence.pretrained.blueprint import Blueprint
 from fairseq_coherence.pretrained.prose import ProseReader
-from fairseq_coherence.subwords import Vocabulary, WordReader
 from fairseq_coherence.tasks.base import CoherenceTask
-from fairseq_coherence.tasks.guided_generator import GuideConfig, GuidedGenerator, with_guide
 from fairseq_coherence.tasks.protocol import PolicyTask, Role
+from fairseq_coherence.text.subwords import Vocabulary, WordReader
 
 Batching: Any = ChoiceEnum(["auto", "length", "random"])
 

@@ -7,7 +7,7 @@ from fairseq.tasks.language_modeling import LanguageModelingTask
 from fairseq_coherence.errors import UserError, flag
 from fairseq_coherence.models.left_to_right import LeftToRightPolicy
 from fairseq_coherence.policy.protocol import Policy
-from fairseq_coherence.subwords import Vocabulary, WordReader
+from fairseq_coherence.text.subwords import Vocabulary, WordReader
 from fairseq_coherence.tree.oracles import Oracle
 
 Role = Literal["source", "target"]

@@ -7,8 +7,8 @@ from typing import Any
 from fairseq.tasks import register_task
 
 from fairseq_coherence.pretrained.prose import join_sentences
-from fairseq_coherence.recipes.source import INGREDIENT_END, TITLE_END
 from fairseq_coherence.tasks.generation_base import GenerationTask, GenerationTaskConfig
+from fairseq_coherence.text.listed_source import INGREDIENT_END, TITLE_END
 
 _SEPARATORS_AS_COMMAS = str.maketrans({TITLE_END: ",", INGREDIENT_END: ","})
 

@@ -18,16 +18,15 @@ from fairseq_coherence.data.documents import DocumentDataset, find_source_side, 
 from fairseq_coherence.errors import UserError, flag, require_range
 from fairseq_coherence.evaluation.generate_output import read_samples
 from fairseq_coherence.flags import option
-from fairseq_coherence.pretrained.loading import load_pretrained
-from fairseq_coherence.sentences import DELIMITERS, parse_delimiters
-from fairseq_coherence.subwords import Vocabulary
 from fairseq_coherence.tasks.base import CoherenceTask
+from fairseq_coherence.teachers.next_step.corpus_teacher import CorpusTeacher
 from fairseq_coherence.teachers.next_step.network import WordEmbedding
 from fairseq_coherence.teachers.next_step.pretrained_embedding import PretrainedEmbedding, SentenceEncoder
 from fairseq_coherence.teachers.next_step.reading import CorpusReader, PretrainedReader, Reader
-from fairseq_coherence.teachers.next_step.teacher import NextStepTeacher
-from fairseq_coherence.teachers.objectives import OBJECTIVES
-from fairseq_coherence.teachers.teacher import Teacher
+from fairseq_coherence.teachers.paper.objectives import OBJECTIVES
+from fairseq_coherence.teachers.paper.teacher import Teacher
+from fairseq_coherence.text.sentences import DELIMITERS, parse_delimiters
+from fairseq_coherence.text.subwords import Vocabulary
 
 logger = logging.getLogger(__name__)
 
@@ -155,11 +154,10 @@ class SentenceOrderTask(CoherenceTask):
             "name": os.path.abspath(name) if os.path.isdir(name) else name,
             "revision": self.cfg.sentence_encoder_revision or None,
         }
-        loaded = load_pretrained(identity["name"], "encoder", "--sentence-encoder", identity["revision"])
-        identity = {**identity, "revision": loaded.revision}
-        self.state.merge_state_dict({"sentence_encoder": identity})
-        loaded.model.requires_grad_(self.cfg.finetune_sentence_encoder)
-        return SentenceEncoder(loaded.model, loaded.tokenizer, identity)
+        encoder = SentenceEncoder.load(identity)
+        self.state.merge_state_dict({"sentence_encoder": encoder.identity})
+        encoder.model.requires_grad_(self.cfg.finetune_sentence_encoder)
+        return encoder
 
     @property
     def _delimited_preparation(self) -> Preparation:
@@ -209,9 +207,9 @@ class SentenceOrderTask(CoherenceTask):
         raise UserError("a teacher writes no text: use `fairseq-coherence score`")
 
     def teacher(self, model: Any) -> Any:
-        """A `Teacher` or a `NextStepTeacher`. The caller sees to it that the model is in evaluation mode."""
+        """A `Teacher` or a `CorpusTeacher`. The caller sees to it that the model is in evaluation mode."""
         if self.is_next_step:
-            return NextStepTeacher(model.network, self.reader, reads_source="source" in self.dictionaries)
+            return CorpusTeacher(model.network, self.reader, reads_source="source" in self.dictionaries)
         vocabulary, cfg = Vocabulary(self.target_dictionary.symbols), self.cfg
         # A checkpoint of release 0.1 knows no preparation, only whether its corpus was cleaned.
         preparation, cleaned = self._delimited_preparation, self.state.text_format["cleaned"]

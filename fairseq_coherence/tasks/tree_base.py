@@ -13,20 +13,19 @@ from omegaconf import II, MISSING
 from torch import Tensor
 
 from fairseq_coherence.data.tree_dataset import RollIn, Sentences, TreeDataset
+from fairseq_coherence.decoding.tree_generator import Prompt, Rescoring, SearchSettings, TreeGenerator
+from fairseq_coherence.decoding.tree_searches import search_for
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.flags import option
 from fairseq_coherence.models.tree_base import TreeModel
 from fairseq_coherence.policy.protocol import Policy
-from fairseq_coherence.subwords import Vocabulary
 from fairseq_coherence.tasks.protocol import PolicyTask, Role
-from fairseq_coherence.tasks.tree_generator import Prompt, Rescoring, SearchSettings, TreeGenerator
-from fairseq_coherence.tasks.tree_searches import search_for
 from fairseq_coherence.tasks.tree_typing import TypedWordsTask
-from fairseq_coherence.tasks.tree_typing import moses as moses  # released under this module's name
-from fairseq_coherence.tree.imitation import Imitation
+from fairseq_coherence.text.subwords import Vocabulary
 from fairseq_coherence.tree.networks.base import SourceKind
 from fairseq_coherence.tree.oracles import COMMON_WORDS, Oracle, find_oracle
-from fairseq_coherence.tree.search.constraints import GAP
+from fairseq_coherence.tree.slots.constraints import GAP
+from fairseq_coherence.tree.slots.imitation import Imitation
 from fairseq_coherence.tree.structure import EDGE
 
 logger = logging.getLogger(__name__)

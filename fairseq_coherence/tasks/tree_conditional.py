@@ -10,6 +10,7 @@ from fairseq.data import data_utils, encoders
 from fairseq.logging import metrics
 from sacrebleu.metrics import BLEU
 
+from fairseq_coherence.decoding.tree_generator import SearchSettings, TreeGenerator
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.flags import option
 from fairseq_coherence.metrics.unknown_words import (
@@ -22,8 +23,7 @@ from fairseq_coherence.metrics.unknown_words import (
 )
 from fairseq_coherence.models.tree_base import TreeModel
 from fairseq_coherence.tasks.tree_base import TreeTask, TreeTaskConfig
-from fairseq_coherence.tasks.tree_generator import SearchSettings, TreeGenerator
-from fairseq_coherence.tree.rollin import sentences_of
+from fairseq_coherence.tree.slots.rollin import sentences_of
 
 logger = logging.getLogger(__name__)
 

@@ -10,11 +10,11 @@ from fairseq.tasks import register_task
 from fairseq_coherence.data.templates import GAP_MARK, TEMPLATE_ORDER_HELP
 from fairseq_coherence.data.tree_dataset import TreeDataset
 from fairseq_coherence.data.typed_words import TypedTemplate
+from fairseq_coherence.decoding.tree_generator import Prompt, TreeGenerator
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.flags import option
 from fairseq_coherence.tasks.tree_base import MonolingualTreeTask, TreeTaskConfig
-from fairseq_coherence.tasks.tree_generator import Prompt, TreeGenerator
-from fairseq_coherence.tree.search.constraints import GAP
+from fairseq_coherence.tree.slots.constraints import GAP
 from fairseq_coherence.tree.structure import EDGE
 
 logger = logging.getLogger(__name__)

@@ -9,11 +9,11 @@ from fairseq.tasks import register_task
 from fairseq_coherence.data.templates import TEMPLATE_ORDER_HELP
 from fairseq_coherence.data.tree_dataset import Sentences, TreeDataset
 from fairseq_coherence.data.typed_words import TypedTemplate
+from fairseq_coherence.decoding.tree_generator import Prompt, Rescoring, SearchSettings
+from fairseq_coherence.decoding.tree_rescoring import Rescorer
 from fairseq_coherence.errors import UserError, require_range
 from fairseq_coherence.flags import option
 from fairseq_coherence.tasks.tree_conditional import ConditionalTreeConfig, ConditionalTreeTask
-from fairseq_coherence.tasks.tree_generator import Prompt, Rescoring, SearchSettings
-from fairseq_coherence.tasks.tree_rescoring import Rescorer
 
 SEPARATOR = "|||"  # stands for the tab on an `S-` line
 

@@ -10,7 +10,7 @@ from omegaconf import OmegaConf
 from fairseq_coherence.data.templates import GAP_MARK, template_pieces
 from fairseq_coherence.data.typed_words import PrintingDictionary, Respelling, TypedTemplate, TypedWords
 from fairseq_coherence.tasks.base import CoherenceTask
-from fairseq_coherence.tree.search.constraints import GAP
+from fairseq_coherence.tree.slots.constraints import GAP
 
 
 def moses(args: Any, source: str, target: str) -> Any:

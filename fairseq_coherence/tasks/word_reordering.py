@@ -9,11 +9,11 @@ from fairseq.tasks import register_task
 
 from fairseq_coherence.data import corpus
 from fairseq_coherence.data.tree_dataset import Bags, Sentences, TreeDataset
+from fairseq_coherence.decoding.tree_generator import Prompt
 from fairseq_coherence.files.text import read_lines
 from fairseq_coherence.flags import option
 from fairseq_coherence.tasks.tree_base import MonolingualTreeTask
 from fairseq_coherence.tasks.tree_conditional import ConditionalTreeConfig, ConditionalTreeTask
-from fairseq_coherence.tasks.tree_generator import Prompt
 from fairseq_coherence.tree.structure import EDGE, UNKNOWN
 
 

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from fairseq_coherence.data import corpus
-from fairseq_coherence.recipes.cleaning import tokenize
 from fairseq_coherence.recipes.recipe import Recipe
 from fairseq_coherence.recipes.synthetic import synthetic_recipes
+from fairseq_coherence.text.recipe_cleaning import tokenize
 from tests.commands import coherence
 from tests.recipe_run import write_recipes
 

@@ -1,7 +1,7 @@
 import pytest
 
 from fairseq_coherence import load
-from fairseq_coherence.sentences import split_sentences
+from fairseq_coherence.text.sentences import split_sentences
 from tests.commands import coherence
 
 

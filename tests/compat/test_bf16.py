@@ -34,7 +34,7 @@ def test_bf16_trains_validates_and_decodes(tmp_path_factory, computed_in, tmp_pa
     fairseq("validate", f"{common} --path {path} --num-workers 0")
     assert lines_of(generate(f"{common} --path {path} --beam 2 --max-len-b 3"))
     assert computed_in == {torch.bfloat16}
-    assert next(load(path).model.parameters()).dtype == torch.float32
+    assert next(load(path).models[0].parameters()).dtype == torch.float32
 
 
 @pytest.mark.parametrize("other", ["--fp16", "--amp"])

@@ -10,7 +10,7 @@ from fairseq.data import data_utils
 
 from fairseq_coherence import load
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.restoring import load_teacher
+from fairseq_coherence.teachers.loading import load_teacher
 from tests.commands import generate, train
 from tests.recipe_run import AT_THE_END, GENERATOR
 from tests.warm_shell import shell

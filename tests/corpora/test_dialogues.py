@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from fairseq_coherence.corpora.dialogues import DialogueSettings, clean, read_utterances
 from fairseq_coherence.data import corpus
-from fairseq_coherence.skips import SkipLog
+from fairseq_coherence.files.skips import SkipLog
 from tests.commands import coherence
 
 PARLAI = """1 your persona: i keep bees.

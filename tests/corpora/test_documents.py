@@ -7,8 +7,8 @@ import pytest
 from fairseq_coherence.corpora.documents import Fields, read_documents
 from fairseq_coherence.corpora.preparation import Preparation
 from fairseq_coherence.data import corpus
-from fairseq_coherence.sentences import parse_delimiters, split_prose, split_sentences
-from fairseq_coherence.skips import SkipLog
+from fairseq_coherence.files.skips import SkipLog
+from fairseq_coherence.text.sentences import parse_delimiters, split_prose, split_sentences
 from tests.commands import coherence
 
 PROSE = ["We use e.g. BERT at 3.5 GHz.", "Lee et al. (2019) agree!", 'She said "it works."']

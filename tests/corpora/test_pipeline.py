@@ -7,11 +7,8 @@ from pathlib import Path
 import pytest
 
 from fairseq_coherence.corpora.preparation import Preparation
-from fairseq_coherence.corpora.splits import make_splits
 from fairseq_coherence.data import corpus
-from fairseq_coherence.data.text_corpora import write_pairs, write_sentences
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.skips import SkipLog
 from tests.commands import coherence
 
 RELEASED = Path(__file__).parents[1] / "fixtures" / "v1"
@@ -112,15 +109,3 @@ def test_released_corpora_tell_how_they_were_prepared():
     assert recipes.encode("Pie | 2 Tbsp. butter; salt", "source") == "pie | 2 tbsp butter ; salt"
     assert documents.encode("Bake at 350°F. Serve") == "bake at 350 degrees f . serve"
     assert Preparation.of_corpus(".").encode("As  It's typed.") == "As It's typed."
-
-
-def test_splits_in_memory_can_be_drawn_and_written(tmp_path):
-    splits = make_splits(TEXTS, None, ["Given"], 1000, 1, SkipLog())
-    assert (splits["valid"], splits["test"]) == ([TEXTS[n] for n in HELD_OUT_SENTENCES[:2]], ["Given"])
-    counts = {"train": 48, "valid": 2, "test": 1}
-    assert write_sentences(splits, tmp_path, 9) == {"splits": counts, "vocabulary": 9}
-    pairs = {"train": [("a b", "c")]}
-    sizes = write_pairs(
-        pairs, ["de", "en"], tmp_path, subwords=False, vocab_size=None, joined_dictionary=False
-    )
-    assert sizes == {"splits": {"train": 1}, "vocabulary": {"de": 6, "en": 5}}

@@ -12,8 +12,8 @@ from fairseq_coherence.metrics.overlap import bleu
 from fairseq_coherence.policy.monitoring import CollapseWatch
 from fairseq_coherence.restoring import restore
 from fairseq_coherence.rewards import registry
-from fairseq_coherence.sentences import split_sentences
 from fairseq_coherence.tasks.recipe_generation import RecipeGenerationConfig, RecipeGenerationTask
+from fairseq_coherence.text.sentences import split_sentences
 from tests import literal
 from tests.commands import coherence, fairseq, generate, lines_of, train
 from tests.recipe_run import AT_THE_END, GENERATOR, TEACHER, last, weights

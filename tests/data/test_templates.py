@@ -1,11 +1,12 @@
 import pytest
 
 from fairseq_coherence.corpora.preparation import Preparation
-from fairseq_coherence.data.templates import Piece, template_pieces, tokenise_template
+from fairseq_coherence.data.templates import Piece, template_pieces
 
 
 def test_a_gap_needs_no_spaces_around_it():
-    assert tokenise_template("___Add____it ___.", str.lower).split() == "___ add ___ it ___ .".split()
+    pieces = template_pieces("___Add____it ___.", str.lower)
+    assert " ".join(piece.symbols for piece in pieces).split() == "___ add ___ it ___ .".split()
 
 
 @pytest.mark.parametrize(

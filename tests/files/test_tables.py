@@ -1,8 +1,8 @@
 import pytest
 
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.tables import read_table
-from fairseq_coherence.skips import SkipLog
 
 PLAIN = 'item,best text\n1,"a, b; c"\n2,d\n'
 ROWS = [{"item": "1", "best_text": "a, b; c"}, {"item": "2", "best_text": "d"}]

@@ -1,7 +1,7 @@
 import pytest
 
 from fairseq_coherence.metrics.ingredients import extra_ingredients, ingredient_coverage
-from fairseq_coherence.recipes.cleaning import tokenize
+from fairseq_coherence.text.recipe_cleaning import tokenize
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ from fairseq_coherence.policy.self_critical import Batch, SelfCritical
 from fairseq_coherence.rewards import registry
 from fairseq_coherence.rewards.formula import Formula
 from fairseq_coherence.rewards.terms import Resources
-from fairseq_coherence.sentences import split_sentences
-from fairseq_coherence.subwords import Vocabulary
+from fairseq_coherence.text.sentences import split_sentences
+from fairseq_coherence.text.subwords import Vocabulary
 
 SYMBOLS = ["<unk>", "</s>", "a", "."]
 END, BANNED, STEPS, TEMPERATURE = 1, torch.tensor([0]), 3, 0.5

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairseq_coherence.recipes.cleaning import tokenize
-from fairseq_coherence.recipes.source import flatten, ingredients_of, parse_typed
-from fairseq_coherence.sentences import split_sentences
+from fairseq_coherence.text.listed_source import flatten, ingredients_of, parse_typed
+from fairseq_coherence.text.recipe_cleaning import tokenize
+from fairseq_coherence.text.sentences import split_sentences
 
 
 @pytest.mark.parametrize(

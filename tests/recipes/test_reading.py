@@ -14,11 +14,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.text import MAX_RECORD
 from fairseq_coherence.recipes.formats import READERS
 from fairseq_coherence.recipes.readers.base import MAX_RECIPE
 from fairseq_coherence.recipes.reading import ReadOptions, read_recipes
-from fairseq_coherence.skips import SkipLog
 from tests.recipe_files import LAYOUTS, RECIPES, read, written
 
 every_layout = pytest.mark.parametrize("layout", LAYOUTS)

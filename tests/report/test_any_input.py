@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fairseq_coherence.report.logs import read_curves
+from fairseq_coherence.report.logs import read_run
 from tests.commands import coherence
 from tests.metrics.outputs import generated
 
@@ -62,7 +62,7 @@ def test_every_reader_gives_the_same_values_however_its_file_was_saved(write, sa
         "sauté": 75,
         "a": 100,
     }
-    assert read_curves("log") == {"loss": {"train": [(20, 2)]}}
+    assert read_run("log").curves == {"loss": {"train": [(20, 2)]}}
     fluency = coherence("judge --tally sheet --json").json()["comparisons"][0]["all"]["fluency"]
     assert fluency == {"first": 0, "second": 0.5, "tie": 0.5, "judgements": 2, "p": 1}
 

@@ -1,8 +1,8 @@
 import lxml.html
 import pytest
 
-from fairseq_coherence import restoring
-from fairseq_coherence.teachers.teacher import TextScore
+from fairseq_coherence.teachers import loading
+from fairseq_coherence.teachers.scores import TextScore
 from tests.commands import coherence
 from tests.metrics.outputs import generated
 
@@ -78,7 +78,7 @@ class SourceCounter:
 
 @pytest.mark.parametrize("flags", ["--hyp typed", "--hyp plain --src sources"])
 def test_a_next_step_teacher_needs_no_reference(write, monkeypatch, flags):
-    monkeypatch.setattr(restoring, "load_teacher", lambda path: SourceCounter())
+    monkeypatch.setattr(loading, "load_teacher", lambda path: SourceCounter())
     write(typed=generated(["a .", "b ."], sources=["x", "yyyy"]), plain=["a .", "b ."], sources=["x", "yyyy"])
     page = page_of(f"{flags} --teacher t --pick worst")
     assert page.xpath("//article//span/@title") == ["-4.000", "-2.000", "-1.000", "-0.500"]

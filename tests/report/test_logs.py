@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairseq_coherence.report import drawing
-from fairseq_coherence.report.logs import read_curves
+from fairseq_coherence.report.logs import read_run
 
 
 @pytest.mark.parametrize("log_format", ["json", "simple"])
@@ -20,7 +20,7 @@ def test_curves_come_from_what_fairseq_logs(write, caplog, log_format):
     valid = progress_bar.progress_bar([], log_format, epoch=1, prefix="valid on 'dev_set' subset")
     valid.print({"loss": 3.5, "best_loss": 3.5, "num_updates": 3}, tag="dev_set")
     write(log=[f"2024-01-01 10:00:00 | INFO | {record.name} | {record.message}" for record in caplog.records])
-    assert read_curves("log") == {
+    assert read_run("log").curves == {
         "loss": {"train": [(1, 5), (2, 4), (3, 3)], "dev_set": [(3, 3.5)]},
         "reward_bleu4": {"train": [(1, 0), (2, 0.25), (3, 0.5)]},
     }
@@ -30,7 +30,7 @@ def test_a_resumed_run_replaces_the_updates_that_it_repeats(write, caplog):
     logged = [(1, 9), (2, 8), (3, 7), (2, 6), (3, "nan"), (4, 5)]
     lines = [f"epoch 001 | loss {loss} | num_updates {update}" for update, loss in logged]
     write(log=[*lines, '{"epoch": 1, "lo'])
-    assert read_curves("log") == {"loss": {"train": [(1, 9), (2, 6), (4, 5)]}}
+    assert read_run("log").curves == {"loss": {"train": [(1, 9), (2, 6), (4, 5)]}}
     assert "1 logged values are NaN" in caplog.text
 
 

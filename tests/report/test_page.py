@@ -5,8 +5,8 @@ from pathlib import Path
 import lxml.html
 import pytest
 
-from fairseq_coherence import restoring
-from fairseq_coherence.teachers.teacher import TextScore
+from fairseq_coherence.teachers import loading
+from fairseq_coherence.teachers.scores import TextScore
 from tests.commands import coherence
 from tests.metrics.outputs import generated
 
@@ -26,7 +26,7 @@ class FirstSentenceHater:
 
 @pytest.fixture
 def page(write, monkeypatch):
-    monkeypatch.setattr(restoring, "load_teacher", lambda path: FirstSentenceHater())
+    monkeypatch.setattr(loading, "load_teacher", lambda path: FirstSentenceHater())
     write(ours=generated(OURS, GOLD, sources=SOURCES), silent=["", ""])
     write(trees=generated([f"how are {MARKUP} ?", ""], trees=["1-0 1-3 3-2", ""]))
     write(

@@ -5,7 +5,7 @@ import pytest
 
 from fairseq_coherence import load
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.sentences import split_sentences
+from fairseq_coherence.text.sentences import split_sentences
 from tests.commands import coherence, fairseq, train
 from tests.recipe_run import AT_THE_END, TEACHER, last
 

@@ -5,11 +5,11 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fairseq_coherence.subwords import Vocabulary
-from fairseq_coherence.teachers import objectives
-from fairseq_coherence.teachers.network import Documents, OrderEncoder
-from fairseq_coherence.teachers.teacher import Teacher
-from fairseq_coherence.teachers.windows import Windows
+from fairseq_coherence.teachers.paper import objectives
+from fairseq_coherence.teachers.paper.network import Documents, OrderEncoder
+from fairseq_coherence.teachers.paper.teacher import Teacher
+from fairseq_coherence.teachers.paper.windows import Windows
+from fairseq_coherence.text.subwords import Vocabulary
 from tests import literal
 
 WORDS = ["<s>", "<pad>", "</s>", "<unk>", ".", "!", *"abcdefgh"]

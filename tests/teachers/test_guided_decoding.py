@@ -8,9 +8,10 @@ from unittest import mock
 
 import pytest
 
-from fairseq_coherence import load, restoring
+from fairseq_coherence import load
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.sentences import split_sentences
+from fairseq_coherence.teachers import loading
+from fairseq_coherence.text.sentences import split_sentences
 from tests.commands import generate, interactive, lines_of
 
 
@@ -40,12 +41,12 @@ def test_the_commands_and_python_write_the_same_texts_in_any_batch(recipe_run, w
 
 def test_a_teacher_is_read_again_only_when_its_file_changes(writer, sources, guide, tmp_path):
     path = tmp_path / "teacher.pt"
-    with mock.patch("fairseq_coherence.restoring.load_teacher", wraps=restoring.load_teacher) as loading:
+    with mock.patch("fairseq_coherence.teachers.loading.load_teacher", wraps=loading.load_teacher) as opening:
         for version in (1, 2):
             Path(shutil.copy(guide["guide"], tmp_path / "new")).replace(path)
             for _ in range(2):
                 writer.generate(sources[0], guide=str(path), max_len_b=3)
-            assert loading.call_count == version
+            assert opening.call_count == version
 
 
 @pytest.mark.learning

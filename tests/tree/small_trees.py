@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from fairseq_coherence.tree.networks.base import TreeOptions
 from fairseq_coherence.tree.networks.lstm import TreeLSTM
 from fairseq_coherence.tree.networks.transformer import StackSizes, TreeTransformer
-from fairseq_coherence.tree.search.constraints import OutputVocabulary
-from fairseq_coherence.tree.search.scoring import Distribution, Scorer
+from fairseq_coherence.tree.slots.constraints import OutputVocabulary
+from fairseq_coherence.tree.slots.scoring import Distribution, Scorer
 from fairseq_coherence.tree.structure import EDGE, END, PAD, UNKNOWN, GrowingTree
 from fairseq_coherence.tree.trajectories import stack_trees
 

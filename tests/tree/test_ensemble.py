@@ -3,10 +3,10 @@ import torch
 
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.tree.networks.ensemble import ensemble_of
-from fairseq_coherence.tree.rollin import roll_in_policy
-from fairseq_coherence.tree.search.beam import BeamSearch
-from fairseq_coherence.tree.search.constraints import AnyWords
-from fairseq_coherence.tree.search.single_path import Greedy, single_path
+from fairseq_coherence.tree.slots.beam import BeamSearch
+from fairseq_coherence.tree.slots.constraints import AnyWords
+from fairseq_coherence.tree.slots.rollin import roll_in_policy
+from fairseq_coherence.tree.slots.single_path import Greedy, single_path
 from tests.tree.small_trees import batch, decode, dense_log_probs, network
 
 

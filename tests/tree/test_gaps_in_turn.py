@@ -5,9 +5,8 @@ import math
 import pytest
 import torch
 
+from fairseq_coherence.decoding.tree_searches import LevelSearch, search_for
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.tasks.tree_searches import LevelSearch, search_for
-from fairseq_coherence.tree.imitation import Imitation
 from fairseq_coherence.tree.insertion.constraints import Request
 from fairseq_coherence.tree.insertion.growth import CachedDecoder
 from fairseq_coherence.tree.insertion.likelihood import action_log_probs
@@ -15,8 +14,9 @@ from fairseq_coherence.tree.insertion.rollin import complete_by_policy
 from fairseq_coherence.tree.insertion.trees import UNPLACED
 from fairseq_coherence.tree.insertion.turns import Turns
 from fairseq_coherence.tree.oracles import find_oracle
-from fairseq_coherence.tree.search.constraints import GAP, OutputVocabulary
-from fairseq_coherence.tree.search.scoring import Distribution
+from fairseq_coherence.tree.slots.constraints import GAP, OutputVocabulary
+from fairseq_coherence.tree.slots.imitation import Imitation
+from fairseq_coherence.tree.slots.scoring import Distribution
 from tests.tree.small_trees import batch
 from tests.tree.test_insertion import (
     PIECES,

@@ -10,9 +10,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import fairseq_coherence
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.tree import oracles
-from fairseq_coherence.tree.imitation import Imitation, imitate, linear_decay
 from fairseq_coherence.tree.oracles import find_oracle
-from fairseq_coherence.tree.rollin import roll_in_oracle, roll_in_policy
+from fairseq_coherence.tree.slots.imitation import Imitation, imitate, linear_decay
+from fairseq_coherence.tree.slots.rollin import roll_in_oracle, roll_in_policy
 from fairseq_coherence.tree.structure import END, GrowingTree
 from fairseq_coherence.tree.trajectories import stack_trees
 from tests.tree.small_trees import VARIANTS, all_sentences, all_trees, batch, dense_log_probs, network

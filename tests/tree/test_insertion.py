@@ -7,7 +7,6 @@ import math
 import pytest
 import torch
 
-from fairseq_coherence.tree.imitation import Imitation
 from fairseq_coherence.tree.insertion.beam import best_sentences
 from fairseq_coherence.tree.insertion.constraints import Request
 from fairseq_coherence.tree.insertion.level import ActionModel, mean_probability
@@ -22,8 +21,9 @@ from fairseq_coherence.tree.insertion.trees import UNPLACED, Trees
 from fairseq_coherence.tree.networks.base import TreeOptions
 from fairseq_coherence.tree.networks.transformer import StackSizes
 from fairseq_coherence.tree.oracles import Oracle, find_oracle
-from fairseq_coherence.tree.rollin import roll_in_oracle
-from fairseq_coherence.tree.search.constraints import GAP, OutputVocabulary
+from fairseq_coherence.tree.slots.constraints import GAP, OutputVocabulary
+from fairseq_coherence.tree.slots.imitation import Imitation
+from fairseq_coherence.tree.slots.rollin import roll_in_oracle
 from fairseq_coherence.tree.structure import PAD, UNKNOWN, Tree
 from tests.tree.small_trees import all_sentences, all_trees, batch
 

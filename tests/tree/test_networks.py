@@ -1,12 +1,12 @@
 import pytest
 import torch
 
-from fairseq_coherence.tree.imitation import Imitation, imitate
 from fairseq_coherence.tree.networks.base import PathEncoding, Request, dropout
 from fairseq_coherence.tree.oracles import find_oracle
-from fairseq_coherence.tree.policy import TreePolicy
-from fairseq_coherence.tree.search.beam import BeamSearch
-from fairseq_coherence.tree.search.constraints import GAP, AllWords, OutputVocabulary, Template
+from fairseq_coherence.tree.slots.beam import BeamSearch
+from fairseq_coherence.tree.slots.constraints import GAP, AllWords, OutputVocabulary, Template
+from fairseq_coherence.tree.slots.imitation import Imitation, imitate
+from fairseq_coherence.tree.slots.policy import TreePolicy
 from fairseq_coherence.tree.structure import END, GrowingTree
 from fairseq_coherence.tree.trajectories import stack_trees
 from tests.tree.small_trees import VARIANTS, all_trees, batch, decode, dense_log_probs, network

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 import torch
 
-from fairseq_coherence.tree.policy import TreePolicy
+from fairseq_coherence.tree.slots.policy import TreePolicy
 from tests.tree.small_trees import batch, network
 
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from fairseq_coherence.tree.oracles import Oracle, find_oracle
-from fairseq_coherence.tree.rollin import roll_in_oracle, roll_in_policy
+from fairseq_coherence.tree.slots.rollin import roll_in_oracle, roll_in_policy
 from tests.tree.small_trees import batch, network
 
 

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.pretended_device import PretendedDevice
-from fairseq_coherence.tree.search.beam import BeamSearch, normalised_score
-from fairseq_coherence.tree.search.constraints import (
+from fairseq_coherence.tree.slots.beam import BeamSearch, normalised_score
+from fairseq_coherence.tree.slots.constraints import (
     GAP,
     AllWords,
     AnyWords,
@@ -21,9 +21,9 @@ from fairseq_coherence.tree.search.constraints import (
     OutputVocabulary,
     Template,
 )
-from fairseq_coherence.tree.search.hypothesis import Hypothesis
-from fairseq_coherence.tree.search.sampling import draw_words
-from fairseq_coherence.tree.search.single_path import Greedy, Sampler, single_path
+from fairseq_coherence.tree.slots.hypothesis import Hypothesis
+from fairseq_coherence.tree.slots.sampling import draw_words
+from fairseq_coherence.tree.slots.single_path import Greedy, Sampler, single_path
 from fairseq_coherence.tree.structure import END, UNKNOWN
 from tests.tree.small_trees import (
     VARIANTS,

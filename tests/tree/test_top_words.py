@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from fairseq_coherence.tree.search.top_words import top_words
+from fairseq_coherence.tree.slots.top_words import top_words
 
 
 @pytest.mark.parametrize(("words", "count"), [(1300, 5), (1280, 1), (1283, 3), (9, 9)])

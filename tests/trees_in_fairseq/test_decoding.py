@@ -197,7 +197,7 @@ def test_tune_end_needs_an_end_head(reordering):
 )
 def test_flags_that_cannot_be_honoured_are_refused_by_name(writer, flag, value):
     with pytest.raises(UserError, match="--" + flag.replace("_", "-")):
-        writer.task.build_generator([writer.model], Namespace(**{flag: value}))
+        writer.task.build_generator([writer.models[0]], Namespace(**{flag: value}))
 
 
 @pytest.fixture(scope="module")

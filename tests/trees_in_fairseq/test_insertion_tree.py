@@ -11,8 +11,8 @@ from benchmarks.pretended_device import PretendedDevice
 from fairseq_coherence import load
 from fairseq_coherence.criterions.coaching_kl import CoachingKL, CoachingKLConfig
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.tree.imitation import Imitation
 from fairseq_coherence.tree.oracles import find_oracle
+from fairseq_coherence.tree.slots.imitation import Imitation
 from fairseq_coherence.tree.structure import Tree
 from tests.commands import coherence, fairseq, generate, interactive, train
 from tests.trees_in_fairseq import toy
@@ -87,7 +87,7 @@ def test_a_reference_scores_as_its_own_decoding_does_and_an_ensemble_of_twins_as
 def test_an_ensemble_cannot_mix_the_two_kinds_of_network(inserter, translation):
     writer = load(inserter.checkpoint)
     with pytest.raises(UserError, match="cannot mix insertion_tree"):
-        writer.task.build_generator([writer.model, load(translation.checkpoint).model], Namespace())
+        writer.task.build_generator([writer.models[0], load(translation.checkpoint).models[0]], Namespace())
 
 
 def test_a_rescorer_ranks_the_beam_by_its_own_log_probabilities(inserter, tmp_path):
@@ -119,12 +119,12 @@ def test_decoding_stays_on_the_device(inserter, flags):
         *writer.task.get_interactive_tokens_and_lengths(lines, str)
     )
     batch = dataset.collater([dataset[index] for index in range(4)])
-    generator = writer.task.build_generator([writer.model], Namespace(max_len_b=9, **flags))
+    generator = writer.task.build_generator([writer.models[0]], Namespace(max_len_b=9, **flags))
     passes = []
-    writer.model.network.slot_projection.register_forward_hook(lambda *_: passes.append(1))
+    writer.models[0].network.slot_projection.register_forward_hook(lambda *_: passes.append(1))
     with PretendedDevice() as device:
-        device.place([writer.model, batch])
-        generator.generate([writer.model], batch)
+        device.place([writer.models[0], batch])
+        generator.generate([writer.models[0]], batch)
     # Beside the passes, the input is read once and the output once.
     assert 3 <= len(passes) < device.waits <= len(passes) * (1 if flags["beam"] == 1 else 2) + 2
 

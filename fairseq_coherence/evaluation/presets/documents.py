@@ -15,7 +15,7 @@ from fairseq_coherence.metrics.overlap import bleu_batch, rouge_l_batch
 from fairseq_coherence.metrics.statistics import Statistic, mean, ratio
 from fairseq_coherence.metrics.unknown_words import mask_hypothesis, mask_reference
 from fairseq_coherence.metrics.word_order import COMMON_WORDS, Sentences, WordOrder
-from fairseq_coherence.sentences import DELIMITERS, parse_delimiters, split_sentences
+from fairseq_coherence.text.sentences import DELIMITERS, parse_delimiters, split_sentences
 
 logger = logging.getLogger(__name__)
 

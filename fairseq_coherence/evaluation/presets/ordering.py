@@ -8,7 +8,7 @@ from fairseq_coherence.evaluation.presets.base import Preset, Settings
 from fairseq_coherence.evaluation.systems import System
 from fairseq_coherence.metrics.kendall import kendall_tau
 from fairseq_coherence.metrics.statistics import Statistic, mean, ratio
-from fairseq_coherence.sentences import split_prose
+from fairseq_coherence.text.sentences import split_prose
 
 
 class OrderingPreset(Preset):

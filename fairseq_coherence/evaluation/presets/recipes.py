@@ -10,7 +10,6 @@ from fairseq_coherence.evaluation.presets.documents import (
     OVERLAP_SCORES,
     DocumentsPreset,
     Texts,
-    is_raw,  # noqa: F401 (released under this module)
     overlap_statistics,
 )
 from fairseq_coherence.evaluation.systems import System, read_recipes_for

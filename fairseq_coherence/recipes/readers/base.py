@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.text import composed
 from fairseq_coherence.recipes.options import ReadOptions
 from fairseq_coherence.recipes.readers.suspects import checked
 from fairseq_coherence.recipes.recipe import Recipe
-from fairseq_coherence.skips import SkipLog
 
 MAX_RECIPE = 100_000  # characters
 MAX_NESTING = 64

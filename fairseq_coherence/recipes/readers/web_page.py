@@ -4,13 +4,13 @@ import dataclasses
 import re
 from collections.abc import Iterable, Iterator
 
+from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.sources import UnreadableFile
 from fairseq_coherence.files.text import MAX_RECORD, MAX_WHOLE_FILE, TOO_LONG
 from fairseq_coherence.recipes.readers import json_document, microdata
 from fairseq_coherence.recipes.readers.base import BadRecord, Reading
 from fairseq_coherence.recipes.readers.fields import recipe_of
 from fairseq_coherence.recipes.recipe import Recipe
-from fairseq_coherence.skips import SkipLog
 
 SCRIPT = re.compile(r"<script\b[^<>]{0,900}?ld(?:\+|&#\w{1,5};)json[^<>]{0,900}>", re.IGNORECASE)
 _SCRIPT_TEXT = re.compile(SCRIPT.pattern + r"(.*?)(?:</script|\Z)", re.IGNORECASE | re.DOTALL)

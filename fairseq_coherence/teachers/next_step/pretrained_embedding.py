@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from fairseq_coherence.devices import to_device, without_gradients
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.atomic import atomic_file
+from fairseq_coherence.pretrained.loading import load_pretrained
 from fairseq_coherence.teachers.next_step.limits import MAX_ENCODER_TOKENS
 
 SENTENCES_AT_ONCE = 64
@@ -38,6 +39,11 @@ class SentenceEncoder:
         self.cache: dict[str, Tensor] = {}
         self.keeps_everything = False
         self._saved = 0
+
+    @classmethod
+    def load(cls, identity: dict[str, Any]) -> "SentenceEncoder":
+        loaded = load_pretrained(identity["name"], "encoder", "--sentence-encoder", identity["revision"])
+        return cls(loaded.model, loaded.tokenizer, {**identity, "revision": loaded.revision})
 
     def embed(self, texts: Sequence[str]) -> Tensor:
         """(texts, size), in float32."""

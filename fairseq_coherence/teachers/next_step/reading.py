@@ -8,11 +8,11 @@ from itertools import chain, groupby, pairwise
 from typing import Any
 
 from fairseq_coherence.corpora.preparation import Preparation
-from fairseq_coherence.recipes.source import INGREDIENT_END, TITLE_END
-from fairseq_coherence.sentences import split_prose
-from fairseq_coherence.subwords import Vocabulary
 from fairseq_coherence.teachers.next_step.inputs import Sentence, Source
 from fairseq_coherence.teachers.next_step.limits import MAX_ITEM_WORDS, MAX_ITEMS, MAX_WORDS
+from fairseq_coherence.text.listed_source import INGREDIENT_END, TITLE_END
+from fairseq_coherence.text.sentences import split_prose
+from fairseq_coherence.text.subwords import Vocabulary
 
 CACHED = 2**14
 

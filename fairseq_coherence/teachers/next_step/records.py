@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.recipes.source import INGREDIENT_END, TITLE_END
+from fairseq_coherence.text.listed_source import INGREDIENT_END, TITLE_END
 
 _NO_MARKS = str.maketrans({TITLE_END: ",", INGREDIENT_END: ","})
 

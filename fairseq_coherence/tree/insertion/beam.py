@@ -19,8 +19,8 @@ from fairseq_coherence.tree.insertion.level import ActionModel, Packing
 from fairseq_coherence.tree.insertion.outputs import DROP_FINISHED_BELOW, Outputs, Written
 from fairseq_coherence.tree.insertion.trees import true_first
 from fairseq_coherence.tree.networks.base import Encoded
-from fairseq_coherence.tree.search.beam import MAX_WIDENING
-from fairseq_coherence.tree.search.top_words import top_words
+from fairseq_coherence.tree.slots.beam import MAX_WIDENING
+from fairseq_coherence.tree.slots.top_words import top_words
 from fairseq_coherence.tree.structure import END, UNKNOWN
 
 _MOST_WIDENED = 1024  # hypotheses at a time

@@ -11,7 +11,7 @@ from fairseq_coherence.devices import to_device
 from fairseq_coherence.tree.insertion.growth import CachedDecoder, Growth
 from fairseq_coherence.tree.insertion.level import Packing
 from fairseq_coherence.tree.insertion.network import InsertionNetwork
-from fairseq_coherence.tree.search.constraints import GAP
+from fairseq_coherence.tree.slots.constraints import GAP
 from fairseq_coherence.tree.structure import EDGE, PAD, UNKNOWN
 
 

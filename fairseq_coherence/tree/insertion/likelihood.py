@@ -7,11 +7,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fairseq_coherence.policy.projection import chosen_log_probs
-from fairseq_coherence.tree.imitation import Imitation
 from fairseq_coherence.tree.insertion.network import InsertionNetwork
 from fairseq_coherence.tree.insertion.trees import Trees
 from fairseq_coherence.tree.networks.base import Encoded
 from fairseq_coherence.tree.oracles import Choices, previous_occurrences, valid_words
+from fairseq_coherence.tree.slots.imitation import Imitation
 
 
 class _Pass(NamedTuple):

@@ -19,7 +19,7 @@ from fairseq_coherence.tree.insertion.level import ActionModel, Packing
 from fairseq_coherence.tree.insertion.network import InsertionNetwork
 from fairseq_coherence.tree.insertion.sampling import Sampling
 from fairseq_coherence.tree.insertion.single_path import Decisions, grow
-from fairseq_coherence.tree.rollin import sentences_of
+from fairseq_coherence.tree.slots.rollin import sentences_of
 from fairseq_coherence.tree.structure import END
 
 # An action is a word, or END, times `_WORD`, plus these flags.

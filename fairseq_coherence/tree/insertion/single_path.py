@@ -13,7 +13,7 @@ from fairseq_coherence.tree.insertion.outputs import DROP_FINISHED_BELOW, Output
 from fairseq_coherence.tree.insertion.sampling import Sampling
 from fairseq_coherence.tree.insertion.trees import true_first
 from fairseq_coherence.tree.networks.base import Encoded
-from fairseq_coherence.tree.search.top_words import top_words
+from fairseq_coherence.tree.slots.top_words import top_words
 from fairseq_coherence.tree.structure import END
 
 

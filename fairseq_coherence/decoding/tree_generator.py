@@ -1,0 +1,257 @@
+"""The tree sequence generator: what `fairseq-generate` and `fairseq-interactive` call."""
+
+import dataclasses
+import itertools
+import logging
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from fairseq_coherence.data.typed_words import Respelling
+from fairseq_coherence.decoding.generation_flags import complete_flags, refuse_other_flags
+from fairseq_coherence.decoding.tree_searches import Found, TreeSearch, search_for
+from fairseq_coherence.devices import to_device
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.tree.insertion.constraints import Request
+from fairseq_coherence.tree.insertion.outputs import Written
+from fairseq_coherence.tree.oracles import Oracle, find_oracle
+from fairseq_coherence.tree.slots.constraints import GAP, OutputVocabulary
+from fairseq_coherence.tree.slots.rollin import sentences_of
+from fairseq_coherence.tree.slots.scoring import Distribution
+from fairseq_coherence.tree.structure import EDGE, PAD, UNKNOWN, Tree
+
+logger = logging.getLogger(__name__)
+
+_MOST_HYPOTHESES = 1024  # at a time: --max-tokens does not count the beam, so it would not bound the cache
+# A text has too many trees to sum over. It is scored by the likeliest of those that these oracles give.
+REFERENCE_ORACLES = ("coaching", "left_right", "balanced", "phrases")
+
+
+@dataclasses.dataclass(frozen=True)
+class SearchSettings:
+    """The generation flags that the tree generator honours, with fairseq's names and defaults."""
+
+    beam: int = 5
+    nbest: int = 1
+    max_len_a: float = 0.0
+    max_len_b: int = 200
+    min_len: int = 1
+    lenpen: float = 1.0
+    unnormalized: bool = False
+    unkpen: float = 0.0
+    sampling: bool = False
+    sampling_topk: int = -1
+    sampling_topp: float = -1.0
+    temperature: float = 1.0
+    score_reference: bool = False
+
+    @classmethod
+    def from_flags(cls, args: Any) -> "SearchSettings":
+        """Refuses, by name, any other flag that was set. `args` may leave flags out."""
+        flags, names = complete_flags(args), [field.name for field in dataclasses.fields(cls)]
+        refuse_other_flags(flags, {*names, "print_alignment", "print_step"}, "the tree generator")
+        if str(flags.print_alignment) == "soft":
+            raise UserError("the tree generator cannot honour --print-alignment soft")
+        return cls(**{name: getattr(flags, name) for name in names})
+
+    def __post_init__(self) -> None:
+        for holds, complaint in [
+            (self.beam >= 1, "--beam must be 1 or more"),
+            (1 <= self.nbest <= self.beam, f"--nbest must be from 1 to --beam ({self.beam})"),
+            (0 < self.temperature < math.inf, "--temperature must be above 0"),
+            (abs(self.lenpen) <= 50, "--lenpen must be from -50 to 50"),
+            (
+                0 <= self.max_len_a < math.inf and self.max_len_b >= 0,
+                "--max-len-a and --max-len-b must be 0 or more",
+            ),
+            (
+                self.max_len_a > 0 or self.min_len <= max(self.max_len_b, 1),
+                "--min-len must not be over --max-len-b",
+            ),
+            (self.sampling or self.sampling_topk <= 0, "--sampling-topk needs --sampling"),
+            (self.sampling or self.sampling_topp <= 0, "--sampling-topp needs --sampling"),
+            (self.sampling_topp <= 1, "--sampling-topp must not be over 1"),
+        ]:
+            if not holds:
+                raise UserError(complaint)
+
+
+class Prompt(NamedTuple):
+    """What one input asks for."""
+
+    source: list[int]  # what the encoder reads, without an end symbol
+    template: list[int] | None = None  # target ids and GAP
+    bag: list[int] | None = None  # target ids that must all be used
+    respellings: Sequence[Respelling] = ()
+
+    @property
+    def required_words(self) -> int:
+        return len(self.bag or ()) + sum(item != GAP for item in self.template or ())
+
+
+class Rescoring(NamedTuple):
+    log_probs: Callable[..., list[list[float]]]  # `Rescorer.log_probs`
+    weight: float
+
+
+class TreeGenerator:
+    eos = EDGE
+
+    def __init__(
+        self,
+        symbols: Sequence[str],
+        settings: SearchSettings,
+        read_prompt: Callable[[list[int]], Prompt],
+        max_words: int,
+        end_threshold: float = 0.5,
+        fixed_first: bool = False,
+        find_oracle: Callable[[str], Oracle] = find_oracle,
+        rescoring: Rescoring | None = None,
+    ) -> None:
+        """`symbols` are the model's own. `read_prompt` takes a row of `src_tokens` without its padding."""
+        self.settings, self.read_prompt, self.max_words = settings, read_prompt, max_words
+        self.end_threshold, self.fixed_first = end_threshold, fixed_first
+        self.find_oracle, self.rescoring = find_oracle, rescoring
+        self.vocabulary = OutputVocabulary.of(symbols)
+        self.length_penalty = 0.0 if settings.unnormalized else settings.lenpen
+        # fairseq-preprocess pads a dictionary with made-up words.
+        penalties = torch.tensor([math.inf if re.fullmatch(r"madeupword\d{4}", s) else 0.0 for s in symbols])
+        penalties[UNKNOWN] = settings.unkpen
+        self.penalties = penalties if penalties.any() else None
+
+    @cached_property
+    def _seeds(self) -> Iterator[int]:
+        """One for each sample, so that samples follow --seed whatever the batches are."""
+        return itertools.count(int(torch.randint(1 << 62, ())))
+
+    def word_limit(self, prompt: Prompt) -> int:
+        return min(
+            int(self.settings.max_len_a * len(prompt.source) + self.settings.max_len_b), self.max_words
+        )
+
+    def warn_if_over_limit(self, prompt: Prompt, place: str) -> None:
+        if prompt.required_words > self.word_limit(prompt):
+            logger.warning(
+                f"{place} holds {prompt.required_words} words, but --max-len-a and --max-len-b allow "
+                f"{self.word_limit(prompt)}: its output has all of them and no others"
+            )
+
+    def generate(
+        self, models: Sequence[Any], sample: dict[str, Any], **unused: Any
+    ) -> list[list[dict[str, Any]]]:
+        """For each input, its hypotheses in fairseq's form, with the words in reading order."""
+        tokens, networks = sample["net_input"]["src_tokens"], [model.network for model in models]
+        prompts = [self.read_prompt([token for token in row if token != PAD]) for row in tokens.tolist()]
+        penalties = None if self.penalties is None else to_device(self.penalties, tokens.device)
+        distribution = Distribution(self.vocabulary, self.settings.temperature, self.end_threshold, penalties)
+        search = search_for(networks)(networks, distribution, self.length_penalty, self.fixed_first)
+        if self.settings.score_reference:
+            return self._score_references(search, prompts, sample.get("target"))
+        if "id" in sample and any(prompt.required_words > self.word_limit(prompt) for prompt in prompts):
+            for number, prompt in zip(sample["id"].tolist(), prompts, strict=True):
+                self.warn_if_over_limit(prompt, f"line {number + 1} (sample {number})")
+        results, size = [], max(_MOST_HYPOTHESES // self.settings.beam, 1)
+        for start in range(0, len(prompts), size):
+            some = prompts[start : start + size]
+            found = self._search(search, some, tokens.device)
+            results += self._ranked(some, found, networks[0].embedding.weight)
+        return results
+
+    def _request(self, prompt: Prompt) -> Request:
+        limits = self.word_limit(prompt), self.settings.min_len
+        if prompt.template is None:
+            return Request(*limits, bag=prompt.bag)
+        return Request(*limits, prompt.template, unknown=False)
+
+    @torch.inference_mode()
+    def _search(self, search: TreeSearch, prompts: list[Prompt], device: torch.device) -> list[list[Found]]:
+        settings, requests = self.settings, [self._request(prompt) for prompt in prompts]
+        source = _batch([prompt.source for prompt in prompts], device)
+        if settings.sampling:
+            count = settings.beam if self.rescoring else settings.nbest
+            seeds = list(itertools.islice(self._seeds, count * len(prompts)))
+            drawn = search.sample(source, requests, seeds, settings.sampling_topk, settings.sampling_topp)
+            return [drawn[start : start + count] for start in range(0, len(drawn), count)]
+        if settings.beam == 1:
+            return [[found] for found in search.greedy(source, requests)]
+        return search.beam(source, requests, settings.beam, settings.nbest, every=self.rescoring is not None)
+
+    def _ranked(
+        self, prompts: list[Prompt], found: list[list[Found]], weights: Tensor
+    ) -> list[list[dict[str, Any]]]:
+        """The n best of each input's candidates, by the policy's score or its mix with the rescorer's."""
+        totals = [[each.tree.score for each in candidates] for candidates in found]
+        if self.rescoring is not None:
+            texts = [[each.tree.words for each in candidates] for candidates in found]
+            others = self.rescoring.log_probs([prompt.source for prompt in prompts], texts, weights)
+            share = self.rescoring.weight
+            totals = [
+                [(1 - share) * own + share * other for own, other in zip(*pair, strict=True)]
+                for pair in zip(totals, others, strict=True)
+            ]
+        results = []
+        for prompt, candidates, values in zip(prompts, found, totals, strict=True):
+            scored = [
+                (self._normalised(value, each), each) for value, each in zip(values, candidates, strict=True)
+            ]
+            best = sorted(scored, key=lambda pair: -pair[0])[: self.settings.nbest]
+            results.append([self._describe(each, score, prompt.respellings) for score, each in best])
+        return results
+
+    def _score_references(
+        self, search: TreeSearch, prompts: list[Prompt], targets: Tensor | None
+    ) -> list[list[dict[str, Any]]]:
+        if targets is None:
+            raise UserError("--score-reference needs references, and this input has none")
+        texts = sentences_of(targets)
+        known = [[word if word < self.vocabulary.size else UNKNOWN for word in text] for text in texts]
+        source, targets = (
+            _batch([prompt.source for prompt in prompts], targets.device),
+            _batch(known, targets.device),
+        )
+        with torch.inference_mode():
+            trees = [search.score(source, targets, self.find_oracle(name)) for name in REFERENCE_ORACLES]
+        results = []
+        for text, *candidates in zip(texts, *trees, strict=True):
+            best = max(candidates, key=lambda found: found.tree.score)
+            best = best._replace(tree=best.tree._replace(words=text))
+            results.append([self._describe(best, self._normalised(best.tree.score, best))])
+        return results
+
+    def _normalised(self, log_prob: float, found: Found) -> float:
+        """As in fairseq, the length counts the words and one end."""
+        return log_prob / (len(found.tree.words) + 1) ** self.length_penalty
+
+    def _describe(self, found: Found, score: float, respellings: Sequence[Respelling] = ()) -> dict[str, Any]:
+        written = _respelled(found, respellings) if respellings else found.tree
+        tree = Tree.from_levels(written.levels)
+        return {
+            "tokens": torch.tensor([*written.words, EDGE]),
+            "score": torch.tensor(score),
+            # The end symbol carries all the `<end>` actions, so the scores add up to the tree's.
+            "positional_scores": torch.tensor([*written.log_probs, float(written.closing)]),
+            "alignment": tree.alignment,
+            "tree": tree,
+            "attention": None,
+            "steps": found.passes + (self.rescoring is not None),
+            "actions": found.actions,
+        }
+
+
+def _batch(texts: Sequence[Sequence[int]], device: torch.device) -> Tensor:
+    width = max(map(len, texts))
+    return to_device([[*text, EDGE, *[PAD] * (width - len(text))] for text in texts], device)
+
+
+def _respelled(found: Found, respellings: Sequence[Respelling]) -> Written:
+    """The tree with one token, as it was typed, in place of each run of fixed tokens that asks for it."""
+    words, levels, log_probs = list(found.tree.words), list(found.tree.levels), list(found.tree.log_probs)
+    for start, stop, word in reversed(respellings):
+        run = slice(found.fixed[start], found.fixed[stop - 1] + 1)
+        words[run], levels[run], log_probs[run] = [word], [min(levels[run])], [sum(log_probs[run])]
+    return Written(words, levels, log_probs, found.tree.closing)

@@ -1,0 +1,108 @@
+"""Open a teacher from its checkpoint, without fairseq."""
+
+import dataclasses
+import os
+from typing import Any
+
+import torch
+from torch import nn
+
+from fairseq_coherence.corpora.preparation import Preparation
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.checkpoints import check_version, inspect_checkpoint, saved_settings, task_name
+from fairseq_coherence.teachers.next_step.corpus_teacher import CorpusTeacher
+from fairseq_coherence.teachers.next_step.network import NextStepNetwork, WordEmbedding
+from fairseq_coherence.teachers.next_step.pretrained_embedding import PretrainedEmbedding, SentenceEncoder
+from fairseq_coherence.teachers.next_step.reading import CorpusReader, PretrainedReader, Reader
+from fairseq_coherence.teachers.paper.network import OrderEncoder
+from fairseq_coherence.teachers.paper.teacher import Teacher
+from fairseq_coherence.text.subwords import Vocabulary
+
+TASK = "sentence_order"
+
+
+def is_teacher(path: str) -> bool:
+    return task_name(inspect_checkpoint(path)) == TASK
+
+
+def load_teacher(path: str | os.PathLike[str]) -> Any:
+    """A teacher of any order: frozen, without dropout, on the CPU."""
+    path = os.fspath(path)
+    state = inspect_checkpoint(path, again=False)
+    if (name := task_name(state)) != TASK:
+        raise UserError(
+            f"--teacher {path} was trained with --task {name}. A teacher comes from --task {TASK}."
+        )
+    check_version(path, state)
+    build = _corpus_teacher if saved_settings(state, "task")["order"] == "next_step" else _paper_teacher
+    with torch.random.fork_rng(devices=[]):  # the first weights must not use up the caller's random numbers
+        teacher, network = build(state)
+    weights = {name.removeprefix("network."): tensor for name, tensor in state["model"].items()}
+    try:
+        network.load_state_dict(weights)
+    except RuntimeError as error:
+        raise UserError(f"{path} does not fit its model: the file is damaged") from error
+    network.eval().requires_grad_(False)
+    return teacher
+
+
+def load_teachers(paths: str) -> dict[str, Any]:
+    """The value of --teacher, by order."""
+    listed = [paths] if os.path.isfile(paths) else paths.replace(",", os.pathsep).split(os.pathsep)
+    teachers: dict[str, Any] = {}
+    for path in filter(None, listed):
+        teacher = load_teacher(path)
+        if teacher.order in teachers:
+            raise UserError(
+                f"--teacher {path} is a second {teacher.order} teacher: give at most one of each order"
+            )
+        teachers[teacher.order] = teacher
+    return teachers
+
+
+def _preparation(state: dict[str, Any]) -> Preparation:
+    saved = state["task_state"]
+    preparation = Preparation.from_json(saved.get("preparation", {}))
+    return dataclasses.replace(preparation, delimiters=tuple(saved["text_format"]["delimiters"]))
+
+
+def _sizes(state: dict[str, Any]) -> tuple[int, int, float]:
+    model = saved_settings(state, "model")
+    return model["encoder_embed_dim"], model["encoder_hidden_size"], model["dropout"]
+
+
+def _paper_teacher(state: dict[str, Any]) -> tuple[Teacher, nn.Module]:
+    settings = saved_settings(state, "task")
+    symbols = state["task_state"]["dictionaries"]["target"]
+    preparation = _preparation(state)
+    network = OrderEncoder(len(symbols), *_sizes(state))
+    teacher = Teacher(
+        network,
+        Vocabulary(symbols),
+        settings["order"],
+        settings["min_window"],
+        settings["max_window"],
+        list(preparation.delimiters),
+        state["task_state"]["text_format"]["cleaned"],
+        None if preparation.tokenizer == "none" else preparation,
+    )
+    return teacher, network
+
+
+def _corpus_teacher(state: dict[str, Any]) -> tuple[CorpusTeacher, nn.Module]:
+    settings = saved_settings(state, "task")
+    dictionaries = state["task_state"]["dictionaries"]
+    sizes = _sizes(state)
+    reader: Reader
+    embedding: nn.Module
+    if settings["sentence_encoder"]:
+        encoder = SentenceEncoder.load(state["task_state"]["sentence_encoder"])
+        encoder.model.requires_grad_(False)
+        reader = PretrainedReader(encoder.tokenizer, _preparation(state))
+        embedding = PretrainedEmbedding(encoder, sizes[0], settings["finetune_sentence_encoder"])
+    else:
+        symbols = list(dict.fromkeys([*dictionaries["target"], *dictionaries.get("source", [])]))
+        reader = CorpusReader(symbols, _preparation(state))
+        embedding = WordEmbedding(len(symbols), sizes[0])
+    network = NextStepNetwork(embedding, *sizes)
+    return CorpusTeacher(network, reader, reads_source="source" in dictionaries), network

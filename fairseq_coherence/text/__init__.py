@@ -1,0 +1,1 @@
+"""From a string, Markdown or messages to sentences, words and subwords."""

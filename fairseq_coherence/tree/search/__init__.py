@@ -1,1 +1,0 @@
-"""Decoding a tree: constraints, greedy search, sampling and the beam."""
