@@ -13,6 +13,7 @@ dependencies:
       - ijson>=3.1
       - jinja2>=3
       - lxml
+      - markdown-it-py>=3
       - pooch>=1.8
       - pyyaml
       - rapidfuzz>=3

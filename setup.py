@@ -55,6 +55,7 @@ setup(
         "ijson>=3.1",
         "jinja2>=3",
         "lxml",
+        "markdown-it-py>=3",
         "pooch>=1.8",
         "pyyaml",
         "rapidfuzz>=3",

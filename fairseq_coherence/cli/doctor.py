@@ -26,6 +26,7 @@ BUILDS = {
 }
 REQUIRED = (
     *("defusedxml", "filelock", "ijson", "jinja2", "lxml", "numpy", "pooch", "pyyaml", "rapidfuzz", "regex"),
+    "markdown-it-py",
     *("sacrebleu", "sacremoses", "sentencepiece", "sentencex", "simplemma", "tabulate", "tqdm", "xopen"),
 )
 OPTIONAL = {

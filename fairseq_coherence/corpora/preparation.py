@@ -16,7 +16,9 @@ from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.text import read_lines
 from fairseq_coherence.text import prose
 from fairseq_coherence.text import recipe_cleaning as cleaning
+from fairseq_coherence.text.blocks import plain_lines
 from fairseq_coherence.text.listed_source import parse_typed
+from fairseq_coherence.text.markup import plain_text
 from fairseq_coherence.text.sentences import DELIMITERS, split_sentences
 
 SUBWORD_MODEL = "sentencepiece.model"
@@ -39,6 +41,7 @@ class Preparation:
         delimiters: the tokens that end a sentence
         dash_splits: whether Moses wrote a hyphen as `@-@`
         subwords: the sentencepiece model in base64, if there is one
+        language: of the sentence splitter
     """
 
     kind: str = ""
@@ -49,6 +52,7 @@ class Preparation:
     target_lang: str = "en"
     dash_splits: bool = True
     subwords: str = field(default="", repr=False)
+    language: str = "en"
 
     def to_json(self) -> dict[str, Any]:
         return {**dataclasses.asdict(self), "delimiters": list(self.delimiters)}
@@ -100,14 +104,14 @@ class Preparation:
             return [word for sentence in text for word in self.sentence_words(sentence, role)]
         if self.tokenizer != "prose":
             return self._tokenise(text, role)
-        *others, last = self.sentences(text) or [""]
+        *others, last = self.sentences(text) or [plain_lines(text)]  # such as a lone mark
         # The end of the text ends its last sentence, so a title or a cut text gains no full stop.
         return self.words(others, role) + self.sentence_words(last, role, complete=False)
 
     def sentences(self, text: str) -> list[str]:
         """A text's sentences: as typed for prose, and otherwise tokenised."""
         if self.tokenizer == "prose":
-            return prose.split_at(text, self.delimiters, self.lowercase)
+            return prose.split_at(text, self.delimiters, self.lowercase, self.language)
         return [" ".join(words) for words in split_sentences(self.words(text), self.delimiters)]
 
     def sentence_words(self, sentence: str, role: str = "target", complete: bool = True) -> list[str]:
@@ -117,9 +121,9 @@ class Preparation:
     def _tokenise(self, text: str, role: str) -> list[str]:
         if self.tokenizer == "recipe":
             is_recipe_source = (self.kind, role) == ("recipes", "source")
-            return parse_typed(text) if is_recipe_source else cleaning.tokenize(text)
+            return parse_typed(text) if is_recipe_source else cleaning.tokenize(plain_lines(text))
         if self.tokenizer == "prose":
-            return list(prose.tokenise(text, self.lowercase))
+            return list(prose.tokenise(plain_text(text), self.lowercase))
         if self.tokenizer == "punctuation":
             return dialogues.clean(text, dialogues.DialogueSettings(lowercase=self.lowercase)).split()
         # A second pass of Moses would escape its own escapes.

@@ -7,7 +7,9 @@ from functools import lru_cache
 
 import regex
 
-from fairseq_coherence.text.sentences import DELIMITERS, split_prose
+from fairseq_coherence.text.markup import plain_text
+from fairseq_coherence.text.sentences import DELIMITERS
+from fairseq_coherence.text.splitting import split_text
 
 _ENTITY = regex.compile(r"&#?\w{2,8};")
 _INVISIBLE = regex.compile(r"[\p{Cf}\p{Cs}]")
@@ -58,9 +60,9 @@ def as_one_sentence(words: Sequence[str], delimiters: Sequence[str], complete: b
     return body + (end or ([delimiters[0]] if complete and body else []))
 
 
-def split_at(text: str, delimiters: Sequence[str], lowercase: bool = True) -> list[str]:
+def split_at(text: str, delimiters: Sequence[str], lowercase: bool = True, language: str = "en") -> list[str]:
     """The sentences of raw text as typed, where only `delimiters` end one."""
-    pieces = split_prose(text)
+    pieces = split_text(text, language)
     if set(delimiters) == set(DELIMITERS):
         return pieces
     others = set(delimiters) - set(DELIMITERS)
@@ -74,7 +76,7 @@ def split_at(text: str, delimiters: Sequence[str], lowercase: bool = True) -> li
         clauses.append(piece[start:])
     sentences: list[list[str]] = [[]]
     for clause in clauses:
-        if words := tokenise(clause, lowercase):
+        if words := tokenise(plain_text(clause), lowercase):
             sentences[-1].append(clause.strip())
             if words[-1] in delimiters:
                 sentences.append([])

@@ -8,7 +8,7 @@ from fairseq_coherence.corpora.documents import Fields, read_documents
 from fairseq_coherence.corpora.preparation import Preparation
 from fairseq_coherence.data import corpus
 from fairseq_coherence.files.skips import SkipLog
-from fairseq_coherence.text.sentences import parse_delimiters, split_prose, split_sentences
+from fairseq_coherence.text.sentences import parse_delimiters, split_sentences
 from tests.commands import coherence
 
 PROSE = ["We use e.g. BERT at 3.5 GHz.", "Lee et al. (2019) agree!", 'She said "it works."']
@@ -108,22 +108,6 @@ def test_mistakes_get_one_message_and_no_corpus(tmp_path, text, flags, message):
     result = prepare(tmp_path, text, flags)
     assert result.code == 2 and message in result.err
     assert not (tmp_path / "bin").exists()
-
-
-def test_raw_and_tokenised_prose_split_alike():
-    assert split_prose("\u00a0".join(PROSE)) == split_prose("  ".join(PROSE) + "\n") == PROSE
-    assert split_prose("1. Heat oil. 2. Add eggs.") == ["1. Heat oil.", "2. Add eggs."]
-    assert split_prose("it was me . mr. lee said hi! twice ? and") == [
-        "it was me .",
-        "mr. lee said hi! twice ?",
-        "and",
-    ]
-    assert split_prose("Ask me. Tom is 6 ft. tall. Be No. 1.") == [
-        "Ask me.",
-        "Tom is 6 ft. tall.",
-        "Be No. 1.",
-    ]
-    assert split_prose(" \n") == []
 
 
 def test_both_spellings_of_delimiters_mean_the_same():

@@ -8,7 +8,7 @@ from fairseq_coherence.evaluation.presets.base import Preset, Settings
 from fairseq_coherence.evaluation.systems import System
 from fairseq_coherence.metrics.kendall import kendall_tau
 from fairseq_coherence.metrics.statistics import Statistic, mean, ratio
-from fairseq_coherence.text.sentences import split_prose
+from fairseq_coherence.text.splitting import split_text
 
 
 class OrderingPreset(Preset):
@@ -47,7 +47,7 @@ def _sentences_of_both(text: str, reference: str) -> tuple[list[str], list[str]]
     """Split both at their tabs. One without tabs is cut into the other's sentences."""
     order, gold = (_comparable(line.split("\t")) for line in (text, reference))
     if len(order) == len(gold) == 1:
-        order, gold = (_comparable(split_prose(line)) for line in (text, reference))
+        order, gold = (_comparable(split_text(line)) for line in (text, reference))
     elif len(gold) == 1:
         gold = _cut_into(gold[0], order)
     elif len(order) == 1:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.teachers.corruptions import CORRUPTIONS
 from fairseq_coherence.teachers.next_step.teacher import NextStepTeacher
-from fairseq_coherence.teachers.next_step.texts import Text
+from fairseq_coherence.text.chat import Text
 
 TEMPLATES_TRIED = 20
 

@@ -11,7 +11,7 @@ from fairseq_coherence.corpora.preparation import Preparation
 from fairseq_coherence.teachers.next_step.inputs import Sentence, Source
 from fairseq_coherence.teachers.next_step.limits import MAX_ITEM_WORDS, MAX_ITEMS, MAX_WORDS
 from fairseq_coherence.text.listed_source import INGREDIENT_END, TITLE_END
-from fairseq_coherence.text.sentences import split_prose
+from fairseq_coherence.text.splitting import split_text
 from fairseq_coherence.text.subwords import Vocabulary
 
 CACHED = 2**14
@@ -39,7 +39,7 @@ class Reader(ABC):
     def split_as_typed(self, text: str) -> list[str]:
         split = self.preparation.sentences
         if self.preparation.tokenizer != "recipe":
-            return split(text) if self.preparation.tokenizer == "prose" else split_prose(text)
+            return split(text) if self.preparation.tokenizer == "prose" else split_text(text)
         # Only the recipe tokeniser knows that "350 deg. F." is no two sentences, but it rewrites the text.
         # So cut after every mark, and join the neighbours that it reads as one.
         pieces = _PIECE.findall(text)

@@ -9,8 +9,8 @@ import torch
 
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.teachers.next_step.limits import MAX_SCORED, MAX_SORTED
-from fairseq_coherence.teachers.next_step.texts import Text, content_of, is_chat
 from fairseq_coherence.teachers.scores import LOWEST, TextScore
+from fairseq_coherence.text.chat import Text, content_of, is_chat
 
 Self = TypeVar("Self", bound="NextStepTeacher")
 

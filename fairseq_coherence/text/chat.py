@@ -1,0 +1,72 @@
+"""Chat messages, in OpenAI's shape (`role`, `content`) or ShareGPT's (`from`, `value`)."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fairseq_coherence.errors import UserError
+
+Message = Mapping[str, Any]
+Text = str | Sequence[str] | Sequence[Message]
+
+_ROLE_KEYS = ("role", "from", "speaker", "author")
+_CONTENT_KEYS = ("content", "value", "text", "parts")
+_ROLES = {
+    **dict.fromkeys(("human", "prompter"), "user"),
+    **dict.fromkeys(("gpt", "chatgpt", "model", "bot", "ai", "bard", "bing"), "assistant"),
+}
+
+
+def is_chat(text: Any) -> bool:
+    """Whether `text` is a list of messages."""
+    return isinstance(text, Sequence) and bool(text) and all(isinstance(each, Mapping) for each in text)
+
+
+def has_roles(text: Any) -> bool:
+    """Whether `text` is a list of messages that all say who wrote them."""
+    return is_chat(text) and all(map(_role, text))
+
+
+def content_of(text: Any, role: str) -> str:
+    """A string as it is, sentences joined, or of chat messages the last that `role` wrote.
+
+    Args:
+        role: "user" or "assistant"
+    """
+    if isinstance(text, str):
+        return text
+    if is_chat(text):
+        written = (_content(message) for message in reversed(text) if _role(message) in (role, ""))
+        return next(written, "")
+    if isinstance(text, Sequence) and all(isinstance(each, str) for each in text):
+        return " ".join(text)
+    raise UserError(f"a source is a string, a list of sentences or of chat messages, not {text!r:.60}")
+
+
+def source_and_answer(messages: Sequence[Message]) -> tuple[str, str]:
+    """The assistant's last message, after the user's last before it. Either is empty if there is none."""
+    answers = [place for place, message in enumerate(messages) if _role(message) in ("assistant", "")]
+    if not answers:
+        return content_of(messages, "user"), ""
+    return content_of(messages[: answers[-1]], "user"), _content(messages[answers[-1]])
+
+
+def _role(message: Message) -> str:
+    name = next((message[key] for key in _ROLE_KEYS if isinstance(message.get(key), str)), "").strip().lower()
+    return _ROLES.get(name, name)
+
+
+def _content(message: Message) -> str:
+    content = next((message[key] for key in _CONTENT_KEYS if message.get(key)), "")
+    if isinstance(content, Mapping):
+        content = [content]
+    if not isinstance(content, Sequence) or isinstance(content, str):
+        return str(content)
+    return "\n\n".join(filter(None, map(_text_of_part, content)))
+
+
+def _text_of_part(part: Any) -> str:
+    """A message may be a list of typed parts. Pictures, tool calls and reasoning have no text to judge."""
+    if isinstance(part, Mapping):
+        is_reasoning = part.get("type") in ("thinking", "reasoning", "reasoning_text") or part.get("thought")
+        part = None if is_reasoning else part.get("text")
+    return part if isinstance(part, str) else ""

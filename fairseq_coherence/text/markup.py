@@ -1,0 +1,97 @@
+"""What stands in a text without being its words: a model's reasoning, Markdown's markers, corpora's codes."""
+
+import regex
+
+_THOUGHT = r"(?:think(?:ing)?|thoughts?|reason(?:ing)?|reflection|scratchpad|analysis|seed:think)"
+_REASONING_TAG = regex.compile(
+    r"(?<!`)(?:"  # a tag in backticks is only being talked about
+    rf"(?P<opens><{_THOUGHT}>|\[think\]|◁think▷|<\|begin_of_thought\|>|<\|channel\|>analysis<\|message\|>)"
+    rf"|</{_THOUGHT}>|\[/think\]|◁/think▷|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>)",
+    regex.IGNORECASE,
+)
+_BREAK = regex.compile(
+    r"<newline>|<br ?/?>|</?(?:p|li|[ou]l|div|h[1-6]|blockquote|answer|response|output|solution|final)>"
+    r"|<\|\w{1,30}\|>|</s>|<eos>(?=\s*+\Z)|<end_of_turn>",
+    regex.IGNORECASE,
+)
+
+STEP_NUMBER = (
+    r"(?:(?i:step) ?\d{1,3} ?[.):–—-]|\d{1,3}(?:\.\d{1,2})*[.)]|\(\d{1,3}\)|\(?[a-z]\)|\d\ufe0f?\u20e3)"
+)
+LINE_MARKER = rf"(?:>|[•◦▪‣●]|(?:#{{1,6}}|[-+*–]|\[[ xX]\]|{STEP_NUMBER})(?=\s))"
+_LEADING_MARKERS = regex.compile(rf"^(?:{LINE_MARKER}\s*+)++(?=.*\w)")
+_HEADING_END = regex.compile(r" #{1,6}$")
+_WIKI_HEADING = regex.compile(r"^(?:= ?){1,6}([^=]+?)(?: ?=){1,6}$")
+_LINK = regex.compile(r"!?\[([^\[\]]*+)\]\((?:[^\s()]|\([^\s()]*+\))*+(?: \"[^\"]*+\")?\)")
+INLINE_CODE = regex.compile(r"(?<!`)`([^`'\s][^`\n]{0,200}+)`(?!`)")
+# A sentence may hold only one end of an emphasis, so each end is found by itself: at the edge of a word.
+_EMPHASIS = regex.compile(
+    r"(?<![\w*~\\])(?:[*_]{1,3}+|~~)(?=[^\s*_])|(?<=[^\s*_\\])(?:[*_]{1,3}+|~~)(?![\w*~])"
+    r"|</?(?:b|i|u|em|strong|code|span|a|sub|sup)(?: [^<>]{0,200}=[^<>]{0,500})?>"
+)
+_ESCAPED = regex.compile(r"\\([*_#`.\[\]()>-])|\\$")
+_WIKITEXT_JOINT = regex.compile(r" @([-.,])@ ")
+_MAY_HAVE_MARKUP = regex.compile(r"^[^\p{L}\"]|^.\)|^(?i:step)|[*_~`<\[\\@]")
+_FINAL_MARK = regex.compile(r"(?r)[\p{STerm}…:][\s\p{Pe}\p{Quotation_Mark}\p{So}\ufe0f]*\Z")
+
+
+def visible(text: str) -> str:
+    """`text` with reasoning blanked, and with line breaks for the tags that stand for them.
+
+    The result is as long as `text`, so a position in one is the same position in the other.
+    """
+    text = text.replace("\r\n", " \n").replace("\r", "\n")
+    if "<" not in text and "[" not in text and "◁" not in text:
+        return text
+    return _BREAK.sub(lambda tag: _blank(len(tag[0])), _without_reasoning(text))
+
+
+def _without_reasoning(text: str) -> str:
+    hidden: list[tuple[int, int]] = []
+    opened_at: int | None = None
+    for tag in _REASONING_TAG.finditer(text):
+        if tag["opens"]:
+            opened_at = tag.start() if opened_at is None else opened_at
+            continue
+        if opened_at is None:  # a chat template may have opened it, in the prompt
+            opened_at = tag.start() if hidden else 0
+        hidden.append((opened_at, tag.end()))
+        opened_at = None
+    if opened_at is not None:  # the model never got to its answer
+        hidden.append((opened_at, len(text)))
+
+    pieces = []
+    position = 0
+    for start, end in hidden:
+        pieces += [text[position:start], _blank(end - start)]
+        position = end
+    return "".join(pieces) + text[position:]
+
+
+def _blank(length: int) -> str:
+    return "\n".rjust(length)
+
+
+def plain_text(unit: str) -> str:
+    """The words of one sentence, heading or list item: `2. **Stir** it` gives `Stir it`."""
+    unit = unit.strip()
+    if not _MAY_HAVE_MARKUP.search(unit):
+        return unit
+    unit = _BREAK.sub(" ", unit).strip()
+    if unit.startswith("#"):
+        unit = _HEADING_END.sub("", unit)
+    if unit.startswith("|") and unit.endswith("|"):  # a table's row
+        unit = ", ".join(filter(None, map(str.strip, unit.split("|"))))
+    unit = _WIKI_HEADING.sub(r"\1", unit)
+    unit = _LINK.sub(r"\1", unit)
+    unit = INLINE_CODE.sub(r"\1", unit)
+    unit = _EMPHASIS.sub("", unit)
+    unit = _LEADING_MARKERS.sub("", unit.strip())
+    unit = _ESCAPED.sub(r"\1", unit)
+    return _WIKITEXT_JOINT.sub(r"\1", unit).strip()
+
+
+def as_read(unit: str) -> str:
+    """`plain_text`, with single spaces and a final mark, so that a list item reads like a sentence."""
+    words = " ".join(plain_text(unit).split())
+    return words if not words or _FINAL_MARK.match(words) else words.rstrip(",;") + "."
