@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.pretended_device import PretendedDevice
+from fairseq_coherence.sampling import draw_words
 from fairseq_coherence.tree.slots.beam import BeamSearch, normalised_score
 from fairseq_coherence.tree.slots.constraints import (
     GAP,
@@ -22,7 +23,6 @@ from fairseq_coherence.tree.slots.constraints import (
     Template,
 )
 from fairseq_coherence.tree.slots.hypothesis import Hypothesis
-from fairseq_coherence.tree.slots.sampling import draw_words
 from fairseq_coherence.tree.slots.single_path import Greedy, Sampler, single_path
 from fairseq_coherence.tree.structure import END, UNKNOWN
 from tests.tree.small_trees import (

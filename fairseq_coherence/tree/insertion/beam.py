@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fairseq_coherence.devices import to_device
+from fairseq_coherence.sampling import top_words
 from fairseq_coherence.tree.insertion.constraints import Boundaries, Constraints, Request, start_trees
 from fairseq_coherence.tree.insertion.growth import Growth
 from fairseq_coherence.tree.insertion.level import ActionModel, Packing
@@ -20,7 +21,6 @@ from fairseq_coherence.tree.insertion.outputs import DROP_FINISHED_BELOW, Output
 from fairseq_coherence.tree.insertion.trees import true_first
 from fairseq_coherence.tree.networks.base import Encoded
 from fairseq_coherence.tree.slots.beam import MAX_WIDENING
-from fairseq_coherence.tree.slots.top_words import top_words
 from fairseq_coherence.tree.structure import END, UNKNOWN
 
 _MOST_WIDENED = 1024  # hypotheses at a time

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from fairseq_coherence.tree.slots.sampling import draw_words
+from fairseq_coherence.sampling import draw_words
 
 # SplitMix64 (Steele et al. 2014), with its constants as signed numbers.
 _STEP = -0x61C8864680B583EB

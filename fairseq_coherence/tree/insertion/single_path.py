@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from fairseq_coherence.sampling import top_words
 from fairseq_coherence.tree.insertion.constraints import Constraints, Request, share_out, start_trees
 from fairseq_coherence.tree.insertion.growth import Growth
 from fairseq_coherence.tree.insertion.level import ActionModel, Packing
@@ -13,7 +14,6 @@ from fairseq_coherence.tree.insertion.outputs import DROP_FINISHED_BELOW, Output
 from fairseq_coherence.tree.insertion.sampling import Sampling
 from fairseq_coherence.tree.insertion.trees import true_first
 from fairseq_coherence.tree.networks.base import Encoded
-from fairseq_coherence.tree.slots.top_words import top_words
 from fairseq_coherence.tree.structure import END
 
 

@@ -16,11 +16,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fairseq_coherence.devices import to_device, to_lists
+from fairseq_coherence.sampling import draw_words, top_words
 from fairseq_coherence.tree.networks.base import Encoded, Request, TreeNetwork
 from fairseq_coherence.tree.slots.constraints import OutputVocabulary, Rules, Template
 from fairseq_coherence.tree.slots.hypothesis import Draws, Hypothesis, Scores, Search
-from fairseq_coherence.tree.slots.sampling import draw_words
-from fairseq_coherence.tree.slots.top_words import top_words
 from fairseq_coherence.tree.structure import END, UNKNOWN
 
 
