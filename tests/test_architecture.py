@@ -87,7 +87,7 @@ def test_scoring_with_a_teacher_imports_neither_fairseq_nor_cooking(tmp_path):
     assert output.splitlines()[-1] == "[]"
 
 
-@pytest.mark.parametrize("room", ["teachers", "text", "files", "metrics"])
+@pytest.mark.parametrize("room", ["teachers", "text", "files", "metrics", "corpora"])
 def test_the_general_parts_do_not_stand_on_cooking(room):
     imported = [name for path in (USER_DIR / room).rglob("*.py") for name in imported_by(path)]
     assert imported

@@ -82,6 +82,7 @@ def prepare(
     """Make a corpus of recipes or documents from the flags of `add_corpus_arguments`."""
     files = files_by_split(args)
     settings = settings_of(args, reserved_source=reserved_source, reserved_target=manifest["delimiters"])
+    settings.joined_dictionary = settings.prompts  # with no targets, their dictionary is the sources'
     run_pipeline(
         args, files, {split: read(paths) for split, paths in files.items()}, settings, skipped, manifest
     )
@@ -110,6 +111,8 @@ def run_pipeline(
 def print_summary(args: argparse.Namespace, sizes: dict[str, Any], skipped: SkipLog) -> None:
     for line in explained_skips(skipped):
         logger.warning(line)
+    if getattr(args, "quiet", False):
+        return
     if args.json:
         doubts = {"skipped": dict(skipped.counts), "suspect": dict(skipped.suspects)}
         print(json.dumps({"destdir": args.destdir, **sizes, **doubts}))

@@ -2,34 +2,37 @@
 
 import argparse
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from tqdm import tqdm
 
 from fairseq_coherence.cli.corpus_output import add_corpus_arguments, prepare
+from fairseq_coherence.cli.text_input import add_input_arguments, fields_of
 from fairseq_coherence.cli.values import whole_number
-from fairseq_coherence.corpora.documents import FORMATS, Document, Fields, read_documents
+from fairseq_coherence.corpora.documents import Document, Fields, read_documents
+from fairseq_coherence.corpora.losses import HEADING
 from fairseq_coherence.corpora.preparation import Preparation
 from fairseq_coherence.corpora.settings import Example
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.skips import SkipLog
+from fairseq_coherence.text.chat import content_of
+from fairseq_coherence.text.markup import WIKI_HEADING, plain_text
 from fairseq_coherence.text.sentences import DELIMITERS, parse_delimiters
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_corpus_arguments(parser)
+    add_text_arguments(parser)
     parser.add_argument(
-        "--format", choices=FORMATS, help="one text a line, JSON, or CSV and TSV (default: from each file)"
+        "--prompts",
+        action="store_true",
+        help="make a corpus of sources alone, for training with a reward that needs no reference",
     )
-    parser.add_argument(
-        "--text-field",
-        action="append",
-        default=[],
-        metavar="NAME",
-        help="the key or column with the text, as a string or a list of sentences (default: text or "
-        "sentences); repeat it for a field per sentence",
-    )
-    source = parser.add_mutually_exclusive_group()
-    source.add_argument("--source-field", metavar="NAME", help="the key or column with the source")
+
+
+def add_text_arguments(parser: argparse.ArgumentParser) -> None:
+    """The flags that say how texts are read and tokenised."""
+    source = add_input_arguments(parser)
     source.add_argument(
         "--source-sentences",
         type=whole_number(0),
@@ -52,20 +55,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="clean as `prepare recipes` does, which knows cooking abbreviations and drops step numbers",
     )
-    parser.add_argument("--strict", action="store_true", help="stop at a bad record instead of skipping it")
+
+
+def prepare_quietly(flags: argparse.Namespace, destdir: str) -> None:
+    """Write a corpus for another command, printing only warnings.
+
+    Args:
+        flags: `files`, and any others of this command. Those that are absent take their defaults.
+    """
+    parser = argparse.ArgumentParser()
+    add_arguments(parser)
+    defaults = vars(parser.parse_args(["FILE", "--destdir", "D"]))
+    given = {name: value for name, value in vars(flags).items() if name in defaults}
+    run(argparse.Namespace(**defaults | given | {"destdir": destdir, "quiet": True}))
 
 
 def run(args: argparse.Namespace) -> None:
     preparation = _preparation(args)
-    fields, skipped = Fields(args.text_field, args.source_field), SkipLog(args.strict)
+    fields = _prompt_fields(args) if args.prompts else fields_of(args)
+    skipped = SkipLog(args.strict)
 
     def read(paths: Sequence[str]) -> Iterator[Example]:
         for path in paths:
             documents = read_documents(path, fields, args.format, skipped)
             for document in tqdm(documents, path, unit=" texts", leave=False, disable=None):
-                if example := _example(document, preparation, args.source_sentences, skipped):
+                if args.prompts:
+                    yield _prompt(document, preparation)
+                elif example := _example(document, preparation, args.source_sentences, skipped):
                     yield example
 
+    manifest: dict[str, Any] = {"prompts_only": True} if args.prompts else {}
     prepare(
         args,
         read,
@@ -75,29 +94,51 @@ def run(args: argparse.Namespace) -> None:
         tokenizer=preparation.tokenizer,
         lowercase=preparation.lowercase,
         delimiters=list(preparation.delimiters),
+        language=preparation.language,
+        **manifest,
     )
+
+
+def _prompt_fields(args: argparse.Namespace) -> Fields:
+    if args.source_sentences or (args.text_field and args.source_field):
+        raise UserError("--prompts reads no text: give only --source-field, or one prompt a line")
+    return Fields([args.source_field] if args.source_field else args.text_field, are_prompts=True)
+
+
+def _prompt(document: Document, preparation: Preparation) -> Example:
+    prompt = content_of(document.text, "user").strip()
+    return Example(preparation.words(prompt, "source"), [], prompt, {"source": prompt, "sentences": []})
 
 
 def _example(
     document: Document, preparation: Preparation, source_sentences: int, skipped: SkipLog
 ) -> Example | None:
     text, source = document.text, document.source
+    if isinstance(text, str) and WIKI_HEADING.match(text.strip()):
+        skipped.add(HEADING, document.place, fault=False)
+        return None
     given = preparation.sentences(text) if isinstance(text, str) else text
     sentences = [sentence.strip() for sentence in given if preparation.sentence_words(sentence)]
+    if isinstance(text, str) and preparation.tokenizer == "prose":
+        sentences = list(map(plain_text, sentences))
     if source_sentences and sentences:
         if len(sentences) <= source_sentences:
             reason = f"no sentence left after --source-sentences {source_sentences}"
             skipped.add(reason, document.place, fault=False)
             return None
-        source, sentences = " ".join(sentences[:source_sentences]), sentences[source_sentences:]
-        text = sentences
-    target = preparation.words(text)
+        source = " ".join(sentences[:source_sentences])
+        text = sentences = sentences[source_sentences:]
+    target = preparation.words(text) if sentences else []
     source_words = None if source is None else preparation.words(source, "source")
+    identity = " ".join(source_words or []) + "\t" + " ".join(target)
     record = {"source": source, "sentences": sentences, **({"text": text} if isinstance(text, str) else {})}
-    return Example(source_words, target, "\t".join(map(" ".join, [source_words or [], target])), record)
+    return Example(source_words, target, identity, record)
 
 
 def _preparation(args: argparse.Namespace) -> Preparation:
+    language = args.language or "en"
+    if args.recipe_cleaning and language != "en":
+        raise UserError(f"--recipe-cleaning knows only English: leave it out with --language {language}")
     if args.tokenized:
         delimiters = parse_delimiters(args.delimiters, _may_be_one_token)
         tokenizer, lowercase = "none", False
@@ -110,7 +151,7 @@ def _preparation(args: argparse.Namespace) -> Preparation:
             delimiters += words
     if not delimiters:
         raise UserError("--delimiters is empty")
-    return Preparation("documents", tokenizer, lowercase, tuple(dict.fromkeys(delimiters)))
+    return Preparation("documents", tokenizer, lowercase, tuple(dict.fromkeys(delimiters)), language=language)
 
 
 def _may_be_one_token(marks: str) -> bool:

@@ -1,45 +1,57 @@
 """`fairseq-coherence sort`"""
 
 import argparse
-import json
+from collections.abc import Iterator
 
 from tqdm import tqdm
 
 from fairseq_coherence.cli import teacher_input
+from fairseq_coherence.cli.table_output import (
+    add_output_argument,
+    output_rows,
+    print_json_list,
+    shows_progress,
+)
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.evaluation.generate_output import read_samples
 from fairseq_coherence.teachers.next_step.limits import MAX_SORTED
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "file",
-        metavar="FILE",
-        help=f"one text a line, of up to {MAX_SORTED} sentences, which tabs may separate",
-    )
+    teacher_input.add_file_argument(parser)
     teacher_input.add_teacher_arguments(parser)
+    add_output_argument(parser, "each input row with its sorted_sentences")
 
 
 def run(args: argparse.Namespace) -> None:
-    samples = read_samples(args.file)
-    sources = teacher_input.read_sources(args, [sample.source for sample in samples], args.file)
-    teacher = teacher_input.open_teacher(args)
-    if teacher.order != "next_step":
-        raise UserError(
-            f"--teacher {args.teacher} is {teacher.order}, and needs the gold text. "
-            "Sorting needs a teacher that was trained with --order next_step."
-        )
-    teacher_input.warn_if_sources_lack(teacher, sources)
-    lines = [teacher_input.tabbed_sentences(sample.hypotheses[0].text) for sample in samples]
-    texts = [teacher.split_as_typed(line) if isinstance(line, str) else line for line in lines]
-    for number, text in enumerate(texts, start=1):
-        if len(text) > MAX_SORTED:
+    path = teacher_input.file_of(args)
+    texts = teacher_input.read_texts(args, path)
+    with output_rows(args, path) as add_row:
+        teacher = teacher_input.open_teacher(args)
+        if teacher.order != "next_step":
             raise UserError(
-                f"{args.file}, line {number}: {len(text):,} sentences, but the limit is {MAX_SORTED}"
+                f"--teacher {args.teacher} is {teacher.order}, and needs the gold text. "
+                "Sorting needs a teacher that was trained with --order next_step."
             )
-    ordered = map(teacher.sort, tqdm(texts, leave=False, disable=None), sources)
-    if args.json:
-        print(json.dumps([{"sentences": sentences} for sentences in ordered]))
-    else:
-        for sentences in ordered:
-            print("\t".join(sentences))
+
+        def sorted_texts() -> Iterator[list[str]]:
+            hidden = not shows_progress(args.json or not args.output)
+            for number, document in enumerate(
+                tqdm(texts.documents, unit=" texts", leave=False, disable=hidden)
+            ):
+                if number == 0:
+                    teacher_input.warn_if_sources_lack(teacher, [document.source])
+                sentences = teacher_input.typed_sentences_of(teacher, document, args.language)
+                if len(sentences) > MAX_SORTED:
+                    raise UserError(
+                        f"{document.place}: {len(sentences):,} sentences, but the limit is {MAX_SORTED}"
+                    )
+                ordered = teacher.sort(sentences, document.source)
+                add_row(document.row, {"sorted_sentences": ordered})
+                yield ordered
+
+        if args.json:
+            print_json_list({"sentences": sentences} for sentences in sorted_texts())
+            return
+        for sentences in sorted_texts():
+            if not args.output:
+                print("\t".join(map(teacher_input.on_one_line, sentences)), flush=True)

@@ -1,178 +1,248 @@
-"""Read documents from plain text, JSON, a table or Parquet."""
+"""The one reader of texts, for every command: plain text, JSON, a table or Parquet, and chat messages."""
 
 import itertools
-import json
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from fairseq_coherence.corpora.losses import NO_TEXT
+from fairseq_coherence.corpora.plain_text import LAYOUTS, read_passages
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.files.skips import SkipLog
-from fairseq_coherence.files.sources import display_name
-from fairseq_coherence.files.tables import Table, column_key
-from fairseq_coherence.files.text import MAX_RECORD, TOO_LONG, read_pieces, split_lines
-from fairseq_coherence.recipes.readers.base import BadRecord
-from fairseq_coherence.recipes.readers.cells import as_list
-from fairseq_coherence.recipes.readers.json_stream import BrokenJson, json_values
+from fairseq_coherence.files.lists import as_list
+from fairseq_coherence.files.records import OpenFile, Record, json_records, table_records
+from fairseq_coherence.files.skips import BadRecord, SkipLog
+from fairseq_coherence.files.sources import files_under
+from fairseq_coherence.files.table_output import from_text_cell
+from fairseq_coherence.files.tables import column_key, find_header
+from fairseq_coherence.text import chat
 
-FORMATS = ("text", "json", "table")
-USUAL_TEXT_FIELDS = ("text", "sentences")
-_HEAD_CHARACTERS = 1 << 16
-_COMMENT = re.compile(r"\s*(?://|#|```)")
-_STRING = r'"(?:[^"\\]|\\.)*"'
-_JSON_LINES = re.compile(rf"\{{\s*{_STRING}\s*:|\[\s*{_STRING}\s*[,\]]")
-_JSON_DOCUMENT = re.compile(r'\{\s*$|\[\s*(?:$|\{\s*(?:"|$)|\[\s*(?:"|$))')
-_TABLE_NAME = re.compile(r"\.[ct]sv(\.\w{2,3})?$", re.IGNORECASE)
+FORMATS = (*LAYOUTS, "json", "table")
+USUAL_TEXT_FIELDS = ("text", "sentences", "messages", "conversations", "conversation")
+USUAL_PROMPT_FIELDS = ("prompt", *USUAL_TEXT_FIELDS)
+_FIELDS_NAMED = 20
 # JSON can hold, escaped, what reading a file drops: terminal colours and padding.
 _NOT_TEXT = re.compile(r"\x1b\[[0-9;]*m|[\0\ufeff]")
-
-Lines = Iterable[tuple[int, str]]
+_COLUMN_NAME = re.compile(r'"?(?:[^\W\d][\w.-]*\w|[^\W\d])?"?')
+_LIST_END = re.compile(r"""["'}]\s*\]$""")
 
 
 @dataclass(frozen=True)
 class Document:
-    text: str | list[str]  # running text, or ready-made sentences
+    """One text.
+
+    Attributes:
+        text: running text, or ready-made sentences
+        place: its file and line, for messages
+        row: its record's fields as they were read. A plain file has the one field `text`.
+        messages: if it answers a conversation, that conversation, in OpenAI's shape
+        is_line: whether it is a line of a plain file
+    """
+
+    text: str | list[str]
     source: str | None
     place: str
+    row: Mapping[str, Any] = field(default_factory=dict)
+    messages: list[dict[str, str]] | None = None
+    is_line: bool = False
+
+    def column(self, name: str) -> Any:
+        """A field of `row`, whatever its case, or None. A table's cells are strings."""
+        return _lookup(self.row, name)
 
 
 @dataclass(frozen=True)
 class Fields:
-    """The keys or columns to read. Several text fields hold a sentence each, or a list of them."""
+    """The keys or columns to read.
+
+    Attributes:
+        text: several hold a sentence each, or a list of them
+        are_prompts: whether the texts are prompts, so that of a conversation the user's turn is wanted
+        keep_empty: whether a record that lacks its text or source is still given out, and not skipped
+        blank_lines: whether a plain file's blank line is an empty text
+    """
 
     text: Sequence[str] = ()
     source: str | None = None
+    are_prompts: bool = False
+    keep_empty: bool = False
+    blank_lines: bool = False
+
+    @property
+    def usual(self) -> Sequence[str]:
+        return USUAL_PROMPT_FIELDS if self.are_prompts else USUAL_TEXT_FIELDS
 
 
 def read_documents(path: str, fields: Fields, format: str | None, skipped: SkipLog) -> Iterator[Document]:
-    """Each document of a file. With no `format`, the first line, the file's name and `fields` decide it."""
-    name = display_name(path)
-    pieces, head = read_pieces(path, parquet=True), ""
-    while len(head) < _HEAD_CHARACTERS and (piece := next(pieces, None)) is not None:
-        head = head + piece if head.strip() else "\n" * head.count("\n") + piece
-    if not head.strip():
-        raise UserError(f"{name} is empty")
-    pieces = itertools.chain([head], pieces)
-    first = next((line.strip() for line in head.split("\n") if line.strip() and not _COMMENT.match(line)), "")
-    named = bool(fields.text or fields.source)
-    if format is None and (_JSON_DOCUMENT.match(first) or _JSON_LINES.match(first)):
+    """Each document of a file, or of a folder's files, as a stream.
+
+    Args:
+        format: one of FORMATS. With None, the file's start, its name and `fields` decide.
+    """
+    for file in files_under(path):
+        if file != path and os.path.isfile(file) and not os.path.getsize(file):
+            skipped.add(NO_TEXT, file, fault=False)
+        else:
+            yield from documents_in(OpenFile.at(file), fields, format, skipped)
+
+
+def documents_in(file: OpenFile, fields: Fields, format: str | None, skipped: SkipLog) -> Iterator[Document]:
+    """`read_documents`, for one file that is open."""
+    if not file.head.strip():
+        raise UserError(f"{file.name} is empty")
+    has_named_fields = bool(fields.text or fields.source)
+    if format is None and file.is_json:
         format = "json"
-    format = format or ("table" if named or _TABLE_NAME.search(name) else "text")
+    elif format is None and (has_named_fields or file.suffix in ("csv", "tsv") or _has_header(file)):
+        format = "table"
 
-    if format == "text":
-        if named:
-            raise UserError("--format text has no fields: leave out --text-field and --source-field")
-        return (Document(line, None, f"{name}, line {number}") for number, line in _lines(name, pieces))
+    if format == "json":
+        return _documents(_unwrapped(json_records(file, skipped), fields), fields, file.name, skipped)
     if format == "table":
-        records = _table_records(name, _lines(name, pieces), fields, skipped)
-    elif _JSON_DOCUMENT.match(first):
-        records = _json_list_records(name, pieces)
-    else:
-        records = _json_line_records(name, _lines(name, pieces), skipped)
-    return _documents(records, fields, name, skipped)
+        return _documents(_rows(file, fields, skipped), fields, file.name, skipped, is_table=True)
+    if has_named_fields:
+        raise UserError(f"--format {format} has no fields: leave out --text-field and --source-field")
+    return (
+        Document(text, None, f"{file.name}, line {line}", {"text": text}, is_line=is_line)
+        for text, line, is_line in read_passages(file, format, fields.blank_lines)
+    )
 
 
-def _lines(name: str, pieces: Iterable[str]) -> Lines:
-    for number, line in enumerate(split_lines(pieces), start=1):
-        if len(line) > MAX_RECORD:
-            raise UserError(f"{name}, line {number}: {TOO_LONG}")
-        yield number, line
+def _has_header(file: OpenFile) -> bool:
+    """Whether a file with another name, such as a pipe, starts as a table does: `id,answer`."""
+    first = file.first_line
+    for separator in ",;\t":
+        names = first.split(separator)
+        has_several = len(names) > 1 and all(map(_COLUMN_NAME.fullmatch, names))
+        # Words between tabs may also be sentences to sort.
+        if has_several and (separator != "\t" or "id" in map(column_key, names)):
+            return True
+
+    def is_header(keys: list[str]) -> bool:
+        return len(keys) > 1 and "text" in keys and all(key.count("_") < 2 for key in keys)
+
+    return not first.endswith((".", "!", "?")) and find_header([first], is_header) is not None
 
 
-def _json_line_records(name: str, lines: Lines, skipped: SkipLog) -> Iterator[tuple[Any, str]]:
-    for number, line in lines:
-        if not line.strip() or _COMMENT.match(line):
-            continue
-        try:
-            values = [json.loads(line)]
-        except (ValueError, RecursionError):
-            try:  # slower, but it takes a spare comma, or two records on a line
-                values = [value for value, _ in json_values([line.rstrip(", ")], number, lambda _: False)]
-            except BrokenJson:
-                values = []
-        if not values:
-            skipped.add("not valid JSON", f"{name}, line {number}")
-        yield from ((value, f"{name}, line {number}") for value in values)
-
-
-def _json_list_records(name: str, pieces: Iterable[str]) -> Iterator[tuple[Any, str]]:
-    numbers = itertools.count(1)
-    try:
-        for part, _ in json_values(pieces, 1, lambda value: isinstance(value, dict)):
-            for record in part if isinstance(part, list) else [part]:
-                yield record, f"{name}, record {next(numbers)}"
-    except BrokenJson as error:
-        raise UserError(f"{name}, line {error.line}: {error.reason}") from None
-
-
-def _table_records(name: str, lines: Lines, fields: Fields, skipped: SkipLog) -> Iterator[tuple[Any, str]]:
+def _rows(file: OpenFile, fields: Fields, skipped: SkipLog) -> Iterator[Record]:
     named = [*fields.text, *filter(None, [fields.source])]
 
     def is_header(columns: list[str]) -> bool:
-        has_text = bool(fields.text) or any(usual in columns for usual in USUAL_TEXT_FIELDS)
-        return has_text and all(column_key(field) in columns for field in named)
+        has_text = bool(fields.text) or any(usual in columns for usual in fields.usual)
+        return has_text and all(column_key(name) in columns for name in named)
 
-    expected = (
-        f"{', '.join(map(repr, named))}, from --text-field and --source-field"
-        if fields.text
-        else "a column 'text', or one named by --text-field. For one text a line, pass --format text"
-    )
-    for row in Table(name, (line for _, line in lines), is_header, expected).rows(skipped):
-        yield {column: _cell_value(cell) for column, cell in row.cells.items()}, f"{name}, line {row.line}"
+    if fields.text:
+        expected = f"{', '.join(map(repr, named))}, from --text-field and --source-field"
+    else:
+        source = f", and {fields.source!r}, from --source-field" if fields.source else ""
+        expected = (
+            f"a column 'text', or one named by --text-field{source}. For one text a line, pass --format text"
+        )
+    return table_records(file, is_header, expected, skipped)
 
 
-def _cell_value(cell: str) -> Any:
-    """A cell's text, or the list of sentences that it spells. A broken list gives None."""
-    try:
-        return as_list(cell)
-    except BadRecord:
-        return None if re.search(r"""["']\s*\]$""", cell) else cell  # prose may open with a bracket too
+def _unwrapped(records: Iterable[Record], fields: Fields) -> Iterator[Record]:
+    """The records inside a wrapper such as `{"data": [...]}`, and all others as they are."""
+    names = [name.partition(".")[0] for name in fields.text or fields.usual]
+    for record in records:
+        lists = []
+        if isinstance(record.value, dict) and all(_lookup(record.value, name) is None for name in names):
+            lists = [
+                each for each in record.value.values() if chat.is_chat(each) and not chat.has_roles(each)
+            ]
+        if len(lists) == 1:
+            yield from (
+                Record(item, f"{record.place}, item {number}") for number, item in enumerate(lists[0], 1)
+            )
+        else:
+            yield record
 
 
 def _documents(
-    records: Iterable[tuple[Any, str]], fields: Fields, name: str, skipped: SkipLog
+    records: Iterable[Record], fields: Fields, name: str, skipped: SkipLog, is_table: bool = False
 ) -> Iterator[Document]:
-    found, keys = False, dict[str, None]()
-    for record, place in records:
-        if not isinstance(record, dict):
-            record = {"text": record}
+    keys: dict[str, None] = {}
+    held: list[Document] = []  # until a whole record shows that the fields are named rightly
+    found = False
+    for value, place in records:
+        row = value if isinstance(value, dict) else {"text": value}
+        document, fault = _document(row, place, fields, is_table)
         if not found:
-            keys.update(dict.fromkeys(itertools.islice(record, 20 - len(keys))))
-        values = [_lookup(record, field) for field in fields.text or [_usual_text_field(record)]]
-        source = _lookup(record, fields.source) if fields.source else None
-        if not all(isinstance(value, str) or _is_sentences(value) for value in values):
-            skipped.add("no text or list of sentences in --text-field", place)
-        elif fields.source and not (source := _source_text(source)):
-            skipped.add("nothing in --source-field", place)
-        else:
-            found = True
-            parts = (part for value in values for part in ([value] if isinstance(value, str) else value))
-            sentences = [_NOT_TEXT.sub("", part) for part in parts]
-            is_running_text = len(values) == 1 and isinstance(values[0], str)
-            yield Document(sentences[0] if is_running_text else sentences, source, place)
+            keys.update(dict.fromkeys(itertools.islice(row, _FIELDS_NAMED - len(keys))))
+        found = found or not fault
+        if fault:
+            skipped.add(fault, place, kept=fields.keep_empty and not skipped.strict)
+        if fields.keep_empty or not fault:
+            held.append(document)
+        if found:
+            yield from held
+            held.clear()
     if keys and not found:
-        wanted = " ".join(f"--text-field {field}" for field in fields.text) or "a text (give --text-field)"
+        wanted = " ".join(f"--text-field {each}" for each in fields.text) or "a text (give --text-field)"
         wanted += f" and --source-field {fields.source}" if fields.source else ""
         raise UserError(f"{name}: no record has {wanted}. Its fields are {', '.join(map(repr, keys))}")
 
 
-def _usual_text_field(record: Mapping[str, Any]) -> str:
-    if len(record) == 1:
-        return next(iter(record))
-    return next((field for field in USUAL_TEXT_FIELDS if _lookup(record, field)), "text")
+def _document(row: Mapping[str, Any], place: str, fields: Fields, is_table: bool) -> tuple[Document, str]:
+    """The row's document, which is empty where the row lacks a part, and what it lacks."""
+
+    def value_of(name: str) -> Any:
+        value = _lookup(row, name)
+        return _cell_value(value) if is_table and value is not None else value
+
+    values = [value_of(name) for name in fields.text or [_usual_text_field(row, fields)]]
+    source, messages, fault = None, None, ""
+    if len(values) == 1 and chat.has_roles(values[0]):
+        source, answer = chat.source_and_answer(values[0])
+        messages = chat.before_answer(values[0]) or None
+        values = [source if fields.are_prompts else answer]
+    if fields.source:
+        source = value_of(fields.source)
+        if chat.has_roles(source):
+            messages = chat.as_openai(source)
+        if not (source := _source_text(source)):
+            fault = "nothing in --source-field"
+    if not all(isinstance(value, str) or _is_sentences(value) for value in values):
+        values, fault = [""], "no text or list of sentences in --text-field"
+
+    parts = (part for value in values for part in ([value] if isinstance(value, str) else value))
+    sentences = [_NOT_TEXT.sub("", part) for part in parts]
+    is_running_text = len(values) == 1 and isinstance(values[0], str)
+    return Document(
+        sentences[0] if is_running_text else sentences, source or None, place, row, messages
+    ), fault
 
 
-def _lookup(record: Any, field: str) -> Any:
-    """A field's value, whatever the key's case. `meta.title` looks inside `meta`."""
-    if not isinstance(record, dict):
+def _cell_value(cell: str) -> Any:
+    """A cell's text, or the list of sentences or messages that it spells. A broken list gives None."""
+    cell = from_text_cell(cell).strip()
+    try:
+        return as_list(cell)
+    except BadRecord:
+        return None if _LIST_END.search(cell) else cell  # prose may open with a bracket too
+
+
+def _usual_text_field(row: Mapping[str, Any], fields: Fields) -> str:
+    if len(row) == 1:
+        return next(iter(row))
+    present = [name for name in fields.usual if _lookup(row, name) is not None]
+    return next((name for name in present if _lookup(row, name)), present[0] if present else "text")
+
+
+def _lookup(record: Any, name: str) -> Any:
+    """A field's value, whatever the key's case. `meta.title` looks in `meta`, and `choices.0` in a list."""
+    outer, dot, inner = name.partition(".")
+    if isinstance(record, list) and outer.isdecimal() and int(outer) < len(record):
+        return _lookup(record[int(outer)], inner) if dot else record[int(outer)]
+    if not isinstance(record, Mapping):
         return None
-    if field in record:
-        return record[field]
+    if name in record:
+        return record[name]
+    wanted = column_key(name)
     for key, value in record.items():
-        if column_key(key) == column_key(field):
+        if column_key(key) == wanted:
             return value
-    outer, dot, inner = field.partition(".")
     return _lookup(_lookup(record, outer), inner) if dot else None
 
 
@@ -181,7 +251,7 @@ def _is_sentences(value: Any) -> bool:
 
 
 def _source_text(value: Any) -> str:
-    if _is_sentences(value):
-        value = " ".join(value)
+    if _is_sentences(value) or chat.has_roles(value):
+        value = chat.content_of(value, "user")
     is_text = isinstance(value, str | int | float) and value == value  # pandas writes NaN for an empty cell
     return _NOT_TEXT.sub("", str(value)).strip() if is_text else ""

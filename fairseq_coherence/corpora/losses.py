@@ -6,7 +6,10 @@ from collections import Counter
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.skips import SkipLog
 
-NO_TEXT, DUPLICATE, HELD_OUT_COPY = "no text", "duplicate", "also in the validation or test set"
+NO_TEXT = "no text"
+HEADING = "a heading of WikiText"
+DUPLICATE = "duplicate"
+HELD_OUT_COPY = "also in the validation or test set"
 
 # For the reasons that do not name their flag themselves. No flag keeps a broken or empty record.
 _REMEDIES = {
@@ -19,7 +22,7 @@ _REMEDIES = {
     "no instructions": "--instructions-column names the field that holds them",
 }
 # Blank lines, copies of what is kept, and the pictures and scripts in a folder of saved pages.
-_NO_LOSS = re.compile(f"({NO_TEXT}|{DUPLICATE}|{HELD_OUT_COPY})$|unusable file|a file with no")
+_NO_LOSS = re.compile(f"({NO_TEXT}|{HEADING}|{DUPLICATE}|{HELD_OUT_COPY})$|unusable file|a file with no")
 
 
 def remedy(reason: str) -> str:

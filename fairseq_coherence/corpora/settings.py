@@ -82,6 +82,7 @@ class Settings:
     allow_skips: bool = False
     subwords: bool = False
     joined_dictionary: bool = False
+    prompts: bool = False
 
     @property
     def whole_texts(self) -> bool:

@@ -108,9 +108,10 @@ def _usable_rows(
     for example in examples:
         identity = example.identity.encode(errors="surrogatepass")
         digest = hashlib.blake2b(identity, digest_size=12).digest()
-        if settings.whole_texts and not example.target:
+        words = (example.source or []) if settings.prompts else example.target
+        if settings.whole_texts and not words:
             skipped.add(losses.NO_TEXT, fault=False)
-        elif settings.max_words and len(example.target) > settings.max_words:
+        elif settings.max_words and len(words) > settings.max_words:
             skipped.add(f"longer than --max-words {settings.max_words}", fault=False)
         elif settings.whole_texts and digest in seen and not settings.keep_duplicates:
             skipped.add(losses.DUPLICATE, fault=False)

@@ -49,7 +49,17 @@ def read_samples(path: FilePath) -> list[Sample]:
 
     In a plain file, an empty line is an empty hypothesis.
     """
-    lines = list(read_lines(path))
+    return samples_of(list(read_lines(path)), path)
+
+
+def is_fairseq_output(head: str) -> bool:
+    """Whether the start of a file holds fairseq's numbered lines or its log."""
+    lines = head.split("\n")
+    return any(_LOG_LINE.match(line) or (_RECORD.fullmatch(line) and "\t" in line) for line in lines)
+
+
+def samples_of(lines: Sequence[str], path: FilePath) -> list[Sample]:
+    """`read_samples`, for the lines of the file at `path`."""
     if not lines:
         raise UserError(f"{path} is empty")
     from_fairseq = any(_RECORD.fullmatch(line) and ("\t" in line) for line in lines)

@@ -6,6 +6,15 @@ from collections import Counter, defaultdict
 from fairseq_coherence.errors import UserError
 
 
+class BadRecord(Exception):
+    """`reason` is one of a few fixed phrases, so that it can be counted. `detail` is about this record."""
+
+    def __init__(self, reason: str, detail: str = "") -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.detail = detail
+
+
 class SkipLog:
     def __init__(self, strict: bool = False) -> None:
         self.strict = strict

@@ -17,8 +17,8 @@ _FULL_LINE = 0.85  # of the longest line, since text that is wrapped by eye is r
 _QUOTED_LINE = regex.compile(r"(?<=\n) *+(?:> *+)++")
 _MARKED = regex.compile(rf"[*_]*+{LINE_MARKER}")
 _CLOSERS = r"[\p{Pe}\p{Quotation_Mark}*_]*+"
-_ENDS_WITH_MARK = regex.compile(rf"(?r)\p{{STerm}}{_CLOSERS.rstrip('+')}\Z")
-_INNER_END = regex.compile(rf"\p{{L}}{{3}} ?\p{{STerm}}{_CLOSERS} +\S")
+ENDS_WITH_MARK = regex.compile(rf"(?r)\p{{STerm}}{_CLOSERS.rstrip('+')}\Z")
+INNER_END = regex.compile(rf"\p{{L}}{{3}} ?\p{{STerm}}{_CLOSERS} +\S")
 _LISTED_STEP = regex.compile(r"(?r)[.!?][)\"']?[,;]+\Z")  # wikiHow puts a comma after each step
 _OPEN_ENDING = regex.compile(
     r"(?r)(?:,|\b(?:an?|the|of|and|or|to|with|from|by|my|his|their|our|Mr\.|Mrs\.|Ms\.|Dr\.|Prof\.|St\.))\Z"
@@ -56,10 +56,10 @@ def plain_lines(text: str) -> str:
 def wrapped_breaks(lines: Sequence[str]) -> list[bool]:
     """For each break between the stripped lines of one paragraph, whether a sentence runs on across it."""
     width = max(map(len, lines))
-    has_marks = any(_ENDS_WITH_MARK.match(line) or _INNER_END.search(line) for line in lines)
+    has_marks = any(ENDS_WITH_MARK.match(line) or INNER_END.search(line) for line in lines)
     is_cased = any(line[:1].isupper() for line in lines) or _MARKED.match(lines[0]) is not None
     # Bare steps also fill a line now and then. Prose shows by a sentence that ends or goes on mid-line.
-    is_prose = any(_INNER_END.search(line) for line in lines) or (
+    is_prose = any(INNER_END.search(line) for line in lines) or (
         has_marks and any(line[:1].islower() for line in lines[1:])
     )
 
@@ -71,7 +71,7 @@ def wrapped_breaks(lines: Sequence[str]) -> list[bool]:
             return False
         if has_marks and _OPEN_ENDING.match(line):
             return True
-        if _ENDS_WITH_MARK.match(line):
+        if ENDS_WITH_MARK.match(line):
             return goes_on_in_lower_case
         next_word = following.partition(" ")[0]
         is_full = width in WRAPPING_WIDTHS and len(line) + 1 + len(next_word) > _FULL_LINE * width

@@ -22,8 +22,11 @@ def is_chat(text: Any) -> bool:
 
 
 def has_roles(text: Any) -> bool:
-    """Whether `text` is a list of messages that all say who wrote them."""
-    return is_chat(text) and all(map(_role, text))
+    """Whether `text` is one conversation, and not a list of other records that have an `author`."""
+    if not is_chat(text):
+        return False
+    roles = set(map(_role, text))
+    return "" not in roles and bool(roles & {"user", "assistant"})
 
 
 def content_of(text: Any, role: str) -> str:
@@ -48,6 +51,17 @@ def source_and_answer(messages: Sequence[Message]) -> tuple[str, str]:
     if not answers:
         return content_of(messages, "user"), ""
     return content_of(messages[: answers[-1]], "user"), _content(messages[answers[-1]])
+
+
+def before_answer(messages: Sequence[Message]) -> list[dict[str, str]]:
+    """In OpenAI's shape, the messages that the assistant's last one answers, or all if it wrote none."""
+    answers = [place for place, message in enumerate(messages) if _role(message) == "assistant"]
+    return as_openai(messages[: answers[-1]] if answers else messages)
+
+
+def as_openai(messages: Sequence[Message]) -> list[dict[str, str]]:
+    """Each message as a `role` and a string of `content`."""
+    return [{"role": _role(message), "content": _content(message)} for message in messages]
 
 
 def _role(message: Message) -> str:

@@ -21,7 +21,7 @@ STEP_NUMBER = (
 LINE_MARKER = rf"(?:>|[•◦▪‣●]|(?:#{{1,6}}|[-+*–]|\[[ xX]\]|{STEP_NUMBER})(?=\s))"
 _LEADING_MARKERS = regex.compile(rf"^(?:{LINE_MARKER}\s*+)++(?=.*\w)")
 _HEADING_END = regex.compile(r" #{1,6}$")
-_WIKI_HEADING = regex.compile(r"^(?:= ?){1,6}([^=]+?)(?: ?=){1,6}$")
+WIKI_HEADING = regex.compile(r"^(?:= ?){1,6}([^=]+?)(?: ?=){1,6}$")
 _LINK = regex.compile(r"!?\[([^\[\]]*+)\]\((?:[^\s()]|\([^\s()]*+\))*+(?: \"[^\"]*+\")?\)")
 INLINE_CODE = regex.compile(r"(?<!`)`([^`'\s][^`\n]{0,200}+)`(?!`)")
 # A sentence may hold only one end of an emphasis, so each end is found by itself: at the edge of a word.
@@ -82,7 +82,7 @@ def plain_text(unit: str) -> str:
         unit = _HEADING_END.sub("", unit)
     if unit.startswith("|") and unit.endswith("|"):  # a table's row
         unit = ", ".join(filter(None, map(str.strip, unit.split("|"))))
-    unit = _WIKI_HEADING.sub(r"\1", unit)
+    unit = WIKI_HEADING.sub(r"\1", unit)
     unit = _LINK.sub(r"\1", unit)
     unit = INLINE_CODE.sub(r"\1", unit)
     unit = _EMPHASIS.sub("", unit)

@@ -6,15 +6,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from fairseq_coherence.files.skips import SkipLog
+from fairseq_coherence.files.skips import BadRecord, SkipLog
 from fairseq_coherence.files.text import composed
 from fairseq_coherence.recipes.options import ReadOptions
 from fairseq_coherence.recipes.readers.suspects import checked
 from fairseq_coherence.recipes.recipe import Recipe
 
 MAX_RECIPE = 100_000  # characters
-MAX_NESTING = 64
-TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels"
 
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufeff\u200b]")
@@ -24,15 +22,6 @@ _PTB_BRACKET = re.compile(r"(?<!\S)-([lr][rsc]b)-(?!\S)", re.IGNORECASE)
 _BRACKETS = {"lrb": "(", "rrb": ")", "lsb": "[", "rsb": "]", "lcb": "{", "rcb": "}"}
 
 logger = logging.getLogger(__name__)
-
-
-class BadRecord(Exception):
-    """`reason` is one of a few fixed phrases, so that it can be counted. `detail` is about this record."""
-
-    def __init__(self, reason: str, detail: str = "") -> None:
-        super().__init__(reason)
-        self.reason = reason
-        self.detail = detail
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,9 @@ import functools
 import re
 from typing import Any
 
+from fairseq_coherence.files.json_stream import MAX_NESTING, TOO_DEEP
+from fairseq_coherence.files.skips import BadRecord
 from fairseq_coherence.files.tables import column_key
-from fairseq_coherence.recipes.readers.base import MAX_NESTING, TOO_DEEP, BadRecord
 
 # The keys of a step or an ingredient, as `_role` spells them, in order of preference.
 _STEP_LISTS = "itemlistelement steps instructions directions method".split()

@@ -5,11 +5,12 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from fairseq_coherence.files.lists import as_list
+from fairseq_coherence.files.skips import BadRecord
 from fairseq_coherence.files.tables import column_key
 from fairseq_coherence.recipes.options import ReadOptions
 from fairseq_coherence.recipes.readers import cells
-from fairseq_coherence.recipes.readers.base import BadRecord, make_recipe
-from fairseq_coherence.recipes.readers.cells import as_list
+from fairseq_coherence.recipes.readers.base import make_recipe
 from fairseq_coherence.recipes.readers.field_text import has_words, ingredients_in, steps_in
 from fairseq_coherence.recipes.recipe import Recipe
 

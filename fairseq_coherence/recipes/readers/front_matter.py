@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator
 
 import yaml
 
+from fairseq_coherence.files.json_stream import TOO_DEEP
+from fairseq_coherence.files.skips import BadRecord
 from fairseq_coherence.files.text import MAX_RECORD, TOO_LONG
 from fairseq_coherence.recipes.options import ReadOptions
-from fairseq_coherence.recipes.readers.base import TOO_DEEP, BadRecord, Reading
+from fairseq_coherence.recipes.readers.base import Reading
 from fairseq_coherence.recipes.readers.fields import recipe_of
 from fairseq_coherence.recipes.recipe import Recipe
 

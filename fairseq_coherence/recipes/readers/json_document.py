@@ -4,11 +4,12 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from fairseq_coherence.files.json_stream import MAX_NESTING, BrokenJson, json_values
+from fairseq_coherence.files.skips import BadRecord
 from fairseq_coherence.files.sources import UnreadableFile
 from fairseq_coherence.recipes.options import ReadOptions
-from fairseq_coherence.recipes.readers.base import MAX_NESTING, BadRecord, Reading
+from fairseq_coherence.recipes.readers.base import Reading
 from fairseq_coherence.recipes.readers.fields import compact, find_fields, has_field, recipe_of, text_keys
-from fairseq_coherence.recipes.readers.json_stream import BrokenJson, json_values
 from fairseq_coherence.recipes.recipe import Recipe
 
 # Under these keys, objects with a name and steps are parts of one recipe.

@@ -4,9 +4,10 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
+from fairseq_coherence.files.skips import BadRecord
 from fairseq_coherence.files.text import MAX_RECORD, TOO_LONG, split_lines
 from fairseq_coherence.recipes.readers import json_document
-from fairseq_coherence.recipes.readers.base import BadRecord, Reading
+from fairseq_coherence.recipes.readers.base import Reading
 from fairseq_coherence.recipes.recipe import Recipe
 
 # Comments and code fences come along when JSON is copied from somewhere.

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from fairseq_coherence.files.skips import BadRecord
 from fairseq_coherence.files.text import MAX_RECORD, TOO_LONG, split_lines
-from fairseq_coherence.recipes.readers.base import BadRecord, Reading, make_recipe
+from fairseq_coherence.recipes.readers.base import Reading, make_recipe
 from fairseq_coherence.recipes.recipe import Recipe
 
 _KEY = re.compile(r"[ \t]*(title|categories|servings|ingredients)[ \t]*:(.*)", re.IGNORECASE)

@@ -11,8 +11,10 @@ from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml.ElementTree import fromstring
 
+from fairseq_coherence.files.json_stream import MAX_NESTING, TOO_DEEP
+from fairseq_coherence.files.skips import BadRecord
 from fairseq_coherence.files.text import MAX_RECORD, TOO_LONG
-from fairseq_coherence.recipes.readers.base import MAX_NESTING, TOO_DEEP, BadRecord, Reading, make_recipe
+from fairseq_coherence.recipes.readers.base import Reading, make_recipe
 from fairseq_coherence.recipes.readers.mastercook import join_continuations
 from fairseq_coherence.recipes.recipe import Recipe
 

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from types import ModuleType
 
+from fairseq_coherence.files.skips import BadRecord
 from fairseq_coherence.files.text import MAX_RECORD, TOO_LONG, split_lines
 from fairseq_coherence.recipes.readers import mastercook, mealmaster
-from fairseq_coherence.recipes.readers.base import BadRecord, Reading
+from fairseq_coherence.recipes.readers.base import Reading
 from fairseq_coherence.recipes.recipe import Recipe
 
 # Closes a record whose end mark was lost.

@@ -4,11 +4,11 @@ import dataclasses
 import re
 from collections.abc import Iterable, Iterator
 
-from fairseq_coherence.files.skips import SkipLog
+from fairseq_coherence.files.skips import BadRecord, SkipLog
 from fairseq_coherence.files.sources import UnreadableFile
 from fairseq_coherence.files.text import MAX_RECORD, MAX_WHOLE_FILE, TOO_LONG
 from fairseq_coherence.recipes.readers import json_document, microdata
-from fairseq_coherence.recipes.readers.base import BadRecord, Reading
+from fairseq_coherence.recipes.readers.base import Reading
 from fairseq_coherence.recipes.readers.fields import recipe_of
 from fairseq_coherence.recipes.recipe import Recipe
 

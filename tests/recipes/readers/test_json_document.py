@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.skips import BadRecord
 from fairseq_coherence.recipes.options import ReadOptions
-from fairseq_coherence.recipes.readers.base import BadRecord
 from fairseq_coherence.recipes.readers.fields import recipe_of
 from fairseq_coherence.recipes.recipe import Recipe
 from tests.recipe_files import RECIPES, read, written
@@ -79,7 +79,7 @@ def test_an_object_among_recipes_is_counted(tmp_path):
 
 
 def test_batches_lose_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr("fairseq_coherence.recipes.readers.json_stream.BATCH_EVENTS", 20)
+    monkeypatch.setattr("fairseq_coherence.files.json_stream.BATCH_EVENTS", 20)
     content = json.dumps({"name": "Book", "a": RECORDS * 5, "b": dict(enumerate(RECORDS * 5))})
     recipes, skipped = read(tmp_path, content)
     assert (recipes, skipped.counts) == (RECIPES * 10, {})

@@ -9,9 +9,11 @@ from typing import Any
 import ijson
 import regex
 
+from fairseq_coherence.files.skips import BadRecord
 from fairseq_coherence.files.text import MAX_RECORD
-from fairseq_coherence.recipes.readers.base import MAX_NESTING, TOO_DEEP, BadRecord
 
+MAX_NESTING = 64
+TOO_DEEP = f"nested deeper than the limit of {MAX_NESTING} levels"
 BROKEN = "broken JSON"
 MAX_STRING = 5 * MAX_RECORD  # some exports hold their photos
 BATCH_EVENTS = 20_000

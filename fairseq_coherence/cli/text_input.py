@@ -1,0 +1,46 @@
+"""The flags with which every command finds the texts of a file, and their sentences."""
+
+import argparse
+import re
+from typing import Any
+
+from fairseq_coherence.corpora.documents import FORMATS, Fields
+
+
+def add_input_arguments(parser: argparse.ArgumentParser) -> Any:
+    """Returns the group of `--source-field`, for flags that give the source in another way."""
+    parser.add_argument(
+        "--format",
+        choices=FORMATS,
+        help="one text a line, paragraphs between blank lines, one text a file, JSON, or CSV and TSV "
+        "(default: from each file)",
+    )
+    parser.add_argument(
+        "--text-field",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="the key or column with the text: a string, a list of sentences or chat messages (default: "
+        "text, sentences, messages or conversations); repeat it for a field per sentence",
+    )
+    parser.add_argument(
+        "--language",
+        type=_language,
+        metavar="CODE",
+        help="of the sentence splitter, such as de (default: the teacher's, or else en)",
+    )
+    parser.add_argument("--strict", action="store_true", help="stop at a bad record instead of skipping it")
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--source-field", metavar="NAME", help="the key or column with the source")
+    return source
+
+
+def fields_of(args: argparse.Namespace) -> Fields:
+    return Fields(args.text_field, args.source_field)
+
+
+def _language(code: str) -> str:
+    """`de`, from `de`, `DE` or `de-AT`."""
+    if not (match := re.fullmatch(r"([a-z]{2})(?:[-_]\w+)*", code.lower())):
+        raise argparse.ArgumentTypeError(f"expected a two-letter code, such as en or de, not {code!r}")
+    return match[1]

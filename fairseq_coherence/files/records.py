@@ -1,0 +1,118 @@
+"""Read the records of JSON, JSON Lines, CSV, TSV or Parquet, as a stream."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.json_stream import BrokenJson, json_values
+from fairseq_coherence.files.skips import SkipLog
+from fairseq_coherence.files.sources import FilePath, display_name
+from fairseq_coherence.files.tables import HeaderTest, Table
+from fairseq_coherence.files.text import MAX_RECORD, TOO_LONG, read_pieces, split_lines
+from fairseq_coherence.text.chat import has_roles
+
+_HEAD_CHARACTERS = 1 << 16
+_COMMENT = re.compile(r"\s*(?://|#|```)")
+_STRING = r'"(?:[^"\\]|\\.)*"'
+_JSON_LINES = re.compile(rf"\{{\s*{_STRING}\s*:|\[\s*{_STRING}\s*[,\]]")
+_JSON_DOCUMENT = re.compile(r'\{\s*$|\[\s*(?:$|\{\s*(?:"|$)|\[\s*(?:"|$))')
+_COMPRESSED = re.compile(r"\.(?:gz|xz|bz2|zst)$")
+
+
+class Record(NamedTuple):
+    value: Any  # of a table's row, a dict of strings
+    place: str
+
+
+@dataclass
+class OpenFile:
+    """A file whose start can be looked at before it is read, once, so that it may be a pipe."""
+
+    name: str
+    head: str
+    _rest: Iterator[str]
+
+    @classmethod
+    def at(cls, path: FilePath) -> "OpenFile":
+        """Parquet reads as JSON Lines."""
+        pieces = read_pieces(path, parquet=True)
+        head = ""
+        for piece in pieces:
+            head = head + piece if head.strip() else "\n" * head.count("\n") + piece
+            if len(head) >= _HEAD_CHARACTERS and head.strip():
+                break
+        return cls(display_name(path), head, pieces)
+
+    @property
+    def suffix(self) -> str:
+        """In lower case, without its dot or a compressor's suffix."""
+        return _COMPRESSED.sub("", self.name.lower()).rpartition(".")[2]
+
+    @property
+    def first_line(self) -> str:
+        """The first that is neither blank nor a comment."""
+        lines = (line.strip() for line in self.head.split("\n") if not _COMMENT.match(line))
+        return next(filter(None, lines), "")
+
+    @property
+    def is_json(self) -> bool:
+        first = self.first_line
+        holds_strings = self.suffix in ("json", "jsonl", "ndjson") and first.startswith('"')
+        return bool(holds_strings or _JSON_DOCUMENT.match(first) or _JSON_LINES.match(first))
+
+    def pieces(self) -> Iterator[str]:
+        return itertools.chain([self.head], self._rest)
+
+    def lines(self) -> Iterator[str]:
+        for number, line in enumerate(split_lines(self.pieces()), start=1):
+            if len(line) > MAX_RECORD:
+                raise UserError(f"{self.name}, line {number}: {TOO_LONG}")
+            yield line
+
+
+def json_records(file: OpenFile, skipped: SkipLog) -> Iterator[Record]:
+    """Each item of a JSON list, or each line's value. A list of chat messages is one record."""
+    is_one_list = file.suffix == "json" and file.first_line.startswith("[") and "\n[" not in file.head.strip()
+    if is_one_list or _JSON_DOCUMENT.match(file.first_line):
+        return _list_items(file)
+    return _line_values(file.name, file.lines(), skipped)
+
+
+def table_records(file: OpenFile, is_header: HeaderTest, expected: str, skipped: SkipLog) -> Iterator[Record]:
+    """Each row, under the header's own names. `is_header` and `expected` are those of `Table`."""
+    for row in Table(file.name, file.lines(), is_header, expected).rows(skipped):
+        yield Record(row.typed, f"{file.name}, line {row.line}")
+
+
+def _line_values(name: str, lines: Iterable[str], skipped: SkipLog) -> Iterator[Record]:
+    for number, line in enumerate(lines, start=1):
+        if not line.strip() or _COMMENT.match(line):
+            continue
+        place = f"{name}, line {number}"
+        try:
+            values = [json.loads(line)]
+        except (ValueError, RecursionError):
+            try:  # slower, but it takes a spare comma, or two records on a line
+                values = [value for value, _ in json_values([line.rstrip(", ")], number, lambda _: False)]
+            except BrokenJson:
+                values = []
+        if not values:
+            skipped.add("not valid JSON", place)
+        yield from (Record(value, place) for value in values)
+
+
+def _list_items(file: OpenFile) -> Iterator[Record]:
+    def is_record(value: Any) -> bool:
+        return isinstance(value, dict) and not has_roles([value])
+
+    numbers = itertools.count(1)
+    try:
+        for part, _ in json_values(file.pieces(), 1, is_record):
+            for value in part if isinstance(part, list) and not has_roles(part) else [part]:
+                yield Record(value, f"{file.name}, record {next(numbers)}")
+    except BrokenJson as error:
+        raise UserError(f"{file.name}, line {error.line}: {error.reason}") from None
