@@ -25,8 +25,8 @@ straight ahead.
 Our kettle broke on Monday, so we boiled water in a
 saucepan. A new one came on Friday. It leaked.
 """
-STORY = "It reopened.\n\nIt had been shut.\n\nTwo piers are new.\n\n@highlight\n\nOpen again\n\n@highlight\n\nPiers\n"
-WIKITEXT = " \n = Weir = \n \n It is 2 @.@ 5 m high . It is old . It leaks . \n \n = = Repairs = = \n \n It broke . So . \n"
+STORY = "It opened.\n\nIt was shut.\n\nAll is new.\n\n@highlight\n\nOpen again\n\n@highlight\n\nPiers\n"
+WIKITEXT = " \n = Weir = \n \n It is 2 @.@ 5 m . Old . Wet . \n \n = = Use = = \n \n It broke . So . \n"
 
 
 def prepare(folder, name, text, flags=""):
@@ -74,7 +74,7 @@ def test_the_texts_of_a_file(tmp_path, name, text, counts):
 
 @pytest.mark.parametrize(
     ("text", "flag"),
-    [(WRAPPED, "--format text"), ("A b. C d.\nE f. G h.\n\nI j. K l.", "--format paragraphs")],
+    [(WRAPPED, "--format text"), ("Come. Sit.\nEat. Rest.\n\nWake. Leave.", "--format paragraphs")],
 )
 def test_a_guess_between_lines_and_paragraphs_names_the_flag(tmp_path, caplog, text, flag):
     (tmp_path / "in").write_text(text)
