@@ -212,7 +212,7 @@ def test_overlap_reranks_with_no_teacher(tmp_path):
         ("score --teacher {released} --hyp {two} --src {two}", "--src needs a teacher of --order next_step"),
         ("sort --teacher {released} {two}", "--order next_step"),
         ("sort --teacher {ours} {long}", "line 1: 101 sentences, but the limit is 100"),
-        ("rerank --hyp {two}", "--teacher, --overlap or both"),
+        ("rerank --hyp {two}", "--nbest"),
     ],
 )
 def test_mistakes_are_named(recipe_run, next_step_checkpoint, tmp_path, command, message):
