@@ -12,6 +12,7 @@ from torch import Tensor
 from fairseq_coherence.compat.run_config import run_setting
 from fairseq_coherence.criterions.logs import add_up
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.tasks.teacher_kinds import OnCorpusWords, OnPairEncoder
 from fairseq_coherence.teachers.corruptions import reordered
 from fairseq_coherence.teachers.next_step.questions import ask
 from fairseq_coherence.teachers.paper.network import Documents
@@ -28,20 +29,30 @@ class SentenceOrderCriterion(FairseqCriterion):
         super().__init__(task)
         self.sentence_avg = run_setting(task, "optimization.sentence_avg", False)
 
+    def _loss(self, model: Any, sample: dict[str, Any]) -> tuple[Tensor, int, dict[str, Any]]:
+        if isinstance(self.task.kind, OnPairEncoder):
+            return self._pairs(model, sample)
+        if isinstance(self.task.kind, OnCorpusWords):
+            return self._next_step(model, sample)
+        return self._with_reference(model, sample)
+
     def forward(
         self, model: Any, sample: dict[str, Any], reduce: bool = True
     ) -> tuple[Tensor, int, dict[str, Any]]:
-        loss, size, log = (self._next_step if self.task.is_next_step else self._with_reference)(model, sample)
+        loss, size, log = self._loss(model, sample)
         size = len(sample["id"]) if self.sentence_avg else size
         sizes = {"sample_size": size, "ntokens": sample["ntokens"], "nsentences": len(sample["id"])}
         return loss, size, {**log, **sizes, "loss": loss.detach()}
 
     def _next_step(self, model: Any, sample: dict[str, Any]) -> tuple[Tensor, int, dict[str, Any]]:
-        # fairseq seeds torch before each update. Validation asks the same questions every time.
-        seed = torch.randint(2**62, ()) if model.training else sample["id"][0]
-        questions = ask(sample["texts"].examples, self.task.reader.source(""), random.Random(int(seed)))
+        questions = ask(sample["texts"].examples, self.task.kind.reader.source(""), _draw(model, sample))
         loss, counts = model(questions)
         return loss, len(questions.prefixes), {**counts, "compared": len(questions.copies)}
+
+    def _pairs(self, model: Any, sample: dict[str, Any]) -> tuple[Tensor, int, dict[str, Any]]:
+        questions = sample["texts"].questions(_draw(model, sample))
+        loss, counts = model(questions)
+        return loss, len(questions), counts
 
     def _with_reference(self, model: Any, sample: dict[str, Any]) -> tuple[Tensor, int, dict[str, Any]]:
         cfg = self.task.cfg
@@ -91,3 +102,9 @@ class SentenceOrderCriterion(FairseqCriterion):
     @staticmethod
     def logging_outputs_can_be_summed() -> bool:
         return True
+
+
+def _draw(model: Any, sample: dict[str, Any]) -> random.Random:
+    """fairseq seeds torch before each update. Validation asks the same questions every time."""
+    seed = torch.randint(2**62, ()) if model.training else sample["id"][0]
+    return random.Random(int(seed))

@@ -1,15 +1,14 @@
 """`--arch order_teacher`"""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from fairseq.dataclass import FairseqDataclass
 from fairseq.models import BaseFairseqModel, register_model
+from torch import nn
 
-from fairseq_coherence.errors import UserError, require_range
-from fairseq_coherence.teachers.next_step.network import NextStepNetwork
-from fairseq_coherence.teachers.next_step.objective import next_step_loss
-from fairseq_coherence.teachers.paper.network import OrderEncoder
+from fairseq_coherence.errors import UserError, flag, require_range
 
 
 @dataclass
@@ -21,9 +20,10 @@ class OrderTeacherConfig(FairseqDataclass):
 
 @register_model("order_teacher", dataclass=OrderTeacherConfig)
 class OrderTeacherModel(BaseFairseqModel):
-    def __init__(self, network: OrderEncoder | NextStepNetwork) -> None:
+    def __init__(self, network: nn.Module, objective: Callable[..., Any] | None) -> None:
         super().__init__()
         self.network = network
+        self.objective = objective
 
     @classmethod
     def build_model(cls, cfg: OrderTeacherConfig, task: Any) -> "OrderTeacherModel":
@@ -33,14 +33,15 @@ class OrderTeacherModel(BaseFairseqModel):
         require_range(cfg, "encoder_hidden_size", 1)
         require_range(cfg, "dropout", 0, 1)
         sizes = cfg.encoder_embed_dim, cfg.encoder_hidden_size, cfg.dropout
-        if task.is_next_step:
-            return cls(NextStepNetwork(task.build_embedding(cfg.encoder_embed_dim), *sizes))
-        return cls(OrderEncoder(len(task.target_dictionary), *sizes))
+        for name in () if task.kind.has_sizes else ("encoder_embed_dim", "encoder_hidden_size", "dropout"):
+            if getattr(cfg, name) != getattr(OrderTeacherConfig, name):
+                raise UserError(f"{flag(name)} has no effect on a teacher with --pair-encoder")
+        return cls(task.kind.build_network(sizes), task.kind.objective())
 
     def forward(self, *inputs: Any, **options: Any) -> Any:
         """A next-step teacher gives its loss in one call, which is what distributed training wraps."""
-        if isinstance(self.network, NextStepNetwork):
-            return next_step_loss(self.network, *inputs, **options)
+        if self.objective:
+            return self.objective(self.network, *inputs, **options)
         return self.network(*inputs, **options)
 
     def upgrade_state_dict_named(self, state_dict: dict[str, Any], name: str) -> None:

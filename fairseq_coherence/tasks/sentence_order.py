@@ -4,25 +4,19 @@ import dataclasses
 import logging
 import os
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Optional
 
-import torch
 from fairseq.dataclass import ChoiceEnum, FairseqDataclass
 from fairseq.tasks import register_task
 
 from fairseq_coherence.corpora.preparation import Preparation
-from fairseq_coherence.data import corpus, next_step
+from fairseq_coherence.data import corpus
 from fairseq_coherence.data.documents import DocumentDataset, find_source_side, find_target_side
 from fairseq_coherence.errors import UserError, flag, require_range
-from fairseq_coherence.evaluation.generate_output import read_samples
 from fairseq_coherence.flags import option
 from fairseq_coherence.tasks.base import CoherenceTask
-from fairseq_coherence.teachers.next_step.corpus_teacher import CorpusTeacher
-from fairseq_coherence.teachers.next_step.network import WordEmbedding
-from fairseq_coherence.teachers.next_step.pretrained_embedding import PretrainedEmbedding, SentenceEncoder
-from fairseq_coherence.teachers.next_step.reading import CorpusReader, PretrainedReader, Reader
+from fairseq_coherence.tasks.teacher_kinds import kind_of
 from fairseq_coherence.teachers.paper.objectives import OBJECTIVES
 from fairseq_coherence.teachers.paper.teacher import Teacher
 from fairseq_coherence.text.sentences import DELIMITERS, parse_delimiters
@@ -56,6 +50,11 @@ class SentenceOrderConfig(FairseqDataclass):
     sentence_encoder_revision: str = option("", "its branch, tag or commit on the hub (default: the latest)")
     finetune_sentence_encoder: bool = option(False, "train the encoder too, and store it in the checkpoint")
     sentence_cache: str = option("", "keep a frozen encoder's sentence vectors in this file, for later runs")
+    pair_encoder: str = option(
+        "",
+        "train a next_step teacher of the ready one's kind, starting from: english, a checkpoint that was "
+        "adapted from it, albert/albert-base-v2, or a folder with an ALBERT model",
+    )
     negatives: str = option(
         "",
         "for next_step: a generator's texts for the training split, or its first texts, to score below gold",
@@ -72,8 +71,8 @@ class SentenceOrderTask(CoherenceTask):
         require_range(cfg, "min_window", 2)
         require_range(cfg, "max_window", cfg.min_window, 100)
         require_range(cfg, "windows", 1)
-        self.is_next_step = str(cfg.order) == "next_step"
         _refuse_idle_flags(cfg)
+        self.kind = kind_of(self)
         self.state.add_factory("text_format", self._text_format)
 
     def _text_format(self) -> dict[str, Any]:
@@ -90,7 +89,7 @@ class SentenceOrderTask(CoherenceTask):
     def _sides(self) -> dict[str, tuple[str, str]]:
         place = self.cfg.data, self.cfg.target_lang, self.train_subset
         sides = {"target": find_target_side(*place)}
-        source = find_source_side(*place) if self.is_next_step else None
+        source = find_source_side(*place) if self.kind.reads_source else None
         return {"source": source, **sides} if source else sides
 
     def load_dataset(self, split: str, combine: bool = False, *args: Any, **kwargs: Any) -> None:
@@ -108,85 +107,25 @@ class SentenceOrderTask(CoherenceTask):
                 f"--delimiters: {unknown[0]} is no word of the corpus. Write them like this: '. ! ?'"
             )
         dataset = DocumentDataset(sides["target"], delimiters, shuffle=split == self.train_subset)
-        unordered = sum(len(dataset[index][1]) < 2 for index in range(len(dataset)))
-        if unordered == len(dataset):
+        if all(len(dataset[index][1]) < 2 for index in range(len(dataset))):
             raise UserError(
                 f"no {split} text of {self.cfg.data} has two sentences, so there is no order to learn. "
                 f"Sentences end at: {' '.join(marks)} (see --delimiters)"
             )
-        if self.is_next_step:
-            dataset = self._next_step_dataset(self.shard_names(split, combine), dataset, sides.get("source"))
-        else:
-            logger.info(
-                f"{split}: {unordered:,} of {len(dataset):,} texts have under two sentences, and add no loss"
-            )
-        self.datasets[split] = dataset
-
-    def _next_step_dataset(
-        self, shards: list[str], documents: DocumentDataset, sources: Any
-    ) -> DocumentDataset:
-        is_training = shards[0] == self.train_subset
-        if isinstance(self.reader, CorpusReader):
-            read = next_step.binarised_examples(
-                documents, sources, self.source_dictionary.symbols, self.reader
-            )
-        else:
-            read = next_step.typed_examples(
-                [Path(self.cfg.data, f"{name}.jsonl") for name in shards], len(documents), self.reader
-            )
-            self.sentence_encoder.keeps_everything = True
-            if is_training and os.path.exists(self.cfg.sentence_cache):
-                self.sentence_encoder.load_cache(Path(self.cfg.sentence_cache))
-        samples = read_samples(self.cfg.negatives) if self.cfg.negatives and is_training else []
-        if len(samples) > len(documents):
-            raise UserError(
-                f"--negatives {self.cfg.negatives} has {len(samples):,} texts, "
-                f"but the training split only {len(documents):,}"
-            )
-        generated = [sample.hypotheses[0].text for sample in samples]
-        return next_step.NextStepDataset(documents, read, self.reader, generated)
-
-    @cached_property
-    def sentence_encoder(self) -> SentenceEncoder:
-        """The one that the checkpoint names, if one was loaded by now."""
-        name = self.cfg.sentence_encoder
-        identity = self.state.state_dict.get("sentence_encoder") or {
-            "name": os.path.abspath(name) if os.path.isdir(name) else name,
-            "revision": self.cfg.sentence_encoder_revision or None,
-        }
-        encoder = SentenceEncoder.load(identity)
-        self.state.merge_state_dict({"sentence_encoder": encoder.identity})
-        encoder.model.requires_grad_(self.cfg.finetune_sentence_encoder)
-        return encoder
+        self.datasets[split] = self.kind.dataset(
+            self.shard_names(split, combine), dataset, sides.get("source")
+        )
 
     @property
-    def _delimited_preparation(self) -> Preparation:
+    def delimited_preparation(self) -> Preparation:
         return dataclasses.replace(self.preparation, delimiters=tuple(self.state.text_format["delimiters"]))
-
-    @cached_property
-    def reader(self) -> Reader:
-        preparation = self._delimited_preparation
-        if self.cfg.sentence_encoder:
-            return PretrainedReader(self.sentence_encoder.tokenizer, preparation)
-        symbols = dict.fromkeys([*self.target_dictionary.symbols, *self.source_dictionary.symbols])
-        return CorpusReader(list(symbols), preparation)
-
-    def build_embedding(self, size: int) -> torch.nn.Module:
-        if isinstance(self.reader, CorpusReader):
-            return WordEmbedding(len(self.reader.vocabulary.symbols), size)
-        return PretrainedEmbedding(self.sentence_encoder, size, self.cfg.finetune_sentence_encoder)
 
     def begin_epoch(self, epoch: int, model: Any) -> None:
         super().begin_epoch(epoch, model)
-        self._save_sentence_cache()
+        self.kind.between_epochs()
 
     def begin_valid_epoch(self, epoch: int, model: Any) -> None:
-        self._save_sentence_cache()
-
-    def _save_sentence_cache(self) -> None:
-        is_first_worker = not torch.distributed.is_initialized() or torch.distributed.get_rank() == 0
-        if self.cfg.sentence_cache and is_first_worker:
-            self.sentence_encoder.save_cache(Path(self.cfg.sentence_cache))
+        self.kind.between_epochs()
 
     def check_checkpoint(self, path: str, state: dict[str, Any]) -> None:
         saved = (state.get("task_state") or {}).get("sentence_encoder")
@@ -195,6 +134,12 @@ class SentenceOrderTask(CoherenceTask):
             raise UserError(
                 f"{path} was trained on --sentence-encoder {saved['name']} (revision {saved['revision']}), "
                 f"not {ours['name']} (revision {ours['revision']}): see --sentence-encoder-revision"
+            )
+        saved_pair = (state.get("task_state") or {}).get("pair_encoder")
+        our_pair = self.state.state_dict.get("pair_encoder")
+        if saved_pair and our_pair and saved_pair != our_pair:
+            raise UserError(
+                f"{path} was trained on {saved_pair['name']}, not {our_pair['name']}: see --pair-encoder"
             )
         super().check_checkpoint(path, state)
 
@@ -206,22 +151,11 @@ class SentenceOrderTask(CoherenceTask):
     def build_generator(self, *args: Any, **kwargs: Any) -> Any:
         raise UserError("a teacher writes no text: use `fairseq-coherence score`")
 
-    def teacher(self, model: Any) -> Any:
-        """A `Teacher` or a `CorpusTeacher`. The caller sees to it that the model is in evaluation mode."""
-        if self.is_next_step:
-            return CorpusTeacher(model.network, self.reader, reads_source="source" in self.dictionaries)
-        vocabulary, cfg = Vocabulary(self.target_dictionary.symbols), self.cfg
-        # A checkpoint of release 0.1 knows no preparation, only whether its corpus was cleaned.
-        preparation, cleaned = self._delimited_preparation, self.state.text_format["cleaned"]
+    def teacher(self, model: Any) -> Teacher:
+        """An absolute or relative one. The caller sees to it that the model is in evaluation mode."""
+        vocabulary = Vocabulary(self.target_dictionary.symbols)
         return Teacher(
-            model.network,
-            vocabulary,
-            str(cfg.order),
-            cfg.min_window,
-            cfg.max_window,
-            list(preparation.delimiters),
-            cleaned,
-            None if preparation.tokenizer == "none" else preparation,
+            model.network, vocabulary, str(self.cfg.order), self.cfg.min_window, self.cfg.max_window
         )
 
 
@@ -231,7 +165,9 @@ def _refuse_idle_flags(cfg: SentenceOrderConfig) -> None:
     is_on_hub = cfg.sentence_encoder and not os.path.isdir(cfg.sentence_encoder)
     needs = [
         (["teacher_objective", "min_window", "max_window", "windows"], not is_next_step, "another --order"),
-        (["sentence_encoder", "negatives"], is_next_step, "--order next_step"),
+        (["sentence_encoder", "pair_encoder", "negatives"], is_next_step, "--order next_step"),
+        (["pair_encoder"], not cfg.sentence_encoder, "no --sentence-encoder: choose one of the two"),
+        (["delimiters"], not cfg.pair_encoder, "to be given to `prepare`, for --pair-encoder"),
         (["finetune_sentence_encoder", "sentence_cache"], cfg.sentence_encoder, "--sentence-encoder"),
         (["sentence_encoder_revision"], is_on_hub, "--sentence-encoder with a name on the hub"),
         (["sentence_cache"], frozen, "a frozen encoder: leave out --finetune-sentence-encoder"),

@@ -1,0 +1,176 @@
+"""How `--task sentence_order` builds and feeds each kind of teacher."""
+
+import logging
+import os
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from torch import nn
+
+from fairseq_coherence.data import next_step
+from fairseq_coherence.data.documents import DocumentDataset
+from fairseq_coherence.data.passages import PassageDataset
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.evaluation.generate_output import read_samples
+from fairseq_coherence.files.text import read_lines
+from fairseq_coherence.teachers.next_step.network import NextStepNetwork, WordEmbedding
+from fairseq_coherence.teachers.next_step.objective import next_step_loss
+from fairseq_coherence.teachers.next_step.pretrained_embedding import PretrainedEmbedding, SentenceEncoder
+from fairseq_coherence.teachers.next_step.reading import CorpusReader, PretrainedReader
+from fairseq_coherence.teachers.next_step.records import typed_records
+from fairseq_coherence.teachers.paper.network import OrderEncoder
+from fairseq_coherence.teachers.ready.objective import pair_loss
+from fairseq_coherence.teachers.ready.storing import Start, starting_point
+from fairseq_coherence.text.sentences import split_prose
+
+logger = logging.getLogger(__name__)
+
+Sizes = tuple[int, int, float]  # of the embeddings and the hidden state, and the dropout
+
+
+class TeacherKind:
+    """The paper's `absolute` and `relative` teachers, and what the others may override."""
+
+    reads_source: ClassVar[bool] = False
+    has_sizes: ClassVar[bool] = True
+
+    def __init__(self, task: Any) -> None:
+        self.task = task
+        self.cfg = task.cfg
+
+    def build_network(self, sizes: Sizes) -> nn.Module:
+        return OrderEncoder(len(self.task.target_dictionary), *sizes)
+
+    def objective(self) -> Any:
+        """What one call of the model computes, since distributed training wraps that. None is the network."""
+        return None
+
+    def dataset(self, shards: list[str], documents: DocumentDataset, sources: Any) -> DocumentDataset:
+        unordered = sum(len(documents[index][1]) < 2 for index in range(len(documents)))
+        logger.info(
+            f"{shards[0]}: {unordered:,} of {len(documents):,} texts have under two sentences, and add no loss"
+        )
+        return documents
+
+    def between_epochs(self) -> None:
+        """Called before each epoch and each validation."""
+
+    def _negatives(self, shards: list[str], texts: int) -> list[str]:
+        if not self.cfg.negatives or shards[0] != self.task.train_subset:
+            return []
+        samples = read_samples(self.cfg.negatives)
+        if len(samples) > texts:
+            raise UserError(
+                f"--negatives {self.cfg.negatives} has {len(samples):,} texts, "
+                f"but the training split only {texts:,}"
+            )
+        return [sample.hypotheses[0].text for sample in samples]
+
+    def _typed_files(self, shards: list[str]) -> list[Path]:
+        return [Path(self.cfg.data, f"{name}.jsonl") for name in shards]
+
+
+class OnCorpusWords(TeacherKind):
+    """A next-step teacher that learns its own word embeddings."""
+
+    reads_source = True
+
+    @cached_property
+    def reader(self) -> Any:
+        symbols = dict.fromkeys([*self.task.target_dictionary.symbols, *self.task.source_dictionary.symbols])
+        return CorpusReader(list(symbols), self.task.delimited_preparation)
+
+    def build_network(self, sizes: Sizes) -> nn.Module:
+        return NextStepNetwork(WordEmbedding(len(self.reader.vocabulary.symbols), sizes[0]), *sizes)
+
+    def objective(self) -> Any:
+        return next_step_loss
+
+    def dataset(self, shards: list[str], documents: DocumentDataset, sources: Any) -> DocumentDataset:
+        read = self._examples(shards, documents, sources)
+        return next_step.NextStepDataset(
+            documents, read, self.reader, self._negatives(shards, len(documents))
+        )
+
+    def _examples(self, shards: list[str], documents: DocumentDataset, sources: Any) -> Any:
+        return next_step.binarised_examples(
+            documents, sources, self.task.source_dictionary.symbols, self.reader
+        )
+
+
+class OnSentenceEncoder(OnCorpusWords):
+    """`--sentence-encoder`"""
+
+    @cached_property
+    def encoder(self) -> SentenceEncoder:
+        """The one that the checkpoint names, if one was loaded by now."""
+        name = self.cfg.sentence_encoder
+        identity = self.task.state.state_dict.get("sentence_encoder") or {
+            "name": os.path.abspath(name) if os.path.isdir(name) else name,
+            "revision": self.cfg.sentence_encoder_revision or None,
+        }
+        encoder = SentenceEncoder.load(identity)
+        self.task.state.merge_state_dict({"sentence_encoder": encoder.identity})
+        encoder.model.requires_grad_(self.cfg.finetune_sentence_encoder)
+        return encoder
+
+    @cached_property
+    def reader(self) -> Any:
+        return PretrainedReader(self.encoder.tokenizer, self.task.delimited_preparation)
+
+    def build_network(self, sizes: Sizes) -> nn.Module:
+        embedding = PretrainedEmbedding(self.encoder, sizes[0], self.cfg.finetune_sentence_encoder)
+        return NextStepNetwork(embedding, *sizes)
+
+    def between_epochs(self) -> None:
+        is_first_worker = not torch.distributed.is_initialized() or torch.distributed.get_rank() == 0
+        if self.cfg.sentence_cache and is_first_worker:
+            self.encoder.save_cache(Path(self.cfg.sentence_cache))
+
+    def _examples(self, shards: list[str], documents: DocumentDataset, sources: Any) -> Any:
+        read = next_step.typed_examples(self._typed_files(shards), len(documents), self.reader)
+        self.encoder.keeps_everything = True
+        if shards[0] == self.task.train_subset and os.path.exists(self.cfg.sentence_cache):
+            self.encoder.load_cache(Path(self.cfg.sentence_cache))
+        return read
+
+
+class OnPairEncoder(TeacherKind):
+    """`--pair-encoder`: the ready teacher's kind."""
+
+    has_sizes = False
+
+    @cached_property
+    def start(self) -> Start:
+        start = starting_point(self.cfg.pair_encoder, self.task.state.state_dict.get("pair_encoder"))
+        self.task.state.merge_state_dict({"pair_encoder": start.description})
+        return start
+
+    def build_network(self, sizes: Sizes) -> nn.Module:
+        return self.start.network
+
+    def objective(self) -> Any:
+        return partial(pair_loss, reader=self.start.reader)
+
+    def dataset(self, shards: list[str], documents: DocumentDataset, sources: Any) -> DocumentDataset:
+        records = []
+        for path in self._typed_files(shards):
+            if not path.is_file():
+                raise UserError(
+                    f"--pair-encoder reads the texts as typed, but {path} is missing: "
+                    "make the corpus with `fairseq-coherence prepare documents`"
+                )
+            records += typed_records(read_lines(path, encoding="utf-8"), path)
+        if len(records) != len(documents):
+            raise UserError(f"{path} does not hold the texts of its split: prepare the corpus again")
+        return PassageDataset(documents, records, self._negatives(shards, len(documents)), split_prose)
+
+
+def kind_of(task: Any) -> TeacherKind:
+    if str(task.cfg.order) != "next_step":
+        return TeacherKind(task)
+    if task.cfg.pair_encoder:
+        return OnPairEncoder(task)
+    return OnSentenceEncoder(task) if task.cfg.sentence_encoder else OnCorpusWords(task)

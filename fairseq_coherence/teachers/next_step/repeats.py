@@ -1,0 +1,34 @@
+"""Tell when a sentence says again what an earlier one said."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+NEAR = 0.8  # the share of words, or of word pairs, that a near repeat has in common
+QUOTED_PAIRS = 5  # a shorter sentence may stand inside another by chance
+
+
+class Wording(NamedTuple):
+    words: frozenset[str]
+    pairs: frozenset[tuple[str, str]]
+
+
+@lru_cache(maxsize=2**12)
+def wording(sentence: str) -> Wording:
+    words = re.findall(r"\w+", sentence.casefold())
+    return Wording(frozenset(words), frozenset(pairwise(words)))
+
+
+def is_repeat(sentence: str, earlier: Sequence[str]) -> bool:
+    """Whether it has nearly the words of an earlier sentence, or one of the two holds nearly all the other."""
+    ours = wording(sentence)
+    return bool(ours.words) and any(_are_near(ours, wording(other)) for other in earlier)
+
+
+def _are_near(one: Wording, other: Wording) -> bool:
+    if len(one.words & other.words) >= NEAR * max(len(one.words), len(other.words)):
+        return True
+    fewer_pairs = min(len(one.pairs), len(other.pairs))
+    return fewer_pairs >= QUOTED_PAIRS and len(one.pairs & other.pairs) >= NEAR * fewer_pairs

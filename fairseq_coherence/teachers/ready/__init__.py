@@ -1,0 +1,1 @@
+"""The ready teacher, `english`, and the teachers that are adapted from it."""

@@ -1,0 +1,52 @@
+"""Turn a candidate and the sentences before it into the pairs that the encoder reads."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+CONTEXT_TOKENS = 48  # whole sentences are added to the context while they fit
+PIECE_TOKENS = 80  # a longer sentence is read in pieces
+
+_SPACE_OF_A_TOKENISER = re.compile(r" (?=(?:n't|'s|'re|'ve|'ll|'d|'m)\b|[.,!?;:%)])|(?<=[($]) ")
+_QUOTES = {"`` ": '"', " ''": '"', "“": '"', "”": '"', "‘": "'", "’": "'", "`": "'"}
+
+
+class Pair(NamedTuple):
+    context: tuple[int, ...]
+    candidate: tuple[int, ...]
+
+
+def as_written(sentence: str) -> str:
+    """The sentence with plain quote marks, and without the spaces that a tokeniser put in."""
+    sentence = " ".join(sentence.encode("utf-8", "replace").decode().split())  # JSON can hold lone surrogates
+    for mark, plain in _QUOTES.items():
+        sentence = sentence.replace(mark, plain)
+    return _SPACE_OF_A_TOKENISER.sub("", sentence)
+
+
+class PairReader:
+    def __init__(self, tokenizer: Any) -> None:
+        self.tokenizer = tokenizer
+        self.tokenizer.encode_special_tokens = True  # a typed "[SEP]" stays text
+
+    def tokens(self, sentence: str) -> tuple[int, ...]:
+        ids = self.tokenizer.encode(as_written(sentence), add_special_tokens=False).ids
+        return tuple(ids) or (self.tokenizer.token_to_id("<unk>"),)
+
+    def context(self, prefix: Sequence[str]) -> tuple[int, ...]:
+        """The last sentence, or its end if it is long, and as many before it as fit."""
+        context: tuple[int, ...] = ()
+        for sentence in reversed(prefix):
+            tokens = self.tokens(sentence)
+            if context and len(tokens) + len(context) > CONTEXT_TOKENS:
+                break
+            context = tokens + context
+        return context[-PIECE_TOKENS:]
+
+    def pairs(self, prefix: Sequence[str], candidate: str) -> list[Pair]:
+        """One pair, or several of equal size for a long candidate, each of which follows the one before."""
+        tokens = self.tokens(candidate)
+        count = -(-len(tokens) // PIECE_TOKENS)
+        size = -(-len(tokens) // count)
+        pieces = [tokens[start : start + size] for start in range(0, len(tokens), size)]
+        return list(map(Pair, [self.context(prefix), *pieces], pieces))
