@@ -12,7 +12,7 @@ import torch
 import transformers
 from tqdm import tqdm
 
-from fairseq_coherence.text.sentences import split_prose
+from fairseq_coherence.text.splitting import split_text
 
 Record = dict[str, Any]
 
@@ -29,6 +29,7 @@ SHARES = {
     "abstracts": 8,
 }
 MAX_SENTENCE_WORDS = 50
+NO_SOURCE = "..."  # `prepare` skips a text whose source is empty, and a teacher reads no sentence in this
 PROMPTED = 0.25
 FRAMED = 0.06
 REQUESTS = {
@@ -55,7 +56,7 @@ WRITERS_LIMIT = 32
 
 
 def choose(data: Path, count: int, draw: random.Random) -> list[Record]:
-    """`count` texts in a random order, each a `source`, its `sentences` and the `document` that it is from."""
+    """`count` texts in a random order, each a `source`, its `sentences` and its `document`."""
     by_origin = defaultdict(list)
     for paragraph in _paragraphs(data):
         by_origin[_origin(paragraph)].append(paragraph)
@@ -87,7 +88,7 @@ def _origin(paragraph: Record) -> str:
 
 
 def _record(paragraph: Record, origin: str, draw: random.Random) -> Record | None:
-    sentences = split_prose(" ".join(paragraph["text"].split()))
+    sentences = split_text(" ".join(paragraph["text"].split()))
     if len(sentences) < 3 or max(len(sentence.split()) for sentence in sentences) > MAX_SENTENCE_WORDS:
         return None
     source = ""
@@ -98,11 +99,11 @@ def _record(paragraph: Record, origin: str, draw: random.Random) -> Record | Non
     if paragraph["opening"] and draw.random() < (4 * FRAMED if source else FRAMED):
         greeting = [draw.choice(GREETINGS), draw.choice(LEAD_INS)][: draw.randint(1, 2)]
         sentences = [*greeting, *sentences[: draw.randint(3, 5)], draw.choice(SIGN_OFFS)]
-    return {"source": source, "sentences": sentences, "document": paragraph["document"]}
+    return {"source": source or NO_SOURCE, "sentences": sentences, "document": paragraph["document"]}
 
 
 def continuations(records: list[Record], draw: random.Random) -> list[list[str]]:
-    """For each text, its first sentences and then one that the language model wrote in place of the next."""
+    """For each text, its first sentences and then one that the language model wrote."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(
         WRITER, padding_side="left", truncation_side="left"
     )
@@ -126,7 +127,7 @@ def continuations(records: list[Record], draw: random.Random) -> list[list[str]]
             pad_token_id=tokenizer.eos_token_id,
         )
         for prefix, written in zip(batch, tokenizer.batch_decode(ids[:, -WRITERS_LIMIT:]), strict=True):
-            sentences = split_prose(" ".join(written.split()))
+            sentences = split_text(" ".join(written.split()))
             is_finished = len(sentences) > 1
             texts.append([*prefix, sentences[0]] if is_finished else prefix)
     return texts

@@ -1,12 +1,14 @@
 """Batches for a teacher on a pair encoder: a corpus's texts as typed."""
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from fairseq_coherence.data.documents import DocumentDataset
 from fairseq_coherence.teachers.ready.questions import Passage, Question, ask
+from fairseq_coherence.text.markup import as_read
+from fairseq_coherence.text.splitting import split_text
 
 
 @dataclass
@@ -28,15 +30,16 @@ class PassageDataset(DocumentDataset):
         documents: DocumentDataset,
         records: Sequence[tuple[str, str | list[str]]],
         generated: Sequence[str],
-        split: Callable[[str], list[str]],
+        language: str,
     ) -> None:
         super().__init__(documents.texts, documents.delimiters, documents.shuffle)
         self.passages = []
         for index, (source, text) in enumerate(records):
-            sentences = split(text) if isinstance(text, str) else text
+            sentences = split_text(text, language) if isinstance(text, str) else text
             written = generated[index] if index < len(generated) else ""
-            written_sentences = written.split("\t") if "\t" in written else split(written)
-            self.passages.append(Passage(split(source), sentences, written_sentences))
+            written_sentences = written.split("\t") if "\t" in written else split_text(written, language)
+            parts = split_text(source, language), sentences, written_sentences
+            self.passages.append(Passage(*(list(map(as_read, part)) for part in parts)))
 
     def __getitem__(self, index: int) -> tuple[int, Any]:
         return index, self.passages[index]

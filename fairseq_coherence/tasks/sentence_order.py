@@ -130,7 +130,8 @@ class SentenceOrderTask(CoherenceTask):
     def check_checkpoint(self, path: str, state: dict[str, Any]) -> None:
         saved = (state.get("task_state") or {}).get("sentence_encoder")
         ours = self.state.state_dict.get("sentence_encoder")
-        if saved and ours and saved != ours:
+        # An encoder in a folder may have been stored with no revision.
+        if saved and ours and ours != {**saved, "revision": saved["revision"] or ours["revision"]}:
             raise UserError(
                 f"{path} was trained on --sentence-encoder {saved['name']} (revision {saved['revision']}), "
                 f"not {ours['name']} (revision {ours['revision']}): see --sentence-encoder-revision"

@@ -23,7 +23,6 @@ from fairseq_coherence.teachers.next_step.records import typed_records
 from fairseq_coherence.teachers.paper.network import OrderEncoder
 from fairseq_coherence.teachers.ready.objective import pair_loss
 from fairseq_coherence.teachers.ready.storing import Start, starting_point
-from fairseq_coherence.text.sentences import split_prose
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +49,8 @@ class TeacherKind:
     def dataset(self, shards: list[str], documents: DocumentDataset, sources: Any) -> DocumentDataset:
         unordered = sum(len(documents[index][1]) < 2 for index in range(len(documents)))
         logger.info(
-            f"{shards[0]}: {unordered:,} of {len(documents):,} texts have under two sentences, and add no loss"
+            f"{shards[0]}: {unordered:,} of {len(documents):,} texts have under two sentences, "
+            "and add no loss"
         )
         return documents
 
@@ -165,7 +165,8 @@ class OnPairEncoder(TeacherKind):
             records += typed_records(read_lines(path, encoding="utf-8"), path)
         if len(records) != len(documents):
             raise UserError(f"{path} does not hold the texts of its split: prepare the corpus again")
-        return PassageDataset(documents, records, self._negatives(shards, len(documents)), split_prose)
+        generated = self._negatives(shards, len(documents))
+        return PassageDataset(documents, records, generated, self.task.preparation.language)
 
 
 def kind_of(task: Any) -> TeacherKind:

@@ -22,7 +22,7 @@ def wording(sentence: str) -> Wording:
 
 
 def is_repeat(sentence: str, earlier: Sequence[str]) -> bool:
-    """Whether it has nearly the words of an earlier sentence, or one of the two holds nearly all the other."""
+    """Whether it has nearly the words of an earlier sentence, or one of the two nearly holds the other."""
     ours = wording(sentence)
     return bool(ours.words) and any(_are_near(ours, wording(other)) for other in earlier)
 

@@ -1,5 +1,6 @@
 """What every next-step teacher does: it scores, sorts, guides and rewards, with no reference."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from statistics import fmean
@@ -9,10 +10,14 @@ import torch
 
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.teachers.next_step.limits import MAX_SCORED, MAX_SORTED
-from fairseq_coherence.teachers.scores import LOWEST, TextScore
+from fairseq_coherence.teachers.next_step.repeats import is_repeat
+from fairseq_coherence.teachers.scores import LOWEST, PastLimit, TextScore
 from fairseq_coherence.text.chat import Text, content_of, is_chat
 
+logger = logging.getLogger(__name__)
+
 Self = TypeVar("Self", bound="NextStepTeacher")
+Sources = Text | Sequence[Text | None] | None
 
 
 class NextStepTeacher(ABC):
@@ -25,6 +30,12 @@ class NextStepTeacher(ABC):
 
     network: Any
     reads_source: bool
+    _has_warned = False
+
+    @property
+    def expects_source(self) -> bool:
+        """Whether it judges less well without one."""
+        return self.reads_source
 
     @property
     @abstractmethod
@@ -46,35 +57,49 @@ class NextStepTeacher(ABC):
     def _next_steps(
         self, sources: list[str], prefixes: Sequence[Sequence[str]], candidates: Sequence[str | None]
     ) -> list[float]:
-        """For each row, what `_steps` gives the candidate after the prefix."""
+        """For each row, the log-probability that the text goes on with the candidate, or ends."""
 
     @abstractmethod
     def _best_order(self, sentences: list[str], source: str) -> list[int]:
         """The places of two or more sentences, in their best order."""
 
+    def _text_score(self, sentences: list[str], steps: list[float]) -> float:
+        """`steps` are the sentences' and then the end's."""
+        return fmean(steps)
+
     def to(self: Self, device: torch.device | str) -> Self:
+        """Move the teacher, and return it."""
         self.network.to(device)
         return self
 
-    def score(self, texts: Sequence[Text], sources: Sequence[Text | None] | None = None) -> list[float]:
-        """The mean log-probability of each text's sentences and its end: from -8 to 0."""
+    def score(self, texts: Sequence[Text], sources: Sources = None) -> list[float]:
+        """One score for each text, from -8 to 0. Higher is more coherent.
+
+        A text of under two sentences has no order to judge, and scores -8. So does one that is half repeats.
+
+        Args:
+            texts: a list
+            sources: what the texts answer or continue: one for each, or one for all
+
+        >>> from fairseq_coherence import load
+        >>> texts = ["Ann found a key. It was rusty.", "It was rusty. Ann found a key."]
+        >>> good, bad = load("english").score(texts)
+        >>> good > bad
+        True
+        """
         return [score.reward for score in self.score_sentences(texts, sources)]
 
-    def score_sentences(
-        self, texts: Sequence[Text], sources: Sequence[Text | None] | None = None
-    ) -> list[TextScore]:
-        """With the log-probability of each sentence, and of the end."""
-        if isinstance(texts, str) or isinstance(sources, str):
-            raise UserError("texts and sources must be lists, not single strings")
-        if sources is not None and len(sources) != len(texts):
-            raise UserError(f"there are {len(texts)} texts, but {len(sources)} sources")
-        split = [self.split(text) for text in texts]
-        given = [None] * len(split) if sources is None else list(sources)
-        scores = []
-        for sentences, steps in zip(split, self._steps(split, list(map(self._source, given))), strict=True):
-            steps = [max(step, LOWEST) for step in steps] if sentences else [LOWEST]
-            scores.append(TextScore(fmean(steps), list(zip(sentences, steps, strict=False)), steps[-1]))
-        return scores
+    def score_sentences(self, texts: Sequence[Text], sources: Sources = None) -> list[TextScore]:
+        """As `score`, with each sentence's score and the end's. A repeat of an earlier sentence scores -8.
+
+        >>> from fairseq_coherence import load
+        >>> (score,) = load("english").score_sentences(["Ann found a key. It was rusty. Ann found a key."])
+        >>> score.sentences[-1]
+        ('Ann found a key.', -8.0)
+        """
+        if isinstance(texts, str):
+            raise UserError("texts must be a list, not a single string")
+        return self._score_split(list(map(self.split, texts)), self._sources(sources, len(texts)))
 
     def next_log_probs(
         self,
@@ -85,10 +110,23 @@ class NextStepTeacher(ABC):
         """For each row, the log-probability that the candidate follows the prefix. `None` is the end."""
         if not candidates:
             return []
-        return self._next_steps(list(map(self._source, sources)), prefixes, candidates)
+        steps = self._next_steps(list(map(self._source, sources)), prefixes, candidates)
+        return [
+            min(step, LOWEST) if candidate and is_repeat(candidate, prefix) else step
+            for step, prefix, candidate in zip(steps, prefixes, candidates, strict=True)
+        ]
 
     def sort(self, sentences: Sequence[str], source: Text | None = None) -> list[str]:
-        """The same strings, in the best order. Exact up to 6 sentences, and a beam search up to 100."""
+        """The same strings, in the best order. The order in which they come has no effect.
+
+        Args:
+            sentences: at most 100
+            source: what the text answers or continues
+
+        >>> from fairseq_coherence import load
+        >>> load("english").sort(["It was rusty.", "Ann found a key."])
+        ['Ann found a key.', 'It was rusty.']
+        """
         if isinstance(sentences, str) or not all(isinstance(sentence, str) for sentence in sentences):
             raise UserError("sort takes a list of sentences, each a string")
         if len(sentences) > MAX_SORTED:
@@ -101,12 +139,34 @@ class NextStepTeacher(ABC):
     def as_reward(self) -> Callable[..., list[float]]:
         """`f(prompts, completions, **kwargs)`, as TRL's trainers call a reward. The prompt is the source.
 
-        A completion of under two sentences has no order to judge, and gets the lowest score.
+        It gives what `score` gives, but never raises for a completion: one that is too long gets -8.
+        It can be pickled.
+
+        >>> from fairseq_coherence import load
+        >>> load("english").as_reward()(prompts=["Tell me a story."], completions=[""])
+        [-8.0]
         """
         return _Reward(self)
 
+    def as_guide(self, tokenizer: Any, candidates: int = 4, **options: Any) -> Callable[..., Any]:
+        """Guided decoding, for `model.generate(..., custom_generate=teacher.as_guide(tokenizer))`.
+
+        Args:
+            tokenizer: the model's
+            candidates: for each sentence
+            options: `weight`, `end_bias` and `margin`, as the flags of --guide, and `sources`
+        """
+        from fairseq_coherence.teachers.transformers_guide import TransformersGuide
+
+        return TransformersGuide(self, tokenizer, candidates, **options)
+
     def split(self, text: Text) -> list[str]:
-        """A text's sentences. A list of sentences is taken as it is."""
+        """The sentences that the teacher will judge. A list of sentences is taken as it is.
+
+        >>> from fairseq_coherence import load
+        >>> load("english").split("Dr. Lee came at 9.30. She left at noon.")
+        ['Dr. Lee came at 9.30.', 'She left at noon.']
+        """
         if isinstance(text, str) or is_chat(text):
             sentences = self._split(content_of(text, "assistant"))
         elif isinstance(text, Sequence) and all(isinstance(sentence, str) for sentence in text):
@@ -114,8 +174,33 @@ class NextStepTeacher(ABC):
         else:
             raise UserError(f"a text is a string, a list of sentences or of chat messages, not {text!r:.60}")
         if len(sentences) > MAX_SCORED:
-            raise UserError(f"a text has {len(sentences):,} sentences: the limit is {MAX_SCORED:,}")
+            raise PastLimit(f"a text has {len(sentences):,} sentences: the limit is {MAX_SCORED:,}")
         return sentences
+
+    def _score_split(self, texts: list[list[str]], sources: list[str]) -> list[TextScore]:
+        scores = []
+        for sentences, steps in zip(texts, self._steps(texts, sources), strict=True):
+            repeats = [is_repeat(sentence, sentences[:place]) for place, sentence in enumerate(sentences)]
+            floored = zip(steps, [*repeats, not sentences], strict=True)
+            steps = [LOWEST if is_floored else max(step, LOWEST) for step, is_floored in floored]
+            is_hollow = len(sentences) < 2 or 2 * sum(repeats) >= len(sentences)
+            reward = LOWEST if is_hollow else self._text_score(sentences, steps)
+            scores.append(TextScore(reward, list(zip(sentences, steps, strict=False)), steps[-1]))
+        return scores
+
+    def _sources(self, sources: Sources, count: int) -> list[str]:
+        if sources is None or isinstance(sources, str) or is_chat(sources):
+            sources = [sources] * count  # type: ignore[list-item]
+        if len(sources) != count:
+            raise UserError(f"there are {count} texts, but {len(sources)} sources")
+        read = [self._source(source) for source in sources]  # type: ignore[arg-type]
+        if self.expects_source and read and not any(read) and not self._has_warned:
+            self._has_warned = True
+            logger.warning(
+                "this teacher was trained with sources, and judges better with them: "
+                "give --src or --source-field, or `sources` in Python"
+            )
+        return read
 
     def _source(self, source: Text | None) -> str:
         return content_of(source, "user") if source and self.reads_source else ""
@@ -127,5 +212,13 @@ class _Reward:
         self.__name__ = "next_step"  # TRL logs a reward under its name
 
     def __call__(self, prompts: Sequence[Text], completions: Sequence[Text], **kwargs: Any) -> list[float]:
-        scores = self.teacher.score_sentences(completions, prompts)
-        return [score.reward if len(score.sentences) > 1 else LOWEST for score in scores]
+        texts = list(map(self._readable, completions))
+        sources = self.teacher._sources(prompts, len(texts))
+        return [score.reward for score in self.teacher._score_split(texts, sources)]
+
+    def _readable(self, completion: Text | None) -> list[str]:
+        """Its sentences, or none if it is past a limit."""
+        try:
+            return self.teacher.split(completion or "")
+        except PastLimit:
+            return []

@@ -53,9 +53,7 @@ def stuttering(words: Words, other: Words, draw: random.Random) -> Words:
 def fragment(words: Words, other: Words, draw: random.Random) -> Words:
     """It lacks its start, or breaks off."""
     cut = draw.randint(len(words) // 3, 2 * len(words) // 3)
-    if draw.random() < 0.4:
-        return words[cut:]
-    return words[:cut] + draw.choice([[], ["."]])
+    return words[cut:] if draw.random() < 0.4 else words[:cut]
 
 
 def running_on(words: Words, other: Words, draw: random.Random) -> Words:

@@ -4,7 +4,7 @@ import enum
 from collections.abc import Sequence
 from itertools import accumulate, chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -108,9 +108,7 @@ class PairNetwork(nn.Module):
         segments = [[0] * (len(pair.context) + 2) + [1] * (len(pair.candidate) + 1) for pair in pairs]
         columns = to_device([list(chain(*column)) for column in (rows, positions, segments)], self.device)
         ids, position_ids, segment_ids = columns.unsqueeze(1)  # each (1, tokens)
-        embedded = self.embeddings(
-            input_ids=ids, token_type_ids=segment_ids, position_ids=position_ids
-        )
+        embedded = self.embeddings(input_ids=ids, token_type_ids=segment_ids, position_ids=position_ids)
         return self.widening(embedded[0])
 
     def _pass(

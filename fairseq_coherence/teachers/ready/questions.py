@@ -7,11 +7,11 @@ from typing import NamedTuple
 from fairseq_coherence.teachers.next_step.repeats import wording
 from fairseq_coherence.teachers.ready.garbling import GARBLINGS
 from fairseq_coherence.teachers.ready.network import Verdict
+from fairseq_coherence.text.markup import as_read
 
 WRONG_CANDIDATES = 2
 ASKED_ABOUT_OPENING = 0.6  # of the texts that have no source
 SHORT_CONTEXT = 0.2  # the share of questions with one sentence of context, as in sorting
-UNPUNCTUATED = 0.05  # the share with no final full stop, as in headings and lists
 TEXTS_COMPARED = 20  # the most similar of these supplies the foreign sentences
 FREQUENCIES = {
     Verdict.EARLIER: 26,
@@ -51,8 +51,6 @@ def ask(passage: Passage, corpus: Sequence[Passage], draw: random.Random) -> lis
         questions.append(_about_opening(sentences, other, draw))
     if len(sentences) > 1:
         questions.append(_about_step(passage, sentences, other, draw))
-    if draw.random() < UNPUNCTUATED:
-        return list(map(_unpunctuated, questions))
     return questions
 
 
@@ -109,7 +107,8 @@ def _question(true: Step, wrong: list[Step], ends: bool) -> Question:
 
 def _garbled(sentence: str, other: list[str], draw: random.Random) -> str:
     (garble,) = draw.choices(list(GARBLINGS), list(GARBLINGS.values()))
-    return " ".join(garble(sentence.split(), " ".join(other).split(), draw))
+    words = garble(sentence.split(), " ".join(other).split(), draw)
+    return as_read(" ".join(words))
 
 
 def _reworded(earlier: str, true: str, draw: random.Random) -> str:
@@ -135,11 +134,3 @@ def _similar_text(passage: Passage, corpus: Sequence[Passage], draw: random.Rand
 
 def _words_of(passage: Passage) -> set[str]:
     return {word for sentence in passage.sentences for word in wording(sentence).words}
-
-
-def _unpunctuated(question: Question) -> Question:
-    def stripped(step: Step) -> Step:
-        prefix = [sentence.removesuffix(".") for sentence in step.prefix]
-        return Step(prefix, step.candidate.removesuffix("."), step.verdict)
-
-    return Question(stripped(question.true), list(map(stripped, question.wrong)), question.ends)

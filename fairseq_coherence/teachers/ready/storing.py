@@ -72,7 +72,7 @@ def build(stored: Stored) -> Start:
 
 
 def starting_point(name: str, description: dict[str, Any] | None) -> Start:
-    """The value of --pair-encoder. `description` is that of a checkpoint whose weights are about to be loaded."""
+    """From the value of --pair-encoder, or the `description` of a checkpoint that is about to be loaded."""
     if description:
         return build(Stored(description, None))
     if is_ready_name(name):
@@ -80,9 +80,7 @@ def starting_point(name: str, description: dict[str, Any] | None) -> Start:
     if os.path.isfile(name):
         state = inspect_checkpoint(name, again=False)
         if not (stored := of_checkpoint(state)):
-            raise UserError(
-                f"{name} was not adapted from {READY_NAME}, so no other teacher can start from it"
-            )
+            raise UserError(f"{name} was not adapted from {READY_NAME}, so no teacher can start from it")
         check_version(name, state)
         return build(stored)
     if os.path.isdir(name):
