@@ -16,24 +16,30 @@ from fairseq_coherence.teachers.next_step.pretrained_embedding import Pretrained
 from fairseq_coherence.teachers.next_step.reading import CorpusReader, PretrainedReader, Reader
 from fairseq_coherence.teachers.paper.network import OrderEncoder
 from fairseq_coherence.teachers.paper.teacher import Teacher
+from fairseq_coherence.teachers.ready import base_models, storing
+from fairseq_coherence.teachers.ready.teacher import ReadyTeacher
 from fairseq_coherence.text.subwords import Vocabulary
 
 TASK = "sentence_order"
 
 
 def is_teacher(path: str) -> bool:
-    return task_name(inspect_checkpoint(path)) == TASK
+    return storing.is_ready_name(path) or task_name(inspect_checkpoint(path)) == TASK
 
 
 def load_teacher(path: str | os.PathLike[str]) -> Any:
     """A teacher of any order: frozen, without dropout, on the CPU."""
     path = os.fspath(path)
+    if storing.is_ready_name(path):
+        return ReadyTeacher(storing.read_ready(), base_models.LANGUAGE_MODEL)
     state = inspect_checkpoint(path, again=False)
     if (name := task_name(state)) != TASK:
         raise UserError(
             f"--teacher {path} was trained with --task {name}. A teacher comes from --task {TASK}."
         )
     check_version(path, state)
+    if stored := storing.of_checkpoint(state):
+        return ReadyTeacher(stored, base_models.LANGUAGE_MODEL, _preparation(state).language)
     build = _corpus_teacher if saved_settings(state, "task")["order"] == "next_step" else _paper_teacher
     with torch.random.fork_rng(devices=[]):  # the first weights must not use up the caller's random numbers
         teacher, network = build(state)

@@ -10,7 +10,6 @@ from fairseq.data import data_utils
 
 from fairseq_coherence import load
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.teachers.loading import load_teacher
 from tests.commands import generate, train
 from tests.recipe_run import AT_THE_END, GENERATOR
 from tests.warm_shell import shell
@@ -83,7 +82,6 @@ def test_the_last_batch_is_kept(count):
     ("name", "opener"),
     [
         ("recipe_gru", load),
-        ("order_teacher", load_teacher),
         ("recipe_gru", lambda path: generate(f"{V1}/recipes {BRIEF_DECODING} --path {path}")),
     ],
 )

@@ -98,7 +98,7 @@ class NextStepTeacher(ABC):
         ('Ann found a key.', -8.0)
         """
         if isinstance(texts, str):
-            raise UserError("texts must be a list, not a single string")
+            raise UserError("texts come in lists: put a single text in a list too")
         return self._score_split(list(map(self.split, texts)), self._sources(sources, len(texts)))
 
     def next_log_probs(

@@ -22,7 +22,7 @@ class BaseModel(NamedTuple):
 
 
 ALBERT = BaseModel("albert/albert-base-v2", "8e2f239c5f8a2c0f253781ca60135db913e5c80c")
-SMOLLM = BaseModel("HuggingFaceTB/SmolLM2-135M", "93efa2f097d58c2a74874c7e644dbc9b0cee75a2")
+LANGUAGE_MODEL = BaseModel("HuggingFaceTB/SmolLM2-135M", "93efa2f097d58c2a74874c7e644dbc9b0cee75a2")
 
 
 class MissingBaseModel(UserError):
