@@ -17,7 +17,7 @@ from fairseq_coherence.evaluation.presets.recipes import RecipesPreset
 from fairseq_coherence.evaluation.presets.reordering import ReorderingPreset
 from fairseq_coherence.evaluation.presets.samples import SamplesPreset
 from fairseq_coherence.evaluation.presets.translation import TranslationPreset
-from fairseq_coherence.evaluation.systems import System, answer_same_sources, with_references
+from fairseq_coherence.evaluation.systems import System, answer_same_sources, scoring_fault, with_references
 from fairseq_coherence.metrics.statistics import Difference, Statistic, difference, resample
 from fairseq_coherence.metrics.unknown_words import UNKNOWN
 
@@ -107,6 +107,8 @@ def evaluate(
     signature["version"] = __version__
     unknown = sum(len(UNKNOWN.findall(text)) for text in references) if preset.masks_unknown_words else 0
     counts = {"references": sum(map(bool, references)), "unknown_reference_words": unknown, **preset.counts}
+    if fault := scoring_fault(systems, references):
+        logger.warning(fault)
     _warn(missing, counts)
     signed = "|".join(f"{key}:{value}" for key, value in signature.items())
     return Evaluation(results, signed, missing, counts, measured)
@@ -158,9 +160,7 @@ def _warn(missing: dict[str, str], counts: dict[str, int]) -> None:
     for name, advice in missing.items():
         logger.warning(f"{name} is missing: {advice}")
     if unknown := counts["unknown_reference_words"]:
-        logger.warning(
-            f"{unknown:,} unknown words in the references match nothing: --ref takes the true text"
-        )
+        logger.warning(f"{unknown:,} unknown words in the references match nothing")
     if single := counts.get("texts_of_one_sentence"):
         logger.warning(f"{single:,} texts have one sentence, and are left out of kendall_tau")
     if actionless := counts.get("references_without_action"):

@@ -19,7 +19,7 @@ from fairseq_coherence.evaluation.generate_output import (
 )
 from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.text import read_lines
-from fairseq_coherence.metrics.unknown_words import UNKNOWN
+from fairseq_coherence.metrics.unknown_words import UNKNOWN, UNKNOWN_REFERENCE
 from fairseq_coherence.recipes.options import ReadOptions
 from fairseq_coherence.recipes.reading import read_recipes
 from fairseq_coherence.recipes.recipe import Recipe
@@ -27,7 +27,8 @@ from fairseq_coherence.tree.structure import Tree
 
 logger = logging.getLogger(__name__)
 
-_SUBWORD_MARK = re.compile(r"@@ |▁")
+_SUBWORD_MARKS = {re.compile("▁"): "sentencepiece", re.compile(r"[^\s@]@@ "): "subword_nmt"}
+_STRAY_SHARE = 0.01  # of the texts: so few marks are part of the text
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,26 @@ def read_systems(paths: Sequence[str], names: Sequence[str] | None = None) -> li
     if names and len(names) != len(paths):
         raise UserError(f"{len(names)} --name for {len(paths)} --hyp: give one for each, or none")
     named = zip(names or paths, paths, strict=True)
-    systems = [System(name, path, read_samples(path)) for name, path in named]
-    for system in systems:
-        if 10 * sum(bool(_SUBWORD_MARK.search(text)) for text in system.texts) > len(system.samples):
-            logger.warning(f"{system.path} is in subwords: decode with --post-process to score words")
-    return systems
+    return [System(name, path, read_samples(path)) for name, path in named]
+
+
+def scoring_fault(systems: Sequence[System], references: Sequence[str]) -> str | None:
+    """Why scores of these texts would be wrong, and the cure. None if no such reason is known."""
+    named_texts = [(system.path, system.texts) for system in systems] + [("the reference", references)]
+    for name, texts in named_texts:
+        for mark, scheme in _SUBWORD_MARKS.items():
+            if sum(bool(mark.search(text)) for text in texts) > _STRAY_SHARE * len(texts):
+                return (
+                    f"{name} is in subwords, so its scores would be wrong: "
+                    f"decode with --post-process {scheme}, and give --ref as whole words"
+                )
+    if unknown := sum(text.count(UNKNOWN_REFERENCE) for text in references):
+        return (
+            f"the references have {unknown:,} {UNKNOWN_REFERENCE} for words outside the model's dictionary, "
+            "so the scores would be wrong: give the true text with --ref, such as the corpus's test.ref, "
+            "test.txt or test.en"
+        )
+    return None
 
 
 def check_same_inputs(systems: Sequence[System]) -> None:

@@ -18,8 +18,12 @@ from fairseq_coherence.files.sources import FilePath, display_name
 def refuse_overwriting(inputs: Iterable[FilePath | None], outputs: Iterable[FilePath | None]) -> None:
     """Raise UserError if an existing output is an input, holds one, or lies in a folder that is read."""
     read = {path: Path("/dev/stdin" if path == "-" else path).resolve() for path in inputs if path}
-    for target in (Path(it).resolve() for it in outputs if it and (os.path.isfile(it) or os.path.isdir(it))):
-        for path, source in (it for it in read.items() if os.path.exists(it[1])):
+    existing = {path: source for path, source in read.items() if os.path.exists(source)}
+    for output in filter(None, outputs):
+        if not (os.path.isfile(output) or os.path.isdir(output)):
+            continue
+        target = Path(output).resolve()
+        for path, source in existing.items():
             if source.samefile(target) or target in source.parents or source in target.parents:
                 raise UserError(f"writing {target} would overwrite an input, {display_name(path)}")
 
@@ -55,9 +59,11 @@ def recover(path: FilePath) -> None:
 
 @contextlib.contextmanager
 def _staged(path: FilePath) -> Iterator[Path]:
-    target, inherited = Path(path).resolve(), os.path.abspath(path).startswith(("/dev/std", "/dev/fd/"))
+    target = Path(path).resolve()
+    is_inherited = os.path.abspath(path).startswith(("/dev/std", "/dev/fd/"))
     try:
-        if inherited or (target.exists() and not target.is_file() and not target.is_dir()):
+        is_pipe_or_device = target.exists() and not target.is_file() and not target.is_dir()
+        if is_inherited or is_pipe_or_device:
             yield Path(path)
             return
         if target.exists() and not os.access(target, os.W_OK):
@@ -66,17 +72,26 @@ def _staged(path: FilePath) -> Iterator[Path]:
             target.parent.mkdir(parents=True)
         work = Path(tempfile.mkdtemp(prefix=f".{target.name[:60]}.partial-", dir=target.parent))
         with FileLock(work / "lock"):
-            yield (new := work / "new")
-            for written in filter(Path.is_file, [new, *work.glob("new/*")] if os.name == "posix" else []):
-                with open(written, "rb") as file:
-                    os.fsync(file)  # a full disk may only show now
+            new = work / "new"
+            yield new
+            _flush_to_disk(new)
             with contextlib.suppress(OSError):
                 shutil.copymode(target, new)
             if target.is_dir():
                 os.rename(target, work / "old")
             os.replace(new, target)
+    except BrokenPipeError:
+        raise
     except OSError as error:
-        message = f"cannot write {path}: {error.strerror or error}"
-        raise error if isinstance(error, BrokenPipeError) else UserError(message) from None
+        raise UserError(f"cannot write {path}: {error.strerror or error}") from None
     finally:
         recover(target)
+
+
+def _flush_to_disk(written: Path) -> None:
+    """A file, or a folder's files. A full disk may only show now."""
+    if os.name != "posix":
+        return
+    for path in filter(Path.is_file, [written, *written.glob("*")]):
+        with open(path, "rb") as file:
+            os.fsync(file)

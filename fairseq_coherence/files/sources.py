@@ -27,7 +27,8 @@ class UnreadableFile(UserError):
 
     def __init__(self, name: str, reason: str = "", advice: str = "") -> None:
         super().__init__(": ".join(filter(None, [name, reason])) + (f". {advice}" if advice else ""))
-        self.name, self.reason = name, reason
+        self.name = name
+        self.reason = reason
 
 
 class Source(NamedTuple):
@@ -42,8 +43,10 @@ def explained(name: str, cause: str = "") -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        cause = (getattr(error, "strerror", None) or "").lower().replace("directory", "folder") or cause
-        raise error if isinstance(error, UserError) else UnreadableFile(name, cause or _DAMAGED) from None
+        if isinstance(error, UserError):
+            raise
+        system_message = (getattr(error, "strerror", None) or "").lower().replace("directory", "folder")
+        raise UnreadableFile(name, system_message or cause or _DAMAGED) from None
 
 
 def display_name(path: FilePath) -> str:
@@ -55,11 +58,14 @@ def open_bytes(path: FilePath, on_read: Callable[[int], object] | None = None) -
     """A file's content, with gzip, xz, bzip2 or zstd undone. `on_read` is told the file's size at the end."""
     with contextlib.ExitStack() as stack:
         with explained(display_name(path)):
-            piped = os.fspath(path) == STANDARD_INPUT
-            # A descriptor has no name, so xopen goes by the content and not by the extension.
-            file = sys.stdin.buffer if piped else stack.enter_context(open(os.open(path, os.O_RDONLY), "rb"))
-            stack.callback((file := io.BufferedReader(file)).detach)  # type: ignore[arg-type]
-            stream = xopen(xopen(file, "rb", threads=0), "rb", threads=0)  # some servers compress twice
+            if os.fspath(path) == STANDARD_INPUT:
+                raw: Any = sys.stdin.buffer
+            else:  # a descriptor has no name, so xopen goes by the content and not by the extension
+                raw = stack.enter_context(open(os.open(path, os.O_RDONLY), "rb"))
+            buffered = io.BufferedReader(raw)
+            stack.callback(buffered.detach)  # so that standard input stays open
+            decompressed = xopen(buffered, "rb", threads=0)
+            stream = xopen(decompressed, "rb", threads=0)  # some servers compress twice
         yield stream
     if on_read and os.path.isfile(path):
         on_read(os.path.getsize(path))
@@ -67,13 +73,18 @@ def open_bytes(path: FilePath, on_read: Callable[[int], object] | None = None) -
 
 def files_under(path: FilePath) -> list[str]:
     """The path itself or, for a folder, its files at any depth in a fixed order, without hidden ones."""
-    with explained(path := os.fspath(path), "holds a loop of links"):
+    path = os.fspath(path)
+    with explained(path, "holds a loop of links"):
         if path == STANDARD_INPUT or not stat.S_ISDIR(os.stat(path).st_mode):
             return [path]
-        enclosing = {folder.resolve() for folder in (Path(path), *Path(path).absolute().parents)}
-        entries = [it for it in Path(path).iterdir() if it.resolve() not in enclosing and not it.is_fifo()]
-    entries = sorted((it for it in entries if not _HIDDEN.match(it.name)), key=lambda it: (it.is_dir(), it))
-    return [file for entry in entries for file in (files_under(entry) if entry.is_dir() else [str(entry)])]
+        folder = Path(path)
+        enclosing = {each.resolve() for each in (folder, *folder.absolute().parents)}
+        entries = [entry for entry in folder.iterdir() if entry.resolve() not in enclosing]
+        entries = [entry for entry in entries if not entry.is_fifo() and not _HIDDEN.match(entry.name)]
+    files = []
+    for entry in sorted(entries, key=lambda entry: (entry.is_dir(), entry)):
+        files += files_under(entry) if entry.is_dir() else [str(entry)]
+    return files
 
 
 def sources_in(path: str, named_by_user: bool = True, on_read: Any = None) -> Iterator[Source]:
@@ -86,15 +97,25 @@ def _unpacked(name: str, stream: Any, named_by_user: bool, depth: int = 2) -> It
     with explained(name):
         head = stream.peek(512) if depth else b""
         if head[257:262] == b"ustar":
-            tar = tarfile.TarFile.open(fileobj=stream, mode="r|")
-            members: Any = ((entry.name, tar.extractfile(entry)) for entry in tar if entry.isfile())
+            members = _tar_members(stream)
         elif head.startswith(b"PK\x03\x04"):
-            archive = zipfile.ZipFile(stream if os.path.isfile(name) else io.BytesIO(stream.read()))
-            if named_by_user and {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
-                raise UnreadableFile(name, "is a spreadsheet or an office document", "Save it as CSV or text")
-            members = ((it.filename, archive.open(it)) for it in archive.filelist if not it.is_dir())
+            members = _zip_members(name, stream, named_by_user)
         else:
-            members = []
             yield Source(name, lambda: contextlib.nullcontext(stream), named_by_user)
-        for member, file in (it for it in members if not _HIDDEN.search(it[0])):
-            yield from _unpacked(f"{name}/{member}", xopen(file, "rb", threads=0), False, depth - 1)
+            return
+        for member, file in members:
+            if not _HIDDEN.search(member):
+                yield from _unpacked(f"{name}/{member}", xopen(file, "rb", threads=0), False, depth - 1)
+
+
+def _tar_members(stream: Any) -> Iterator[tuple[str, Any]]:
+    archive = tarfile.TarFile.open(fileobj=stream, mode="r|")
+    return ((entry.name, archive.extractfile(entry)) for entry in archive if entry.isfile())
+
+
+def _zip_members(name: str, stream: Any, named_by_user: bool) -> Iterator[tuple[str, Any]]:
+    seekable = stream if os.path.isfile(name) else io.BytesIO(stream.read())
+    archive = zipfile.ZipFile(seekable)
+    if named_by_user and {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
+        raise UnreadableFile(name, "is a spreadsheet or an office document", "Save it as CSV or text")
+    return ((entry.filename, archive.open(entry)) for entry in archive.filelist if not entry.is_dir())

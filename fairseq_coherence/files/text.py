@@ -7,51 +7,81 @@ import json
 import logging
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.sources import FilePath, UnreadableFile, display_name, explained, open_bytes
 
+logger = logging.getLogger(__name__)
+
 BLOCK_BYTES = 1 << 17
-MAX_RECORD, MAX_WHOLE_FILE = 2_000_000, 100_000_000  # characters; a record is a line, a row or a recipe
+MAX_RECORD = 2_000_000  # characters of a line, a row or a recipe
+MAX_WHOLE_FILE = 100_000_000
 TOO_LONG = f"longer than the limit of {MAX_RECORD:,} characters"
-_CONTROL, _STRAY = re.compile(r"[\x01-\x08\x0e-\x19\x1c-\x1f]"), re.compile(r"[\udc80-\udcff]")
+
+_CONTROL = re.compile(r"[\x01-\x08\x0e-\x19\x1c-\x1f]")
+_BINARY_START = re.compile(r"%PDF-|PAR1|\WPNG|\0+$")
+_UNDECODED_BYTE = re.compile(r"[\udc80-\udcff]")
+_UNDECODED_LINE = re.compile(r"^.*[\udc80-\udcff].*", re.MULTILINE)
+# Old Macs end lines with a carriage return. A stray one must not: it would misalign parallel files.
+_OLD_MAC_LINES = re.compile(r"[^\r\n]*\r[^\n]+(?:\Z|\n.*\r)", re.DOTALL)
+_NOT_TEXT = ("\0", "\x1a", "\ufeff", r"\x1b\[[0-9;]*m", r"\r\r?(?=\n)")  # padding, colours, Windows' ends
+
 # Set while a command runs: its --encoding, or "" if it has none. An empty file is then an error.
 command_encoding: ContextVar[str | None] = ContextVar("command_encoding", default=None)
 
 
-def decode_stream(stream: Any, name: str, encoding: str | None = None, legacy: Any = None) -> Iterator[str]:
-    """Pieces of text, with `\\n` for line ends. `legacy(line)` names the code page if that is not cp1252."""
-    warn = functools.cache(lambda message: logging.getLogger(__name__).warning(f"{name} {message}"))
+def decode_stream(
+    stream: Any, name: str, encoding: str | None = None, legacy: Callable[[bytes], str] | None = None
+) -> Iterator[str]:
+    """Pieces of text, with `\\n` for line ends.
+
+    Args:
+        name: the file's, for messages
+        encoding: by default, the running command's `--encoding`
+        legacy: names the code page of a line that is not UTF-8, if that may be another than cp1252
+    """
+
+    @functools.cache
+    def warn_once(message: str) -> None:
+        logger.warning(f"{name} {message}")
 
     def reread(match: re.Match[str]) -> str:
         line = match[0].encode("utf-8", "surrogateescape")
-        warn(f"is not UTF-8: reading it as {(page := legacy(line) if legacy else 'cp1252')} (see --encoding)")
-        return line.decode(page, "replace")
+        code_page = legacy(line) if legacy else "cp1252"
+        warn_once(f"is not UTF-8: reading it as {code_page} (see --encoding)")
+        return line.decode(code_page, "replace")
 
     named = encoding or command_encoding.get()
     blocks = iter(lambda: stream.read(BLOCK_BYTES) + stream.readline(BLOCK_BYTES), b"")
     with explained(name, f"is damaged, or --encoding {named} does not fit it" if named else ""):
-        marked = json.detect_encoding(head := next(blocks, b""))  # by a byte-order mark, or UTF-16's zeros
+        head = next(blocks, b"")
+        marked = json.detect_encoding(head)  # by a byte-order mark, or UTF-16's zeros
         codec = named if named and marked == "utf-8" else marked
         start = re.sub(r"\r\r?\n", "\n", head.decode(codec, "replace"))
-        sample = head.decode("latin-1") if marked.endswith(("le", "be")) else start  # zeros may mislead
-        if len(_CONTROL.findall(sample)) > len(sample) / 20 or re.match(r"%PDF-|PAR1|\WPNG|\0+$", sample):
-            raise UnreadableFile(name, "is a binary file, not text", "Save it as CSV or plain text")
+        is_guessed_from_zeros = marked.endswith(("le", "be"))  # which a binary file has too
+        _refuse_binary(head.decode("latin-1") if is_guessed_from_zeros else start, name)
         if not marked.startswith("utf-8"):
-            warn(f"is not UTF-8: reading it as {marked}")
-        # Old Macs end lines with a carriage return. A stray one must not: it would misalign parallel files.
-        old_mac = re.match(r"[^\r\n]*\r[^\n]+(?:\Z|\n.*\r)", start, re.DOTALL)
+            warn_once(f"is not UTF-8: reading it as {marked}")
+
+        is_old_mac = _OLD_MAC_LINES.match(start)
         errors = "surrogateescape" if codec.startswith("utf-8") and not named else "replace"
         for text in codecs.iterdecode(itertools.chain([head], blocks), codec, errors):
-            for unwanted in ("\0", "\x1a", "\ufeff", r"\x1b\[[0-9;]*m", r"\r\r?(?=\n)"):  # padding, colours
+            for unwanted in _NOT_TEXT:
                 text = re.sub(unwanted, "", text)
-            text = text.replace("\r", "\n") if old_mac else text.rstrip("\r").replace("\r", " ")
+            text = text.replace("\r", "\n") if is_old_mac else text.rstrip("\r").replace("\r", " ")
             if named and "\ufffd" in text:
-                warn(f"has bytes that are not {codec}: they are read as U+FFFD")
-            yield composed(re.sub(r"(?m)^.*[\udc80-\udcff].*", reread, text) if _STRAY.search(text) else text)
+                warn_once(f"has bytes that are not {codec}: they are read as U+FFFD")
+            if _UNDECODED_BYTE.search(text):
+                text = _UNDECODED_LINE.sub(reread, text)
+            yield composed(text)
+
+
+def _refuse_binary(start: str, name: str) -> None:
+    if len(_CONTROL.findall(start)) > len(start) / 20 or _BINARY_START.match(start):
+        raise UnreadableFile(name, "is a binary file, not text", "Save it as CSV or plain text")
 
 
 def composed(text: str) -> str:
@@ -60,34 +90,48 @@ def composed(text: str) -> str:
 
 
 def parquet_lines(stream: Any, name: str) -> Iterator[str]:
-    """A Parquet file's rows as JSON Lines. Pictures and dates, which JSON lacks, become null."""
-    with explained(name, "is Parquet, which needs an extra: pip install 'fairseq-coherence[parquet]'"):
+    """A Parquet file's rows as JSON Lines. Dates and decimals become strings, and pictures null."""
+
+    def as_json(value: Any) -> str | None:
+        return None if isinstance(value, bytes) else str(value)
+
+    with explained(name, "is Parquet, which needs pyarrow: pip install pyarrow"):
         import pyarrow.parquet
     with explained(name, "is a damaged Parquet file"):
-        for batch in pyarrow.parquet.ParquetFile(pyarrow.BufferReader(stream.read())).iter_batches(256):
-            yield from (json.dumps(row, default=lambda _: None) + "\n" for row in batch.to_pylist())
+        table = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(stream.read()))
+        for batch in table.iter_batches(256):
+            for row in batch.to_pylist():
+                yield json.dumps(row, default=as_json) + "\n"
 
 
 def read_pieces(path: FilePath, encoding: str | None = None, parquet: bool = False) -> Iterator[str]:
     """A file's text, a piece at a time. With `parquet`, a Parquet file reads as JSON Lines."""
-    with open_bytes(path) as stream, explained(name := display_name(path)):
-        rows = parquet and stream.peek(4).startswith(b"PAR1")
-        pieces = parquet_lines(stream, name) if rows else decode_stream(stream, name, encoding)
-        if not (first := next(pieces, "")) and command_encoding.get() is not None:
+    name = display_name(path)
+    with open_bytes(path) as stream, explained(name):
+        is_parquet = parquet and stream.peek(4).startswith(b"PAR1")
+        pieces = parquet_lines(stream, name) if is_parquet else decode_stream(stream, name, encoding)
+        first = next(pieces, "")
+        if not first and command_encoding.get() is not None:
             raise UnreadableFile(name, "is empty")
-        yield from itertools.chain([first], pieces)
+        yield first
+        yield from pieces
 
 
 def split_lines(pieces: Iterable[str]) -> Iterator[str]:
     """Lines without their ends. One past MAX_RECORD is given out at once, cut soon after that length."""
     unfinished: str | None = ""  # None while the rest of such a line goes by
-    for first, *others in (piece.split("\n") for piece in pieces):
-        if unfinished is not None and (len(unfinished := unfinished + first) > MAX_RECORD or others):
-            yield unfinished
-            unfinished = None
-        unfinished = others.pop() if others else unfinished
-        yield from others
-    yield from filter(None, [unfinished])
+    for piece in pieces:
+        first, *others = piece.split("\n")
+        if unfinished is not None:
+            unfinished += first
+            if others or len(unfinished) > MAX_RECORD:
+                yield unfinished
+                unfinished = None
+        if others:
+            unfinished = others.pop()
+            yield from others
+    if unfinished:
+        yield unfinished
 
 
 def read_lines(path: FilePath, encoding: str | None = None, parquet: bool = False) -> Iterator[str]:

@@ -18,7 +18,7 @@ class Meteor:
         try:
             import nltk
         except ImportError:
-            raise MissingMetric("install NLTK with: pip install 'fairseq-coherence[meteor]'") from None
+            raise MissingMetric("install NLTK with: pip install nltk") from None
         self._wordnet = _load_wordnet(os.environ.get("WNSEARCHDIR", SYSTEM_WORDNET))
         self._stemmer = _CachedStemmer(nltk.PorterStemmer())
         self.signature = f"nltk-{nltk.__version__},wordnet-{self._wordnet.get_version()}"

@@ -39,7 +39,7 @@ class YiSi:
         try:
             import transformers
         except ImportError:
-            raise MissingMetric("install transformers with: pip install 'fairseq-coherence[yisi]'") from None
+            raise MissingMetric("install transformers with: pip install transformers") from None
         name = encoder or DEFAULT_ENCODER
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()

@@ -58,12 +58,25 @@ def test_cider_takes_its_frequencies_from_the_training_texts(write):
     assert scores("--hyp hyp --ref ref --preset recipes --train train")["cider"] == pytest.approx(100 / 5 / 4)
 
 
-@pytest.mark.parametrize("unknown", ["<<unk>>", "<unk>"])
+@pytest.mark.parametrize(
+    ("text", "reference", "cure"),
+    [
+        ("▁Two ▁men", "Two men", "--post-process sentencepiece"),
+        ("Two men", "Two m@@ en", "--post-process subword_nmt"),
+        ("Two men", "Two <<unk>>", "--ref"),
+    ],
+)
+def test_a_score_that_is_known_to_be_wrong_is_not_printed(write, text, reference, cure):
+    write(out=generated([text] * 2, [reference] * 2))
+    result = coherence(f"evaluate --hyp out --preset translation {FAST}")
+    assert (result.code, result.out) == (2, "") and cure in result.err
+
+
 @pytest.mark.parametrize(
     "flags", ["recipes", "recipes --tokenize recipe", "reordering", f"translation {FAST}", "samples"]
 )
-def test_an_unknown_word_is_never_a_match(write, unknown, flags):
-    write(out=generated(["<unk> <unk> <unk> <unk>"] * 2, [" ".join([unknown] * 4)] * 2))
+def test_an_unknown_word_is_never_a_match(write, flags):
+    write(out=generated(["<unk> <unk> <unk> <unk>"] * 2, ["<unk> <unk> <unk> <unk>"] * 2))
     found = scores(f"--hyp out --preset {flags}")
     overlaps = {"bleu", "bleu1", "bleu4", "rouge_l", "cider", "chrf", "ribes", "f1", "exact_match"} & set(
         found
@@ -97,7 +110,7 @@ def test_a_missing_extra_is_reported_with_its_install_command(write, monkeypatch
         "meteor",
         "yisi",
     ]
-    assert "fairseq-coherence[yisi]" in result.json()["missing"]["yisi"] and "[meteor]" in result.err
+    assert "pip install transformers" in result.json()["missing"]["yisi"] and "pip install nltk" in result.err
     assert "missing" in coherence("evaluate --hyp hyp --ref ref --preset translation").out
 
 
