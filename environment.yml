@@ -14,15 +14,18 @@ dependencies:
       - jinja2>=3
       - lxml
       - markdown-it-py>=3
+      - peft>=0.17
       - pooch>=1.8
       - pyyaml
       - rapidfuzz>=3
       - regex
       - sacrebleu>=2
       - sacremoses
+      - safetensors>=0.4.3
       - sentencepiece
-      - sentencex>=1
+      - sentencex>=1.0.30
       - simplemma>=1
       - tabulate
       - tqdm
-      - xopen>=2
+      - transformers>=4.56
+      - xopen>=2.0.1

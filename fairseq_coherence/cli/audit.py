@@ -62,7 +62,6 @@ def _next_step_rows(
     """Scores are log-probabilities, so a share is a ratio of mean probabilities (geometric ones)."""
     from fairseq_coherence.teachers.next_step.audit import audit
 
-    teacher_input.warn_if_sources_lack(teacher, sources)
     findings = audit(teacher, list(map(teacher_input.tabbed_sentences, texts)), sources, seed)
     return {
         kind: {

@@ -25,15 +25,14 @@ BUILDS = {
     "fairseq-fixed": "a third party's build",
 }
 REQUIRED = (
-    *("defusedxml", "filelock", "ijson", "jinja2", "lxml", "numpy", "pooch", "pyyaml", "rapidfuzz", "regex"),
-    "markdown-it-py",
-    *("sacrebleu", "sacremoses", "sentencepiece", "sentencex", "simplemma", "tabulate", "tqdm", "xopen"),
+    *("defusedxml", "filelock", "ijson", "jinja2", "lxml", "markdown-it-py", "numpy", "peft", "pooch"),
+    *("pyyaml", "rapidfuzz", "regex", "sacrebleu", "sacremoses", "safetensors", "sentencepiece"),
+    *("sentencex", "simplemma", "tabulate", "tqdm", "transformers", "xopen"),
 )
 OPTIONAL = {
     "nltk": "METEOR",
-    "pyarrow": "reading Parquet",
+    "pyarrow": "Parquet",
     "tensorboardX": "--tensorboard-logdir",
-    "transformers": "a pretrained model or YiSi",
     "trl": "the TRL example",
 }
 OLDEST_TORCH = (2, 6)

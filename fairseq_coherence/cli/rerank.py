@@ -64,8 +64,6 @@ def run(args: argparse.Namespace) -> None:
     lists = _candidate_lists(teacher_input.read_texts(args, path), args)
     with output_rows(args, path) as add_row:
         teacher = teacher_input.open_teacher(args, sources_group_rows=True) if has_teacher else None
-        if teacher and teacher.order == "next_step":
-            teacher_input.warn_if_sources_lack(teacher, [each.documents[0].source for each in lists])
         most = max(len(each.documents) for each in lists)
         if most > MAX_CANDIDATES and (args.overlap or (teacher and teacher.order != "next_step")):
             raise UserError(

@@ -103,11 +103,9 @@ def _by_next_step(teacher: Any, texts: Texts, args: argparse.Namespace) -> Score
     if args.ref:
         name = args.teacher or teacher_input.DEFAULT_TEACHER
         raise UserError(f"{name} is a next_step teacher, which reads no reference: leave out --ref")
-    for number, batch in enumerate(_batches(texts.documents)):
+    for batch in _batches(texts.documents):
         sentences = [teacher_input.sentences_of(teacher, document, args.language) for document in batch]
         sources = [document.source for document in batch]
-        if number == 0:
-            teacher_input.warn_if_sources_lack(teacher, sources)
         yield from zip(batch, teacher.score_sentences(sentences, sources), strict=True)
 
 

@@ -35,11 +35,7 @@ def run(args: argparse.Namespace) -> None:
 
         def sorted_texts() -> Iterator[list[str]]:
             hidden = not shows_progress(args.json or not args.output)
-            for number, document in enumerate(
-                tqdm(texts.documents, unit=" texts", leave=False, disable=hidden)
-            ):
-                if number == 0:
-                    teacher_input.warn_if_sources_lack(teacher, [document.source])
+            for document in tqdm(texts.documents, unit=" texts", leave=False, disable=hidden):
                 sentences = teacher_input.typed_sentences_of(teacher, document, args.language)
                 if len(sentences) > MAX_SORTED:
                     raise UserError(

@@ -144,9 +144,7 @@ def _with_sources(documents: list[Document], sources: list[str], name: str, path
     if any(sources[count:]) or not all(map(_is_blank_line, documents[count:])):
         filled = [document for document in documents if not _is_blank_line(document)]
         if len(filled) != sum(map(bool, sources)):
-            raise UserError(
-                f"{name} has {len(documents):,} texts, but --src {path} has {len(sources):,} sources"
-            )
+            raise _uneven(name, len(documents), path, len(sources))
         documents, sources = filled, list(filter(None, sources))
     if not documents or not sources:
         raise UserError(f"--src {path} holds no source")
@@ -207,12 +205,14 @@ def on_one_line(text: str) -> str:
 
 
 def read_sources(args: argparse.Namespace, own: Sequence[str | None], texts_path: str) -> list[str | None]:
-    documents = [Document("x", source, "") for source in own]
-    if args.src:
-        documents = _with_sources(documents, _read_sources(args.src), texts_path, args.src)
-    return [document.source for document in documents]
+    """One source for each text of a system: from `--src`, or else `own`, those that its file gave."""
+    if not args.src:
+        return list(own)
+    sources = _read_sources(args.src)
+    if len(sources) < len(own) or any(sources[len(own) :]):
+        raise _uneven(texts_path, len(own), args.src, len(sources))
+    return list(sources[: len(own)])
 
 
-def warn_if_sources_lack(teacher: Any, sources: Sequence[str | None]) -> None:
-    if getattr(teacher, "expects_source", teacher.reads_source) and not any(sources):
-        logger.warning("this teacher was trained with sources, and judges better with them: give --src")
+def _uneven(name: str, texts: int, path: str, sources: int) -> UserError:
+    return UserError(f"{name} has {texts:,} texts, but --src {path} has {sources:,} sources")

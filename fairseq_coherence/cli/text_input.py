@@ -1,9 +1,9 @@
 """The flags with which every command finds the texts of a file, and their sentences."""
 
 import argparse
-import re
 from typing import Any
 
+from fairseq_coherence.cli.values import language_code
 from fairseq_coherence.corpora.documents import FORMATS, Fields
 
 
@@ -25,7 +25,7 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> Any:
     )
     parser.add_argument(
         "--language",
-        type=_language,
+        type=language_code,
         metavar="CODE",
         help="of the sentence splitter, such as de (default: the teacher's, or else en)",
     )
@@ -37,10 +37,3 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> Any:
 
 def fields_of(args: argparse.Namespace) -> Fields:
     return Fields(args.text_field, args.source_field)
-
-
-def _language(code: str) -> str:
-    """`de`, from `de`, `DE` or `de-AT`."""
-    if not (match := re.fullmatch(r"([a-z]{2})(?:[-_]\w+)*", code.lower())):
-        raise argparse.ArgumentTypeError(f"expected a two-letter code, such as en or de, not {code!r}")
-    return match[1]

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import math
+import re
 from collections.abc import Callable
 
 
@@ -46,3 +47,10 @@ def add_encoding_argument(parser: argparse.ArgumentParser) -> None:
             metavar="NAME",
             help="of the text files that are read (default: a byte-order mark's, else UTF-8, else cp1252)",
         )
+
+
+def language_code(code: str) -> str:
+    """`de`, from `de`, `DE` or `de-AT`."""
+    if not (match := re.fullmatch(r"([a-z]{2})(?:[-_]\w+)*", code.lower())):
+        raise argparse.ArgumentTypeError(f"expected a two-letter code, such as en or de, not {code!r}")
+    return match[1]

@@ -15,7 +15,7 @@ from fairseq_coherence.files.records import OpenFile, Record, json_records, tabl
 from fairseq_coherence.files.skips import BadRecord, SkipLog
 from fairseq_coherence.files.sources import files_under
 from fairseq_coherence.files.table_output import from_text_cell
-from fairseq_coherence.files.tables import column_key, find_header
+from fairseq_coherence.files.tables import column_key
 from fairseq_coherence.text import chat
 
 FORMATS = (*LAYOUTS, "json", "table")
@@ -24,7 +24,7 @@ USUAL_PROMPT_FIELDS = ("prompt", *USUAL_TEXT_FIELDS)
 _FIELDS_NAMED = 20
 # JSON can hold, escaped, what reading a file drops: terminal colours and padding.
 _NOT_TEXT = re.compile(r"\x1b\[[0-9;]*m|[\0\ufeff]")
-_COLUMN_NAME = re.compile(r'"?(?:[^\W\d][\w.-]*\w|[^\W\d])?"?')
+_COLUMN_NAME = re.compile(r'"?(?:[^\W\d]\w*(?:[ .-]\w+){0,2})?"?')
 _LIST_END = re.compile(r"""["'}]\s*\]$""")
 
 
@@ -114,15 +114,12 @@ def _has_header(file: OpenFile) -> bool:
     first = file.first_line
     for separator in ",;\t":
         names = first.split(separator)
-        has_several = len(names) > 1 and all(map(_COLUMN_NAME.fullmatch, names))
-        # Words between tabs may also be sentences to sort.
-        if has_several and (separator != "\t" or "id" in map(column_key, names)):
+        if len(set(names)) < max(2, len(names)) or not all(map(_COLUMN_NAME.fullmatch, names)):
+            continue
+        # Phrases between tabs may also be sentences to sort.
+        if separator != "\t" or " " not in first or {"id", "text"} & set(map(column_key, names)):
             return True
-
-    def is_header(keys: list[str]) -> bool:
-        return len(keys) > 1 and "text" in keys and all(key.count("_") < 2 for key in keys)
-
-    return not first.endswith((".", "!", "?")) and find_header([first], is_header) is not None
+    return False
 
 
 def _rows(file: OpenFile, fields: Fields, skipped: SkipLog) -> Iterator[Record]:

@@ -19,6 +19,8 @@ LAYOUTS = ("text", "paragraphs", "whole")
 _HIGHLIGHT = "@highlight"  # in CNN/DailyMail, before each sentence of an article's summary
 _LINES_SAMPLED = 300
 _MOST_LINES_OF_A_TEXT = 60
+_SHORTEST_WRAPPED_LINE = 30  # characters
+_FULL_LINE = 0.8  # of a long one
 
 NumberedLines = Iterable[tuple[int, str]]
 
@@ -65,10 +67,13 @@ def _is_wrapped(groups: list[list[str]]) -> bool:
     breaks = [pair for group in groups for pair in pairwise(group)]
     if not breaks or median(len(line) for line, _ in breaks) >= WRAPPING_WIDTHS.stop:
         return False
-    unfinished = [following for line, following in breaks if not ENDS_WITH_MARK.match(line)]
-    # Lower case at a line's start shows nothing where the paragraphs start so too.
-    is_cased = not any(group[0][:1].islower() for group in groups)
-    if is_cased and 3 * sum(following[:1].islower() for following in unfinished) >= len(breaks):
+    unfinished = [(line, following) for line, following in breaks if not ENDS_WITH_MARK.match(line)]
+    # Casual texts also lack final marks and capitals, but they are not all about as long as each other.
+    lengths = sorted(len(line) for line, _ in breaks)
+    full_length = max(_SHORTEST_WRAPPED_LINE, _FULL_LINE * lengths[len(lengths) * 9 // 10])
+    running_on = sum(len(line) >= full_length and following[:1].islower() for line, following in unfinished)
+    is_cased = all(group[0] != group[0].lower() and not group[0][0].islower() for group in groups)
+    if is_cased and 3 * running_on >= len(breaks):
         return True
     all_finish = all(ENDS_WITH_MARK.match(group[-1]) for group in groups[:-1])
     return len(groups) > 1 and all_finish and 2 * len(unfinished) > len(breaks)

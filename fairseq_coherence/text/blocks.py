@@ -54,7 +54,7 @@ def plain_lines(text: str) -> str:
 
 
 def wrapped_breaks(lines: Sequence[str]) -> list[bool]:
-    """For each break between the stripped lines of one paragraph, whether a sentence runs on across it."""
+    """For each break between the stripped lines of one paragraph, whether a sentence may run on across it."""
     width = max(map(len, lines))
     has_marks = any(ENDS_WITH_MARK.match(line) or INNER_END.search(line) for line in lines)
     is_cased = any(line[:1].isupper() for line in lines) or _MARKED.match(lines[0]) is not None
@@ -65,17 +65,17 @@ def wrapped_breaks(lines: Sequence[str]) -> list[bool]:
 
     def runs_on(line: str, following: str) -> bool:
         goes_on_in_lower_case = is_cased and following[:1].islower()
-        if _LISTED_STEP.match(line):
-            return goes_on_in_lower_case
-        if _MARKED.match(following) or line.endswith(":") or (line.startswith("**") and line.endswith("**")):
-            return False
-        if has_marks and _OPEN_ENDING.match(line):
-            return True
-        if ENDS_WITH_MARK.match(line):
-            return goes_on_in_lower_case
         next_word = following.partition(" ")[0]
         is_full = width in WRAPPING_WIDTHS and len(line) + 1 + len(next_word) > _FULL_LINE * width
-        return (has_marks or is_full) if goes_on_in_lower_case else (is_prose and is_full)
+        if _LISTED_STEP.match(line):
+            return goes_on_in_lower_case
+        if _MARKED.match(following) or (line.startswith("**") and line.endswith("**")):
+            return False
+        if (is_prose and is_full) or (has_marks and _OPEN_ENDING.match(line)):
+            return True
+        if line.endswith(":") or not goes_on_in_lower_case:
+            return False
+        return has_marks or is_full
 
     return [runs_on(line, following) for line, following in pairwise(lines)]
 

@@ -86,3 +86,11 @@ def test_one_reference_gives_cider_no_frequencies(write, copies):
     warnings = coherence(arguments).err
     assert "one reference gives no document frequencies" in warnings and "--train" in warnings
     assert "document frequencies" not in coherence(f"{arguments} --train train").err
+
+
+def test_sentences_are_split_by_the_languages_rules(tmp_path):
+    first, second = "Am 3. Oktober kamen wir.", "Es gab Fisch."
+    (tmp_path / "hyp").write_text(f"{second} {first}\n")
+    (tmp_path / "ref").write_text(f"{first} {second}\n")
+    command = f"evaluate --preset ordering --hyp {tmp_path}/hyp --ref {tmp_path}/ref --language de --json"
+    assert coherence(command).json()["systems"][0]["scores"]["kendall_tau"] == -1

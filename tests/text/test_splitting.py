@@ -69,6 +69,8 @@ def test_a_wrapped_line_may_start_with_a_name():
         "The ferry left at dawn. Nobody on deck could see\nHarrow Island, though we all looked hard for it."
     )
     assert split_text(text) == ["The ferry left at dawn.", text[24:].replace("\n", " ")]
+    text = "They left at dawn. All of them had come to see the U.S.\nPresident, who waved to them."
+    assert len(split_text(text)) == 2
     assert len(split_text("peel the leeks\nwash them\nfry them")) == 3
 
 

@@ -29,6 +29,7 @@ class Settings:
     resamples: int = 1000
     seed: int = 12345
     delimiters: Sequence[str] | None = None
+    language: str | None = None
 
 
 class Preset:

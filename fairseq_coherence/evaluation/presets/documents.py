@@ -47,7 +47,7 @@ class DocumentsPreset(Preset):
         *OVERLAP_SCORES,
         *("cider", "order_f1", "inverted", "repeated_sentences", "length_ratio"),
     )
-    accepts: ClassVar[tuple[str, ...]] = ("train", "cider_sigma", "tokenize", "delimiters")
+    accepts: ClassVar[tuple[str, ...]] = ("train", "cider_sigma", "tokenize", "delimiters", "language")
     # The first is the corpus's own tokeniser, for raw text.
     tokenizers = ("prose", "none")
 
@@ -63,8 +63,15 @@ class DocumentsPreset(Preset):
             raise UserError("--delimiters is empty")
         if settings.delimiters is not None:
             self.signature["delimiters"] = " ".join(self._delimiters)
+        if settings.language and self._tokenizer == "none":
+            raise UserError("tokenised text is split at its delimiters: leave out --language")
+        if settings.language:
+            self.signature["lang"] = settings.language
         self._cleaning = Preparation(
-            tokenizer=self.tokenizers[0], lowercase=True, delimiters=tuple(self._delimiters)
+            tokenizer=self.tokenizers[0],
+            lowercase=True,
+            delimiters=tuple(self._delimiters),
+            language=settings.language or "en",
         )
         gold = [self._sentences(mask_reference(text)) for text in references]
         self.gold_words = list(map(_words, gold))

@@ -15,17 +15,20 @@ class OrderingPreset(Preset):
     """A text is a line of tab-separated sentences, which are compared without their case and spacing."""
 
     scores = ("kendall_tau", "exact_match", "position_accuracy")
-    accepts = ()
+    accepts = ("language",)
     masks_unknown_words = False
 
     def __init__(self, systems: Sequence[System], references: Sequence[str], settings: Settings) -> None:
         super().__init__(systems, references, settings)
         self._references = references
+        self._language = settings.language or "en"
+        if settings.language:
+            self.signature["lang"] = settings.language
 
     def measure(self, system: System) -> dict[str, Statistic]:
         pairs = []
         for line, (text, reference) in enumerate(zip(system.texts, self._references, strict=True), start=1):
-            order, gold = _sentences_of_both(text, reference)
+            order, gold = _sentences_of_both(text, reference, self._language)
             if Counter(order) != Counter(gold):
                 raise UserError(
                     f"{system.path}, line {line}: these are not the reference's sentences in some order. "
@@ -43,11 +46,11 @@ class OrderingPreset(Preset):
         }
 
 
-def _sentences_of_both(text: str, reference: str) -> tuple[list[str], list[str]]:
+def _sentences_of_both(text: str, reference: str, language: str) -> tuple[list[str], list[str]]:
     """Split both at their tabs. One without tabs is cut into the other's sentences."""
     order, gold = (_comparable(line.split("\t")) for line in (text, reference))
     if len(order) == len(gold) == 1:
-        order, gold = (_comparable(split_text(line)) for line in (text, reference))
+        order, gold = (_comparable(split_text(line, language)) for line in (text, reference))
     elif len(gold) == 1:
         gold = _cut_into(gold[0], order)
     elif len(order) == 1:
