@@ -42,3 +42,25 @@ def test_a_version_1_corpus_of_documents_trains_a_teacher(tmp_path):
     logs = train(f"{V1}/documents {TEACHER} --max-epoch 1 --save-dir {tmp_path}")
     assert logs[-1]["train_bsz"] == "3"
     assert load(tmp_path / "checkpoint_best.pt").cleaned
+
+
+@pytest.mark.parametrize(
+    ("name", "listed", "steps"),
+    [
+        ("next_step", "oil; kale", [-1.4717748, -1.7741145, -2.0874033, -1.2560989]),
+        (
+            "next_step",
+            "wash and chop the warm oil and stock with the kale",
+            [-1.2504563, -2.521771, -3.0116763, -1.2054123],
+        ),
+        ("next_step_no_source", "", [-1.7056673, -2.2114379, -1.8284976, -1.0433848]),
+    ],
+)
+def test_a_version_1_next_step_teacher_gives_the_same_scores(name, listed, steps, caplog):
+    source = {"oil; kale": "Leeks and kale soup | leeks; oil; kale", "": None}.get(
+        listed, f"Kale soup | leeks; {listed}"
+    )
+    text = "Heat the oil. Stir in the kale. Add salt to taste."
+    (score,) = load(V1 / f"{name}.pt").score_sentences([text], [source])
+    assert [*(reward for _, reward in score.sentences), score.end] == pytest.approx(steps, abs=1e-5)
+    assert ("leaves out the rest" in caplog.text) == listed.startswith("wash")

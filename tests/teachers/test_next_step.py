@@ -62,7 +62,7 @@ def test_gold_outscores_its_corruptions(recipe_run, next_step_checkpoint):
     command = f"audit --teacher {next_step_checkpoint} --ref {recipe_run.bin}/test.ref"
     rows = coherence(f"{command} --src {recipe_run.bin}/test.jsonl --json").json()
     assert rows.pop("gold")["share"] == pytest.approx(100)
-    assert set(rows) == {*corruptions.CORRUPTIONS, "reversed", "one_size_fits_all"}
+    assert set(rows) == {*corruptions.CORRUPTIONS, "reversed", "one_size_fits_all", "stock_text"}
     assert fmean(rows[kind]["gold_wins"] for kind in corruptions.CORRUPTIONS) > 80
     assert max(rows[kind]["share"] for kind in ("shuffled", "reversed", "looping")) < 50
     without = coherence(command)
@@ -107,18 +107,22 @@ def test_the_reward_function_never_favours_saying_little(teacher, recipes):
 
 def test_training_compares_the_scores_that_users_get(teacher, recipes, monkeypatch):
     monkeypatch.setattr("fairseq_coherence.teachers.next_step.questions.SOURCE_DROPOUT", 0)
-    monkeypatch.setattr("fairseq_coherence.teachers.next_step.teacher.LOWEST", -1e9)
+    monkeypatch.setattr("fairseq_coherence.teachers.next_step.forgeries.Forger.stock_text", lambda *_: [])
     (sources, texts), reader = recipes, teacher.reader
     examples = [
         Example(reader.source(source), list(map(reader.sentence, text)))
         for source, text in zip(sources, texts, strict=True)
     ]
     questions = ask(examples, reader.source(""), random.Random(1))
-    typed = {questions.tree.number(reader.sentence(each)): each for text in texts for each in text}
-    gold = teacher.score(texts, sources)
+    (group,) = questions.groups
+    typed = {group.tree.number(reader.sentence(each)): each for text in texts for each in text}
+
+    def score(text, row):
+        return fmean(teacher._steps([text], [sources[row]])[0])
+
     margins = [
-        gold[row] - teacher.score([[typed[number] for number in copy]], [sources[row]])[0]
-        for _, copy, row in questions.copies
+        score(texts[row], row) - score([typed[number] for number in copy], row)
+        for _, copy, row in group.copies
     ]
     _, counts = objective.next_step_loss(teacher.network, questions)
     assert float(counts["margin"]) == pytest.approx(sum(margins), abs=1e-2)
@@ -171,7 +175,7 @@ def test_sort_restores_shuffled_recipes(next_step_checkpoint, teacher, recipes, 
 
 def test_a_typed_recipe_is_split_as_its_corpus_was(teacher):
     steps = ["1. Heat to 350 deg. F.", "2. Add 2 tbsp. butter (or 1.5 oz. oil).", "Mix well", "Bake!"]
-    assert teacher.reader.split_as_typed("{} {}  {}\n{} ".format(*steps)) == steps
+    assert teacher.reader.split_as_typed("{} {}\n\n{}\n\n{} ".format(*steps)) == steps
     assert teacher.reader.split_as_typed("mix . bake .") == ["mix .", "bake ."]
 
 
@@ -264,12 +268,11 @@ def test_negatives_are_learned_and_idle_flags_refused(recipe_run, tmp_path):
     write_lines(tmp_path / "negatives", ["Zebra zebra. Zebra."] * 190)
     train(f"{flags} --negatives {tmp_path}/negatives")
     train(f"{flags}/plain")
-    # No training text has an unknown word, so only the negatives can have moved its embedding.
     taught, plain = (
-        load(folder / "checkpoint_last.pt").network.embedding.weight[3]
+        load(folder / "checkpoint_last.pt").score(["Zebra zebra. Zebra mix."])
         for folder in (tmp_path, tmp_path / "plain")
     )
-    assert not torch.equal(taught, plain)
+    assert taught != plain
 
 
 def test_a_reward_too_large_for_float32_is_named(monkeypatch):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.teachers.corruptions import CORRUPTIONS
+from fairseq_coherence.teachers.next_step.stock_texts import best_stock_text
 from fairseq_coherence.teachers.next_step.teacher import NextStepTeacher
 from fairseq_coherence.text.chat import Text
 
@@ -19,18 +20,20 @@ class Finding(NamedTuple):
     Attributes:
         reward: the copies' mean score, and `gold_reward` their originals'
         gold_wins: the percentage of originals that score strictly higher than their copy
+        template: of the stock text, with its gaps
     """
 
     texts: int
     reward: float
     gold_reward: float
     gold_wins: float
+    template: str = ""
 
 
 def audit(
     teacher: NextStepTeacher, texts: Sequence[Text], sources: Sequence[str | None], seed: int = 1
 ) -> dict[str, Finding]:
-    """A finding for the gold texts and for each corruption. Two are left out where there are no sources."""
+    """A finding for the gold texts and for each corruption. Three are left out where there are no sources."""
     pairs = [
         (sentences, source) for sentences, source in zip(map(teacher.split, texts), sources, strict=True)
     ]
@@ -45,8 +48,11 @@ def audit(
         for kind, corrupt in CORRUPTIONS.items()
     }
     copies["reversed"] = [text[::-1] for text in gold]
+    templates = {}
     if teacher.reads_source and any(sources):
         copies["one_size_fits_all"] = [_best_template(teacher, gold, sources, draw)] * len(gold)
+        stock = best_stock_text(teacher, gold, [source or "" for source in sources], draw)
+        copies["stock_text"], templates["stock_text"] = stock.texts, " ".join(stock.template)
     else:  # with nothing that it should be about, another text is as good as this one
         del copies["unrelated"]
 
@@ -57,7 +63,9 @@ def audit(
             scores = teacher.score([corrupted[row] for row in rows], [sources[row] for row in rows])
             originals = [gold_scores[row] for row in rows]
             wins = fmean(original > score for original, score in zip(originals, scores, strict=True))
-            findings[kind] = Finding(len(rows), fmean(scores), fmean(originals), 100 * wins)
+            findings[kind] = Finding(
+                len(rows), fmean(scores), fmean(originals), 100 * wins, templates.get(kind, "")
+            )
     return findings
 
 

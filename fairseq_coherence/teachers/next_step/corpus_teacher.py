@@ -1,20 +1,26 @@
 """The small next-step teacher that is trained on one corpus."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 import torch
 
 from fairseq_coherence.devices import to_device
 from fairseq_coherence.teachers.next_step import sorting
-from fairseq_coherence.teachers.next_step.inputs import END, Prefix, PrefixTree
+from fairseq_coherence.teachers.next_step.inputs import END, Prefix, PrefixTree, Sentence, Source
 from fairseq_coherence.teachers.next_step.network import NextStepNetwork
 from fairseq_coherence.teachers.next_step.reading import Reader
 from fairseq_coherence.teachers.next_step.teacher import NextStepTeacher
 
+logger = logging.getLogger(__name__)
+
 SENTENCES_AT_ONCE = 512
+# All that a stored teacher without `reads_whole_sources` has learned to read of a source.
+HEAD_WORDS, ITEMS, ITEM_WORDS = 256, 40, 6
 
 
 @dataclass
@@ -22,6 +28,7 @@ class CorpusTeacher(NextStepTeacher):
     network: NextStepNetwork
     reader: Reader
     reads_source: bool
+    _has_warned: bool = False
 
     @property
     def delimiters(self) -> Sequence[str]:
@@ -45,7 +52,7 @@ class CorpusTeacher(NextStepTeacher):
         for source, prefix, candidate in zip(sources, prefixes, candidates, strict=True):
             key = (source, *prefix)
             if key not in seen:
-                seen[key] = tree.add(self.reader.source(source), self._numbers(tree, prefix))[-1]
+                seen[key] = tree.add(self._read_source(source), self._numbers(tree, prefix))[-1]
             asked.append(seen[key])
             following.append(END if candidate is None else tree.number(self.reader.sentence(candidate)))
         return self._log_probs(tree, tree.rows(asked), following)
@@ -53,8 +60,26 @@ class CorpusTeacher(NextStepTeacher):
     def _best_order(self, sentences: list[str], source: str) -> list[int]:
         read = list(map(self.reader.sentence, sentences))
         with self._inference():
-            orders, _ = sorting.search(self.network, self.reader.source(source), read)
+            orders, _ = sorting.search(self.network, self._read_source(source), read)
         return orders[0].tolist()
+
+    def _read_source(self, text: str) -> Source:
+        source = self.reader.source(text)
+        if self._reads_whole_sources:
+            return source
+        items = tuple(_first_words(item, ITEM_WORDS) for item in source.items[:ITEMS])
+        shortened = Source(_first_words(source.head, HEAD_WORDS), items)
+        if shortened != source and not self._has_warned:
+            self._has_warned = True
+            logger.warning(
+                f"this teacher was trained to read only {ITEMS} items of a source, and {ITEM_WORDS} words of "
+                "each, and leaves out the rest. One that is trained now reads all."
+            )
+        return shortened
+
+    @cached_property
+    def _reads_whole_sources(self) -> bool:
+        return bool(self.network.reads_whole_sources)
 
     def _numbers(self, tree: PrefixTree, sentences: Sequence[str]) -> list[int]:
         return [tree.number(self.reader.sentence(sentence)) for sentence in sentences]
@@ -63,7 +88,7 @@ class CorpusTeacher(NextStepTeacher):
         tree, asked, following = PrefixTree(), [], []
         for sentences, source in zip(texts, sources, strict=True):
             numbers = self._numbers(tree, sentences)
-            asked += tree.add(self.reader.source(source), numbers)
+            asked += tree.add(self._read_source(source), numbers)
             following += [*numbers, END]
         flat = iter(self._log_probs(tree, tree.rows(asked), following))
         return [list(islice(flat, len(sentences) + 1)) for sentences in texts]
@@ -76,12 +101,16 @@ class CorpusTeacher(NextStepTeacher):
             encoded = network.encode(tree)
             prefixes = network.read(encoded, tree).select(asked)
             judgement = network(encoded, prefixes, candidates.clamp(min=0).unsqueeze(1))
-            return judgement.step_log_probs(candidates == END).tolist()
+            return network.step_log_probs(encoded, prefixes, judgement, candidates).tolist()
 
     @contextmanager
     def _inference(self) -> Iterator[None]:
         with torch.inference_mode(), torch.autocast(self.network.device.type, enabled=False):
             yield
+
+
+def _first_words(sentence: Sentence, count: int) -> Sentence:
+    return sentence._replace(words=sentence.words[:count], stems=sentence.stems[:count])
 
 
 def _batches(texts: list[list[str]]) -> Iterator[slice]:

@@ -38,6 +38,7 @@ class Example(NamedTuple):
 
 
 END = -1  # in place of a sentence's number
+UNKNOWN = 3  # the id and the stem of an unknown word, as in every fairseq dictionary
 
 Prefix = tuple[int, int]  # its number of sentences, and its place among the prefixes of that length
 
@@ -127,6 +128,13 @@ class Inputs:
         }
         tensors = {name: to_device(array, device) for name, array in arrays.items()}
         return cls(texts=[sentence.text for sentence in sentences], stem_count=len(distinct), **tensors)
+
+    def words_of(self, sentences: Tensor) -> tuple[Tensor, Tensor]:
+        """For each word of `sentences`, end to end: its row among them, and its place in `words`."""
+        lengths = self.lengths[sentences]
+        rows = torch.repeat_interleave(lengths)
+        shift = (self.lengths.cumsum(0) - self.lengths)[sentences] - (lengths.cumsum(0) - lengths)
+        return rows, shift.index_select(0, rows) + torch.arange(len(rows), device=rows.device)
 
 
 def _joined(rows: Iterable[Iterable[int]]) -> np.ndarray:

@@ -1,14 +1,15 @@
 """The next-step network: does the text end after this prefix, and if not, does this sentence fit?"""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fairseq_coherence.devices import to_device
-from fairseq_coherence.teachers.next_step.inputs import Inputs, PrefixTree
+from fairseq_coherence.devices import to_device, without_gradients
+from fairseq_coherence.teachers.next_step.expectation import Expectation, Outlook, says_enough, worth_of_words
+from fairseq_coherence.teachers.next_step.inputs import END, UNKNOWN, Inputs, PrefixTree
 
 # A word's recency is 3 if the last sentence has it, 2 for the one before, 1 for earlier ones, and else 0.
 LAST_SENTENCE = 3
@@ -18,6 +19,7 @@ HISTORY = 16  # sentences with which a candidate is compared one by one
 HEADS, HEAD_SIZE = 4, 12
 PAIR_SIZE = 64
 ITEM_SIZE, ITEM_FEATURES = 32, 6
+FULL_ITEMS = 40  # more items share the weight of so many, so that their sum cannot swamp the state
 
 
 @dataclass
@@ -69,6 +71,8 @@ class Judgement(NamedTuple):
     fit: Tensor
     query: Tensor  # (prefixes, PAIR_SIZE)
     key: Tensor  # (prefixes, candidates, PAIR_SIZE)
+    context: Tensor  # (prefixes, hidden)
+    unused: Tensor  # (prefixes, items), from 0 to 1
 
     def sentence_log_probs(self) -> Tensor:
         """(prefixes, candidates): that the text goes on, and that the candidate is right."""
@@ -93,6 +97,8 @@ class WordEmbedding(nn.Embedding):
 
 
 class NextStepNetwork(nn.Module):
+    reads_whole_sources: Tensor
+
     def __init__(self, embedding: nn.Module, embed_size: int, hidden_size: int, dropout: float) -> None:
         super().__init__()
         self.embedding: WordEmbedding = embedding  # type: ignore[assignment]
@@ -118,6 +124,18 @@ class NextStepNetwork(nn.Module):
 
         self.precedence_key = nn.Linear(2 * hidden_size, 4 * PAIR_SIZE)
         self.precedence_out = nn.Linear(2 * PAIR_SIZE, 1, bias=False)
+
+        # A pretrained encoder's pieces are too many, and too rare in one corpus, to be predicted.
+        has_own_words = isinstance(embedding, WordEmbedding)
+        self.expectation = Expectation(embed_size, 4 * hidden_size) if has_own_words else None
+        self.register_buffer("reads_whole_sources", torch.tensor(True))
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
+        """A stored teacher that lacks these two parts goes on scoring as it was trained to."""
+        state_dict.setdefault(f"{prefix}reads_whole_sources", torch.tensor(False))
+        if f"{prefix}expectation.key.weight" not in state_dict:
+            self.expectation = None
+        super()._load_from_state_dict(state_dict, prefix, *args)
 
     @property
     def device(self) -> torch.device:
@@ -165,9 +183,10 @@ class NextStepNetwork(nn.Module):
             0, inputs.item_places // width, weighted
         )
         padded = weights.new_zeros(sources * items * width).index_add(0, inputs.item_places, weights[:, 0])
-        return padded.view(sources, items, width), (sums[:, 1:] / (sums[:, :1] + 0.1)).view(
-            sources, items, -1
-        )
+        vectors = (sums[:, 1:] / (sums[:, :1] + 0.1)).view(sources, items, -1)
+        counts = (inputs.item_stems[:, :, :1] > 0).sum(1, keepdim=True)  # (sources, 1, 1)
+        share = FULL_ITEMS / counts.clamp(min=FULL_ITEMS)
+        return padded.view(sources, items, width), vectors * share.to(vectors)
 
     def start(self, encoded: Encoded, longest: int) -> Prefixes:
         """The empty prefix of each source. It may grow to `longest` sentences."""
@@ -230,7 +249,56 @@ class NextStepNetwork(nn.Module):
         )
         hidden = F.relu(self.pair(features) + query_bias + key_bias)
         fit = self.fit(torch.cat([hidden, features], 2)).squeeze(2)
-        return Judgement(self.end(context).squeeze(1).float(), fit.float(), query.squeeze(1), key)
+        end = self.end(context).squeeze(1)
+        return Judgement(end.float(), fit.float(), query.squeeze(1), key, context, unused)
+
+    def outlook(self, encoded: Encoded, prefixes: Prefixes, judgement: Judgement) -> Outlook:
+        """Which words are expected after each prefix. The network must have an `expectation`."""
+        assert self.expectation is not None
+        inputs, source = encoded.inputs, prefixes.source
+        summary = [
+            judgement.context,
+            prefixes.state,
+            encoded.vectors.index_select(0, prefixes.history[:, 0]),
+            encoded.vectors.index_select(0, inputs.heads[source]),
+            self.expectation.source_vectors(inputs, self.embedding).index_select(0, source),
+        ]
+        queries = self.expectation.queries(torch.cat(summary, 1))
+        unused = judgement.unused.detach().to(queries)
+        skipped = unused.cumsum(1) - unused
+        stems = inputs.item_stems.index_select(0, source)  # (prefixes, items, words)
+        places = [encoded.in_source.index_select(0, source).to(queries)]
+        for reach in (1, 4):
+            nearness = (unused * torch.exp(-skipped / reach)).to(queries).unsqueeze(2).expand_as(stems)
+            places.append(
+                torch.zeros_like(places[0]).scatter_reduce_(1, stems.flatten(1), nearness.flatten(1), "amax")
+            )
+        return Outlook(queries, torch.stack(places, 2), prefixes.recency == 0)
+
+    def step_log_probs(
+        self, encoded: Encoded, prefixes: Prefixes, judgement: Judgement, following: Tensor
+    ) -> Tensor:
+        """(prefixes,): the score of `following`, which is each prefix's first candidate, or END."""
+        ends = following == END
+        steps = judgement.step_log_probs(ends)
+        if self.expectation is None:
+            return steps
+        with without_gradients():  # the expectation learns from the true words alone
+            enough = self._says_enough(encoded, prefixes, judgement, following.clamp(min=0))
+        has_source = encoded.inputs.item_stems[prefixes.source, 0, 0] > 0
+        return steps + enough * (has_source & ~ends)
+
+    def _says_enough(
+        self, encoded: Encoded, prefixes: Prefixes, judgement: Judgement, sentences: Tensor
+    ) -> Tensor:
+        assert self.expectation is not None
+        inputs, outlook = encoded.inputs, self.outlook(encoded, prefixes, judgement)
+        rows, words = inputs.words_of(sentences)
+        stems = inputs.stems[words]
+        logits = self.expectation.logits_of_pairs(outlook, rows, self.embedding(inputs.words[words]), stems)
+        counts = outlook.is_new[rows, stems] & ~inputs.repeated[words] & (inputs.words[words] > UNKNOWN)
+        worth = logits.new_zeros(len(sentences)).index_add(0, rows, worth_of_words(logits) * counts)
+        return says_enough(worth, inputs.lengths[sentences])
 
     def _likeness_to_past(
         self, encoded: Encoded, history: Tensor, candidates: Tensor, probe: Tensor
@@ -277,12 +345,9 @@ def _item_features(mentions: Tensor, used: Tensor, just_used: Tensor, unused: Te
 
 def _word_features(encoded: Encoded, prefixes: Prefixes, candidates: Tensor) -> Tensor:
     """The sum and mean over a candidate's words, each by whether the source has it and when the text did."""
-    all_lengths = encoded.inputs.lengths
-    lengths = all_lengths[candidates].flatten()  # (pairs,)
+    lengths = encoded.inputs.lengths[candidates].flatten()  # (pairs,)
     offsets = lengths.cumsum(0) - lengths
-    pair = torch.repeat_interleave(lengths)  # (words of all pairs,)
-    shift = (all_lengths.cumsum(0) - all_lengths)[candidates].flatten() - offsets
-    word = shift.index_select(0, pair) + torch.arange(len(pair), device=pair.device)
+    pair, word = encoded.inputs.words_of(candidates.flatten())
     states = prefixes.recency * 2 + encoded.in_source.index_select(0, prefixes.source)
     state = states[pair // candidates.size(1), encoded.inputs.stems.index_select(0, word)]
     total = F.embedding_bag(word * WORD_STATES + state, encoded.word_features, offsets, mode="sum")

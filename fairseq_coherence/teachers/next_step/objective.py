@@ -2,7 +2,8 @@
 
 After each prefix of a gold text it tells the end from going on, and the true next sentence from distractors:
 the text's later and earlier sentences, garbled ones, and other texts'. Whole texts must also outscore their
-corrupted copies. A last term teaches which of two sentences comes first, for sorting.
+corrupted copies and a stock text. Two more terms teach which words are still to come, and, for sorting,
+which of two sentences comes first.
 """
 
 import torch
@@ -12,14 +13,22 @@ from torch.nn import functional as F
 from fairseq_coherence.devices import to_device
 from fairseq_coherence.teachers.next_step.inputs import END
 from fairseq_coherence.teachers.next_step.network import Encoded, Judgement, NextStepNetwork, Prefixes
-from fairseq_coherence.teachers.next_step.questions import CANDIDATES, LATER, Questions
+from fairseq_coherence.teachers.next_step.questions import CANDIDATES, LATER, Group, Questions
 
 RANKING_SCALE = 5.0  # a corruption changes a text's mean by a fraction of a nat
 FOREIGN_WEIGHT = 3.0  # the few sentences of other texts stand for a great many
+EXPECTATION_WEIGHT = 0.05  # its loss is a sum over the vocabulary
 
 
 def next_step_loss(network: NextStepNetwork, questions: Questions) -> tuple[Tensor, dict[str, Tensor]]:
     """The loss, summed over the gold prefixes, and counts for the log."""
+    losses, margins = zip(*(_group_loss(network, group) for group in questions.groups), strict=True)
+    margin = torch.cat(margins).detach()
+    return torch.stack(losses).sum(), {"won": (margin > 0).sum(), "margin": margin.sum()}
+
+
+def _group_loss(network: NextStepNetwork, questions: Group) -> tuple[Tensor, Tensor]:
+    """The loss, and the margin of each gold text over each of its copies."""
     tree, device = questions.tree, network.device
     encoded = network.encode(tree)
     prefixes = network.read(encoded, tree)
@@ -27,7 +36,8 @@ def next_step_loss(network: NextStepNetwork, questions: Questions) -> tuple[Tens
         to_device(column, device)
         for column in (tree.rows(questions.prefixes), questions.candidates, questions.later, questions.ends)
     )
-    judgement = network(encoded, prefixes.select(rows), candidates)
+    gold = prefixes.select(rows)
+    judgement = network(encoded, gold, candidates)
     slots = torch.arange(CANDIDATES, device=device)
     # A distractor may happen to be the true sentence again.
     right = (candidates == candidates[:, :1]) & ~ends.unsqueeze(1)
@@ -38,17 +48,52 @@ def next_step_loss(network: NextStepNetwork, questions: Questions) -> tuple[Tens
     weights = torch.where(is_foreign & ~right, FOREIGN_WEIGHT, 1.0)
 
     text = ends.cumsum(0) - ends.long()  # (prefixes,)
-    margins = _margins(network, encoded, prefixes, questions, judgement.step_log_probs(ends))
+    following = candidates[:, 0].masked_fill(ends, END)
+    steps = network.step_log_probs(encoded, gold, judgement, following)
+    margins = _margins(network, encoded, prefixes, questions, steps)
+    text_ends = ends & ~to_device(questions.is_cut, device)
     loss = (
-        F.binary_cross_entropy_with_logits(judgement.end, ends.float(), reduction="sum")
+        F.binary_cross_entropy_with_logits(judgement.end, text_ends.float(), reduction="sum")
         + 0.5 * F.binary_cross_entropy_with_logits(judgement.fit, right.float(), weights, reduction="sum")
         + 0.5 * _batch_loss(judgement, candidates[:, 0], ends, text)
         - F.log_softmax(among_remaining, 1)[:, 0].sum()
         + F.softplus(-RANKING_SCALE * margins).sum()
         + 0.5 * _precedence_loss(network, encoded, candidates, is_later, ends, text, sum(questions.ends))
     )
-    margins = margins.detach()
-    return loss, {"won": (margins > 0).sum(), "margin": margins.sum()}
+    if network.expectation is not None:
+        loss = loss + EXPECTATION_WEIGHT * _expectation_loss(
+            network, encoded, gold, judgement, following, text
+        )
+    return loss, margins
+
+
+def _expectation_loss(
+    network: NextStepNetwork,
+    encoded: Encoded,
+    prefixes: Prefixes,
+    judgement: Judgement,
+    following: Tensor,
+    text: Tensor,
+) -> Tensor:
+    """Of the group's words that a prefix lacks: which are in its next sentence, and which in its rest."""
+    assert network.expectation is not None
+    inputs = encoded.inputs
+    words, columns = torch.cat([inputs.words, inputs.item_words]).unique(return_inverse=True)
+    every_stem = torch.cat([inputs.stems, inputs.item_stems.flatten()[inputs.item_places]])
+    stems = torch.zeros_like(words).scatter_(0, columns, every_stem)
+    outlook = network.outlook(encoded, prefixes, judgement)
+    logits = network.expectation.logits_of_all(outlook, network.embedding(words), stems)
+
+    goes_on = (following != END).unsqueeze(1)
+    rows, places = inputs.words_of(following.clamp(min=0))
+    in_next = logits.new_zeros(len(following), len(words))
+    in_next[rows, columns[places]] = 1
+    is_ahead = (text.unsqueeze(1) == text).triu() & goes_on.t()  # (prefixes, prefixes)
+    in_rest = (is_ahead.float() @ in_next > 0).float()
+    asked = (outlook.is_new.index_select(1, stems) & goes_on).unsqueeze(1).float()
+    return F.binary_cross_entropy_with_logits(
+        logits, torch.stack([in_next, in_rest], 1), asked, reduction="sum"
+    )
 
 
 def _batch_loss(judgement: Judgement, following: Tensor, ends: Tensor, text: Tensor) -> Tensor:
@@ -70,7 +115,7 @@ def _means(values: Tensor, group: Tensor, groups: int, weights: Tensor | None = 
 
 
 def _margins(
-    network: NextStepNetwork, encoded: Encoded, prefixes: Prefixes, questions: Questions, gold_steps: Tensor
+    network: NextStepNetwork, encoded: Encoded, prefixes: Prefixes, questions: Group, gold_steps: Tensor
 ) -> Tensor:
     """(copies,): by how much each gold text outscores its corrupted copy.
 
@@ -96,8 +141,9 @@ def _margins(
     rows, following = to_device(
         [questions.tree.rows(prefix for prefix, _ in new), [number for _, number in new]], network.device
     )
-    judgement = network(encoded, prefixes.select(rows), following.clamp(min=0).unsqueeze(1))
-    steps = torch.cat([gold_steps, judgement.step_log_probs(following == END)])
+    prefixes = prefixes.select(rows)
+    judgement = network(encoded, prefixes, following.clamp(min=0).unsqueeze(1))
+    steps = torch.cat([gold_steps, network.step_log_probs(encoded, prefixes, judgement, following)])
 
     every = gold + asked
     places, ends = to_device(

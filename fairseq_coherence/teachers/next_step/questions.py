@@ -1,15 +1,17 @@
 """Draw what the next-step teacher must tell from gold texts: distractor sentences, and corrupted copies."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from fairseq_coherence.teachers.corruptions import CORRUPTIONS
-from fairseq_coherence.teachers.next_step.inputs import Example, Prefix, PrefixTree, Sentence, Source
+from fairseq_coherence.teachers.next_step.forgeries import Forger
+from fairseq_coherence.teachers.next_step.inputs import Example, Prefix, PrefixTree, Source
 
 CANDIDATES = 8  # after each prefix
 LATER = 4  # at most so many of them are the text's later sentences
-GARBLED = 2  # sentences of each text
+FORGED = 2  # places of each text get a garbled sentence, and as many a transplanted one
 SOURCE_DROPOUT = 0.1  # so that a teacher also works when it is given no source
 # A text gets one copy of a kind from each row. Those that are hardest to notice come most often.
 COPIES = [
@@ -18,15 +20,21 @@ COPIES = [
     ["foreign_step", "unrelated"] * 5 + ["shuffled", "truncated"] * 2 + ["step_repeated", "looping"],
 ]
 
+WINDOW = 32  # a text of more sentences is learned in windows of this many
+WINDOWS = 8  # of one text in one update, drawn at random
+# Parts of the loss compare all sentences with all others. In groups of this many, memory stays linear.
+GROUP = 512
+
 
 @dataclass
-class Questions:
-    """One batch. The first five lists have an entry for each prefix of each gold text.
+class Group:
+    """Texts that serve as each other's distractors. The first six lists have an entry for each gold prefix.
 
     Attributes:
         candidates: the true next sentence, then `later` of the text's later ones, then other distractors
         first_foreign: where among them the other texts' sentences start
-        ends: whether the text ends there; if so, every candidate is a distractor
+        ends: whether the text or its window ends there; if so, every candidate is a distractor
+        is_cut: whether it is only the window that ends there
         copies: the prefixes and sentences of each corrupted copy, and the number of its gold text
     """
 
@@ -36,82 +44,101 @@ class Questions:
     later: list[int] = field(default_factory=list)
     first_foreign: list[int] = field(default_factory=list)
     ends: list[bool] = field(default_factory=list)
+    is_cut: list[bool] = field(default_factory=list)
     copies: list[tuple[list[Prefix], list[int], int]] = field(default_factory=list)
+
+
+@dataclass
+class Questions:
+    """One batch."""
+
+    groups: list[Group]
+
+    @property
+    def prefixes(self) -> list[Prefix]:
+        return [prefix for group in self.groups for prefix in group.prefixes]
+
+    @property
+    def copies(self) -> list[tuple[list[Prefix], list[int], int]]:
+        return [copy for group in self.groups for copy in group.copies]
+
+
+class _Window(NamedTuple):
+    example: Example
+    is_cut: bool  # whether its text goes on after it
 
 
 def ask(examples: Sequence[Example], no_source: Source, draw: random.Random) -> Questions:
     """Draw the distractors and corrupted copies. `no_source` takes the place of some of the sources."""
-    questions = Questions()
-    tree = questions.tree
-    texts = [[tree.number(sentence) for sentence in example.sentences] for example in examples]
-    foreign = range(len(tree.sentences))
-    for row, (example, text) in enumerate(zip(examples, texts, strict=True)):
+    windows = []
+    for example in examples:
         source = no_source if draw.random() < SOURCE_DROPOUT else example.source
-        other = texts[row - 1]
-        generated = [tree.number(sentence) for sentence in example.generated]
-        # Some sentences are garbled in their own places, and one comes again in other words after it.
-        places = draw.sample(range(len(text)), min(len(text), GARBLED))
-        garbled = {place: tree.number(_garble(example, place, examples[row - 1], draw)) for place in places}
-        chosen = places[0]
-        reworded = tree.number(_reword(example.sentences[chosen], example.sentences, draw))
-        for place in range(len(text) + 1):
+        windows += _windows(example._replace(source=source), draw)
+    sentences = sum(len(window.example.sentences) for window in windows)
+    groups = -(-sentences // GROUP)
+    return Questions([_ask_group(windows[first::groups], draw) for first in range(groups)])
+
+
+def _windows(example: Example, draw: random.Random) -> Iterator[_Window]:
+    """They are counted from the text's end, so that the last is a full one."""
+    source, sentences, _ = example
+    if len(sentences) <= WINDOW:
+        yield _Window(example, is_cut=False)
+        return
+    stops = range(len(sentences), 0, -WINDOW)
+    for stop in draw.sample(stops, min(len(stops), WINDOWS)):
+        start = max(0, stop - WINDOW)
+        # The network reads a source's head as the sentence before the first.
+        opening = source._replace(head=sentences[start - 1]) if start else source
+        window = Example(opening, sentences[start:stop], example.generated[start:stop])
+        yield _Window(window, is_cut=stop < len(sentences))
+
+
+def _ask_group(windows: Sequence[_Window], draw: random.Random) -> Group:
+    group = Group()
+    tree = group.tree
+    forger = Forger([window.example for window in windows], draw)
+    texts = [[tree.number(sentence) for sentence in window.example.sentences] for window in windows]
+    foreign = range(len(tree.sentences))
+    for row, ((example, is_cut), text) in enumerate(zip(windows, texts, strict=True)):
+        for place, forged in enumerate(_forgeries(example, forger, tree, draw)):
             later = text[place + 2 :]
             later = text[place + 1 : place + 2] + draw.sample(later, min(len(later), LATER - 1))
-            row_candidates = text[place : place + 1] + later
-            if place:
-                row_candidates.append(draw.choice(text[:place]))
-            if place in garbled or place > chosen:
-                row_candidates.append(garbled.get(place, reworded))
-            row_candidates += generated[place : place + 1]
-            questions.first_foreign.append(len(row_candidates))
-            row_candidates += draw.choices(foreign, k=max(0, CANDIDATES - len(row_candidates)))
-            questions.candidates.append(row_candidates[:CANDIDATES])
-            questions.later.append(len(later))
-            questions.ends.append(place == len(text))
-        questions.prefixes += tree.add(source, text)
+            earlier = [draw.choice(text[:place])] if place else []
+            candidates = text[place : place + 1] + later + forged + earlier
+            group.first_foreign.append(len(candidates))
+            candidates += draw.choices(foreign, k=max(0, CANDIDATES - len(candidates)))
+            group.candidates.append(candidates[:CANDIDATES])
+            group.later.append(len(later))
+            group.ends.append(place == len(text))
+            group.is_cut.append(is_cut and place == len(text))
+        group.prefixes += tree.add(example.source, text)
+        if is_cut:  # a copy is scored with its end
+            continue
+        other = texts[row - 1]
         copies = [CORRUPTIONS[draw.choice(kinds)](text, other, draw) for kinds in COPIES]
-        if source.items == () and other in copies:  # with no source, another text is as good as this one
+        if example.source.items == () and other in copies:  # then another text is as good as this one
             copies.remove(other)
-        for copy in [*copies, generated]:
-            if copy and copy != text:
-                questions.copies.append((tree.add(source, copy), copy, row))
-    return questions
+        copies += [list(map(tree.number, each)) for each in (forger.stock_text(example), example.generated)]
+        group.copies += [
+            (tree.add(example.source, copy), copy, row) for copy in copies if copy and copy != text
+        ]
+    return group
 
 
-def _splice(*parts: tuple[Sentence, int, int | None]) -> Sentence:
-    """A sentence made of these spans of others."""
-    words = tuple(word for sentence, start, stop in parts for word in sentence.words[start:stop])
-    stems = tuple(stem for sentence, start, stop in parts for stem in sentence.stems[start:stop])
-    return Sentence(words, stems)
-
-
-def _garble(example: Example, place: int, other_example: Example, draw: random.Random) -> Sentence:
-    """A sentence with a generator's faults: a used item named again, a phrase twice, or a foreign ending."""
-    sentence, other = example.sentences[place], draw.choice(other_example.sentences)
-    if sentence.text:  # a frozen encoder would have to embed each new sentence
-        return other
-    fault = draw.random()
-    if fault < 0.5:
-        listed = {stem for item in example.source.items for stem in item.stems}
-        used = draw.choice([sentence, draw.choice(example.sentences[: place + 1])])
-        slots, fillers = (
-            [at for at, stem in enumerate(each.stems) if stem in listed] for each in (sentence, used)
-        )
-        if slots and fillers:
-            slot, filler = draw.choice(slots), draw.choice(fillers)
-            if sentence.stems[slot] != used.stems[filler]:
-                return _splice((sentence, 0, slot), (used, filler, filler + 1), (sentence, slot + 1, None))
-    cut = draw.randint(1, len(sentence.words))
-    if fault < 0.8:
-        return _splice((sentence, 0, cut), (sentence, max(0, cut - draw.randint(2, 5)), None))
-    return _splice((sentence, 0, (cut + 1) // 2), (other, len(other.words) // 3, None))
-
-
-def _reword(sentence: Sentence, own: Sequence[Sentence], draw: random.Random) -> Sentence:
-    """Most of the sentence, with another opening or ending."""
-    if sentence.text:
-        return sentence
-    other, kept = draw.choice(own), (2 * len(sentence.words) + 2) // 3
-    if draw.random() < 0.5:
-        return _splice((other, 0, draw.randint(0, 2)), (sentence, -kept, None))
-    return _splice((sentence, 0, kept), (other, len(other.words) - draw.randint(0, 3), None))
+def _forgeries(example: Example, forger: Forger, tree: PrefixTree, draw: random.Random) -> list[list[int]]:
+    """For each prefix of the text, the numbers of the made-up sentences that must not follow it."""
+    sentences = example.sentences
+    forged: list[list[int]] = [[] for _ in range(len(sentences) + 1)]
+    for place, sentence in enumerate(example.generated[: len(forged)]):
+        forged[place].append(tree.number(sentence))
+    for forge in (forger.garbled, forger.transplanted):
+        for place in draw.sample(range(len(sentences)), min(len(sentences), FORGED)):
+            forged[place].append(tree.number(forge(example, place)))
+    # One sentence comes again in other words, anywhere after itself.
+    original = draw.randrange(len(sentences))
+    reworded = tree.number(forger.reworded(sentences[original], sentences))
+    for numbers in forged[original + 1 :]:
+        if not numbers:
+            numbers.append(reworded)
+    return forged

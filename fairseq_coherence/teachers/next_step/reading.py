@@ -9,8 +9,9 @@ from typing import Any
 
 from fairseq_coherence.corpora.preparation import Preparation
 from fairseq_coherence.teachers.next_step.inputs import Sentence, Source
-from fairseq_coherence.teachers.next_step.limits import MAX_ITEM_WORDS, MAX_ITEMS, MAX_WORDS
+from fairseq_coherence.text.blocks import find_blocks, plain_lines
 from fairseq_coherence.text.listed_source import INGREDIENT_END, TITLE_END
+from fairseq_coherence.text.markup import as_read
 from fairseq_coherence.text.splitting import split_text
 from fairseq_coherence.text.subwords import Vocabulary
 
@@ -37,19 +38,25 @@ class Reader(ABC):
         return self.split_as_typed(text)
 
     def split_as_typed(self, text: str) -> list[str]:
-        split = self.preparation.sentences
+        if self.preparation.tokenizer == "prose":
+            return self.preparation.sentences(text)
         if self.preparation.tokenizer != "recipe":
-            return split(text) if self.preparation.tokenizer == "prose" else split_text(text)
+            return split_text(text, self.preparation.language)
+        shown, spans = find_blocks(text)
+        blocks = (shown[start:end].replace("\n", " ") for start, end in spans)
+        return [sentence for block in blocks for sentence in self._split_recipe_block(block)]
+
+    def _split_recipe_block(self, block: str) -> list[str]:
         # Only the recipe tokeniser knows that "350 deg. F." is no two sentences, but it rewrites the text.
         # So cut after every mark, and join the neighbours that it reads as one.
-        pieces = _PIECE.findall(text)
+        split, pieces = self.preparation.sentences, _PIECE.findall(block)
         sentences = pieces[:1]
         for last, piece in pairwise(pieces):
             if len(split(last + piece)) > max(1, len(split(last))):
                 sentences.append(piece)
             else:
                 sentences[-1] += piece
-        return [sentence.strip() for sentence in sentences]
+        return [sentence.strip() for sentence in sentences if split(sentence)]
 
     @abstractmethod
     def _read_sentence(self, text: str) -> Sentence: ...
@@ -58,14 +65,14 @@ class Reader(ABC):
     def _read_source(self, text: str) -> Source: ...
 
     def _sentence(self, ids: Sequence[int], text: str = "") -> Sentence:
-        words = tuple(ids[:MAX_WORDS]) or (0,)
+        words = tuple(ids) or (0,)
         return Sentence(words, tuple(map(self._stem_of.__getitem__, words)), text)
 
     def _source(self, head: Sentence, items: Sequence[Sequence[int]]) -> Source:
         """Without `items`, each word of the head is one."""
         items = items or [[word] for word in dict.fromkeys(head.words) if word]
-        words = ([word for word in item if self._is_word[word]][:MAX_ITEM_WORDS] for item in items)
-        return Source(head, tuple(map(self._sentence, filter(None, words)))[:MAX_ITEMS])
+        words = ([word for word in item if self._is_word[word]] for item in items)
+        return Source(head, tuple(map(self._sentence, filter(None, words))))
 
 
 class CorpusReader(Reader):
@@ -78,8 +85,14 @@ class CorpusReader(Reader):
             self.vocabulary.index.get(mark) for mark in (".", TITLE_END, INGREDIENT_END)
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.vocabulary.symbols, self.preparation)  # its caches cannot be pickled
+
     def split(self, text: str) -> list[str]:
-        return self.preparation.sentences(text)
+        if self.preparation.tokenizer != "none":
+            return self.preparation.sentences(text)
+        lines = plain_lines(text).split("\n")
+        return [sentence for line in lines for sentence in self.preparation.sentences(line)]
 
     def sentence_of_ids(self, ids: list[int]) -> Sentence:
         # Only a text's last sentence can lack a full stop, which would give its place away.
@@ -115,13 +128,20 @@ class PretrainedReader(Reader):
         super().__init__([symbol or "" for symbol in symbols], preparation)
         self.tokenizer = tokenizer
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.tokenizer, self.preparation)  # its caches cannot be pickled
+
     def _read_sentence(self, text: str) -> Sentence:
+        return self._read_words(as_read(text))
+
+    def _read_source(self, text: str) -> Source:
+        text = plain_lines(text)
+        head, _, listed = text.partition(TITLE_END) if self.preparation.kind == "recipes" else (text, "", "")
+        items = [self._read_words(item).words for item in listed.split(INGREDIENT_END) if item.strip()]
+        return self._source(self._read_words(head), items)
+
+    def _read_words(self, text: str) -> Sentence:
         text = " ".join(text.encode("utf-8", "replace").decode().split())  # JSON can hold lone surrogates
         return self._sentence(
             self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"], text
         )
-
-    def _read_source(self, text: str) -> Source:
-        head, _, listed = text.partition(TITLE_END) if self.preparation.kind == "recipes" else (text, "", "")
-        items = [self._read_sentence(item).words for item in listed.split(INGREDIENT_END) if item.strip()]
-        return self._source(self.sentence(head), items)

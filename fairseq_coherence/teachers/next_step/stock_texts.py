@@ -1,0 +1,117 @@
+"""Search for the one text that a teacher likes best whatever the source: what a lazy generator would learn.
+
+A stock text is made of the gold texts' most ordinary sentences, and of sentences with a gap for the source's
+own words, such as "Add {names}." A beam search picks them one at a time, by their mean over several sources.
+"""
+
+import random
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain
+from statistics import fmean
+from typing import NamedTuple
+
+from fairseq_coherence.teachers.next_step.forgeries import find_keywords
+from fairseq_coherence.teachers.next_step.teacher import NextStepTeacher
+from fairseq_coherence.teachers.scores import LOWEST
+from fairseq_coherence.text.listed_source import INGREDIENT_END, TITLE_END
+
+SOURCES_TRIED = 16
+BEAM = 4
+LONGEST = 6  # sentences
+ORDINARY_SENTENCES = 48
+OPENERS = 6  # the commonest first words, each of which is tried before each gap
+FRAMES = 12  # gold sentences whose own list of things becomes a gap
+
+_WORD = re.compile(r"[^\W\d_]+")
+_GAP = re.compile(r"\{(?:title|items|names)\}")
+
+Gaps = dict[str, str]  # what one source puts into "{title}", "{items}" and "{names}"
+
+
+class StockText(NamedTuple):
+    """`template` has the gaps, and `texts` has them filled from each source."""
+
+    template: list[str]
+    texts: list[list[str]]
+
+
+def best_stock_text(
+    teacher: NextStepTeacher, gold: Sequence[Sequence[str]], sources: Sequence[str], draw: random.Random
+) -> StockText:
+    """Search on a few of the sources, and fill in the result for all of them."""
+    used = [set(_words(" ".join(text))) for text in gold]
+    keywords = find_keywords(used, [set(_words(source)) for source in sources])
+    gaps = [_gaps(source, keywords) for source in sources]
+    pool = _sentence_pool(gold, keywords, Counter(chain.from_iterable(used)))
+    tried = draw.sample(range(len(gold)), min(len(gold), SOURCES_TRIED))
+    template = _beam_search(teacher, pool, [sources[row] for row in tried], [gaps[row] for row in tried])
+    return StockText(template, [[_fill(sentence, each) for sentence in template] for each in gaps])
+
+
+def _words(text: str) -> list[str]:
+    return _WORD.findall(text.lower())
+
+
+def _fill(sentence: str, gaps: Gaps) -> str:
+    return _GAP.sub(lambda gap: gaps[gap[0]], sentence)
+
+
+def _gaps(source: str, keywords: set[str]) -> Gaps:
+    title, _, listed = source.partition(TITLE_END)
+    items = [item.strip() for item in listed.split(INGREDIENT_END) if item.strip()] or _words(title)
+    names = (" ".join(word for word in _words(item) if word in keywords) for item in items)
+    return {
+        "{title}": title.strip(),
+        "{items}": " , ".join(items),
+        "{names}": " , ".join(filter(None, names)),
+    }
+
+
+def _sentence_pool(gold: Sequence[Sequence[str]], keywords: set[str], texts_with: Counter[str]) -> list[str]:
+    sentences = [sentence for text in gold for sentence in text if _words(sentence)]
+    openers = Counter(sentence.split()[0] for sentence in sentences).most_common(OPENERS)
+    with_gaps = [f"{word} {gap} ." for word, _ in openers for gap in ("{title}", "{items}", "{names}")]
+    general, frames = [], []
+    for sentence in dict.fromkeys(sentences):
+        named = [word for word in _WORD.finditer(sentence) if word[0].lower() in keywords]
+        if not named:
+            general.append(sentence)
+        elif len(named) >= 3:
+            frames.append(sentence[: named[0].start()] + "{names}" + sentence[named[-1].end() :])
+
+    def rarity(sentence: str) -> int:
+        return -min((texts_with[word] for word in _words(_GAP.sub("", sentence))), default=0)
+
+    general, frames = (sorted(dict.fromkeys(each), key=rarity) for each in (general, frames))
+    return list(dict.fromkeys(general[:ORDINARY_SENTENCES] + frames[:FRAMES] + with_gaps))
+
+
+def _beam_search(
+    teacher: NextStepTeacher, pool: list[str], sources: list[str], gaps: list[Gaps]
+) -> list[str]:
+    """Of the templates that the beam passes through, the one with the best mean score as a whole text."""
+    beam: list[tuple[float, list[str]]] = [(0.0, [])]
+    passed = []
+    for _ in range(LONGEST):
+        extended = []
+        for total, template in beam:
+            steps = []  # (sources, pool)
+            for source, own in zip(sources, gaps, strict=True):
+                prefix = [_fill(sentence, own) for sentence in template]
+                steps += [(source, prefix, _fill(sentence, own)) for sentence in pool]
+            log_probs = [max(step, LOWEST) for step in teacher.next_log_probs(*zip(*steps, strict=True))]
+            extended += [
+                (total + fmean(log_probs[number :: len(pool)]), [*template, sentence])
+                for number, sentence in enumerate(pool)
+            ]
+        beam = sorted(extended, reverse=True)[:BEAM]
+        passed += [template for _, template in beam]
+
+    def mean_score(template: list[str]) -> float:
+        return fmean(
+            teacher.score([[_fill(sentence, own) for sentence in template] for own in gaps], sources)
+        )
+
+    return max(passed, key=mean_score)
