@@ -101,7 +101,7 @@ def recipe_rows(runs: TinyRuns) -> Iterator[WaitRow]:
         ("recipe_gru", RELATIVE_TEACHER, "relative_order+bleu4"),
         ("recipe_checklist", runs.next_step_teacher, "next_step"),
     ]:
-        rollouts = f"--criterion scst_teacher --max-rollout-tokens {RECIPE_STEPS}"
+        rollouts = f"--criterion scst_teacher --credit sequence --max-rollout-tokens {RECIPE_STEPS}"
         run = _recipe_run(runs, arch, f"{rollouts} --reward {reward} --teacher {teacher}")
         yield count_training(f"`{arch}`, self-critical training on `{reward}`", run)
 

@@ -1,7 +1,7 @@
 """Rebuild a task and its model from a checkpoint alone."""
 
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from fairseq import checkpoint_utils, models, tasks
@@ -10,6 +10,7 @@ from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq_coherence.compat.checkpoints import check_task
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.checkpoints import inspect_checkpoint, saved_settings, task_name
+from fairseq_coherence.tree.oracles import is_oracle
 
 PathLike = str | os.PathLike[str]
 
@@ -56,13 +57,34 @@ def load_frozen_model(path: str, task: Any) -> Any:
     return _frozen(model, path, state["model"], state["cfg"].model)
 
 
-def starting_oracle(path: str | None) -> str:
-    """The oracle under which a tree policy keeps its order. Coaching would undo a left-to-right one."""
-    name, seen = None, set()
-    while not name and path and path not in seen and os.path.isfile(path):  # back through earlier fine-tuning
+class SupervisedOracle(NamedTuple):
+    """What a tree policy's supervised term imitates."""
+
+    name: str
+    depth_cost: float = 0.0
+
+
+def supervised_oracle(path: str | None, asked: str | None) -> SupervisedOracle:
+    """The oracle that was asked for, or else the one under which the model of `path` keeps its order."""
+    if asked == "annealed":
+        raise UserError(
+            "--supervised-oracle annealed needs a schedule, which scst_teacher has not: "
+            "use coaching, where annealing ends, or uniform, where it starts"
+        )
+    name, depth_cost, seen = asked, None, set()
+    # Back through earlier fine-tuning, to the imitation that set these.
+    while depth_cost is None and path and path not in seen and os.path.isfile(path):
         seen.add(path)
         state = inspect_checkpoint(path)
         settings = saved_settings(state, "criterion")
-        name = settings.get("supervised_oracle") or settings.get("oracle")
+        name = name or settings.get("supervised_oracle") or settings.get("oracle")
+        if "oracle" in settings:
+            depth_cost = settings.get("depth_cost") or 0.0
         path = saved_settings(state, "checkpoint").get("finetune_from_model")
-    return name if name in ("left_right", "uniform", "balanced", "phrases") else "coaching"
+    name = name if name and name != "annealed" else "coaching"
+    if not asked and not is_oracle(name):  # a checkpoint must not make us import the module that it names
+        raise UserError(
+            f"--finetune-from-model was trained with your own oracle {name}: "
+            "give its file with --reward-module, or choose another with --supervised-oracle"
+        )
+    return SupervisedOracle(name, depth_cost or 0.0)

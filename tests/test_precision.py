@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from pathlib import Path
 
 import pytest
 import torch
@@ -25,6 +26,8 @@ RECIPES = "--task recipe_generation"
 OWN_TOKENS = "--criterion scheduled_sampling --schedule-updates 1 --schedule-step 0.5"
 COACHING = "--task tree_translation --criterion coaching_kl --oracle coaching --rollin-end 0"
 SELF_CRITICAL = "--criterion scst_teacher --reward 10*rouge_l --rl-weight 0.9 --max-rollout-tokens 8"
+NEXT_STEP = Path(__file__).parent / "fixtures/v1/next_step.pt"
+SIBLINGS = f"--criterion scst_teacher --teacher {NEXT_STEP} --max-rollout-tokens 8"
 LSTM = "--arch tree_lstm --decoder-embed-dim 16 --decoder-hidden-size 16 --decoder-layers 1 --dropout 0"
 CASES = {
     "relative": f"{TEACHER} --order relative",
@@ -33,6 +36,8 @@ CASES = {
     "scheduled-gru": f"{RECIPES} --arch recipe_gru {RECURRENT} {OWN_TOKENS}",
     "scst-checklist": f"{RECIPES} --arch recipe_checklist {RECURRENT} {SELF_CRITICAL}",
     "scst-transformer": f"{RECIPES} --arch transformer {TRANSFORMER} {SELF_CRITICAL}",
+    "siblings-checklist": f"{RECIPES} --arch recipe_checklist {RECURRENT} {SIBLINGS}",
+    "siblings-transformer": f"{RECIPES} --arch transformer {TRANSFORMER} {SIBLINGS}",
     "scst-t5": f"--task document_generation --arch pretrained --dropout 0 {SELF_CRITICAL}",
     "scst-gpt2": f"--task document_generation --arch pretrained --dropout 0 {SELF_CRITICAL}",
     "coaching-lstm": f"{COACHING} {LSTM}",
@@ -49,6 +54,7 @@ PRECISIONS = {
 }
 NO_GRAD_PASSES = [
     (LeftToRightPolicy, "roll_out"),
+    (LeftToRightPolicy, "roll_out_forks"),
     (LeftToRightPolicy, "mix_in_own_tokens"),
     (TreePolicy, "roll_out"),
     (InsertionPolicy, "roll_out"),

@@ -34,6 +34,16 @@ def call_main(cfg: Any, main: Any, **kwargs: Any) -> Any:
     return _call_main(cfg, main, **kwargs)
 
 
+def broadcast_object(thing: Any, src_rank: int, group: Any, dist_device: torch.device) -> Any:
+    """The first worker has read a checkpoint under torch's guard, and hands it to the others.
+
+    fairseq has them `torch.load` the message, and the guard then refuses fairseq's own configuration in it.
+    """
+    message = [thing]
+    torch.distributed.broadcast_object_list(message, src=src_rank, group=group, device=dist_device)
+    return message[0]
+
+
 def keep_workers_in_step(cfg: Any, our_criterion: bool) -> None:
     """Refuse workers that would each train alone, and choose a wrapper that averages their gradients."""
     settings = cfg.distributed_training

@@ -85,6 +85,12 @@ FOR_ANY_TASK = [
     ),
     Patch(distributed_utils, "call_main", distributed.call_main, "torchrun fails without GPUs"),
     Patch(
+        distributed_utils,
+        "_broadcast_object_slow",
+        distributed.broadcast_object,
+        "further workers cannot receive a checkpoint to resume or fine-tune",
+    ),
+    Patch(
         checkpoint_utils,
         "verify_checkpoint_directory",
         messages.verify_checkpoint_directory,

@@ -136,7 +136,9 @@ def warn_of_fresh_start(trainer: Any) -> None:
         logger.warning(
             f"--restore-file {restore_file} does not exist, so training starts from random weights"
         )
-    elif getattr(trainer.cfg.criterion, "_name", None) == "scst_teacher":
-        logger.warning(
-            "scst_teacher starts from random weights, and will learn little: pass --finetune-from-model"
+    is_fine_tuning = getattr(trainer.cfg.criterion, "_name", None) == "scst_teacher"
+    if is_fine_tuning and not getattr(trainer.task, "starts_pretrained", False):
+        raise UserError(
+            "scst_teacher has no model to start from: train one by likelihood and pass it with "
+            "--finetune-from-model, or use --arch pretrained --pretrained NAME"
         )

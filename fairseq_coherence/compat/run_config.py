@@ -13,3 +13,10 @@ def run_setting(task: Any, path: str, default: Any = None) -> Any:
         settings = getattr(settings._get_root(), group, None)
     value = getattr(settings, name, None)
     return default if value is None else value
+
+
+def record_settings(cfg: Any, group: str, values: dict[str, Any]) -> None:
+    """Put the values that a component chose into the run's settings, so that its checkpoints hold them."""
+    if isinstance(cfg, DictConfig) and (settings := getattr(cfg._get_root(), group, None)):
+        for name, value in values.items():
+            settings[name] = value

@@ -4,73 +4,48 @@ import argparse
 import logging
 import math
 import os
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Optional
+from typing import Any
 
 import torch
 from fairseq import metrics
 from fairseq.criterions import FairseqCriterion, register_criterion
-from fairseq.dataclass import ChoiceEnum, FairseqDataclass
 from fairseq.dataclass.utils import gen_parser_from_dataclass
 from fairseq.utils import set_torch_seed
-from omegaconf import II
 from torch import Tensor
 
 from fairseq_coherence import restoring
 from fairseq_coherence.compat import training
-from fairseq_coherence.compat.run_config import run_setting
+from fairseq_coherence.compat.run_config import record_settings, run_setting
 from fairseq_coherence.criterions.logs import add_up
+from fairseq_coherence.criterions.scst_settings import (
+    REFERENCE_TERMS,
+    SelfCriticalConfig,
+    Settings,
+    check_ranges,
+)
 from fairseq_coherence.data.references import TaskTexts
-from fairseq_coherence.errors import UserError, require_range
+from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.atomic import refuse_overwriting
-from fairseq_coherence.flags import inherited, option
+from fairseq_coherence.flags import inherited
 from fairseq_coherence.policy import monitoring
+from fairseq_coherence.policy.forks import Branching, SentenceEnds
 from fairseq_coherence.policy.gradient import mixed_loss
 from fairseq_coherence.policy.protocol import Policy
 from fairseq_coherence.policy.rollout import without_dropout
-from fairseq_coherence.policy.self_critical import Batch, Episode, SelfCritical
-from fairseq_coherence.rewards.credit import CREDITS
+from fairseq_coherence.policy.self_critical import Batch, Judged, SelfCritical
+from fairseq_coherence.policy.siblings import END_BIAS, Siblings
+from fairseq_coherence.policy.within import PolicyWithin
 from fairseq_coherence.rewards.formula import Formula
 from fairseq_coherence.rewards.terms import Resources
-from fairseq_coherence.tasks.protocol import PolicyTask, policy_task
+from fairseq_coherence.tasks.protocol import policy_task
 from fairseq_coherence.teachers import loading
 from fairseq_coherence.text.sentences import DELIMITERS
 from fairseq_coherence.user_code import import_user_code
 
 logger = logging.getLogger(__name__)
-
-Baseline: Any = ChoiceEnum(["greedy", "leave_one_out"])
-Credit: Any = ChoiceEnum(list(CREDITS))
-
-# Terms that compare a text with its reference.
-_REFERENCE_TERMS = ("absolute_order", "relative_order", "bleu1", "bleu4", "rouge_l", "cider", "chrf")
-
-
-@dataclass
-class SelfCriticalConfig(FairseqDataclass):
-    reward: str = option("relative_order+bleu4", "terms joined by +, each with an optional weight: 0.5*bleu4")
-    teacher: Optional[str] = option(
-        "", "a teacher's checkpoint; repeat the flag for teachers of other orders"
-    )
-    rl_weight: float = option(0.97, "gamma of Eq. 16; the rest goes to the likelihood")
-    baseline: Baseline = option("greedy", "what a sample has to beat")
-    samples: Optional[int] = option(None, "samples for each input (1 with greedy, 4 with leave_one_out)")
-    credit: Credit = option("sequence", "which reward a token gets; sentence is the paper's Eq. 15")
-    sample_temperature: float = option(0.5, "1 / beta of the paper's appendix")
-    kl_weight: float = option(0.0, "a penalty for leaving the model of --finetune-from-model")
-    cider_sigma: float = option(6.0, "width of CIDEr-D's length penalty, in words")
-    max_rollout_tokens: Optional[int] = option(
-        None, "cut texts here (1.25 times the training texts' 99th percentile)"
-    )
-    supervised_oracle: Optional[str] = option(
-        "", "for a tree policy (the fixed oracle of --finetune-from-model if it had one, else coaching)"
-    )
-    reward_module: Optional[str] = option("", "a Python file or module that calls register_reward")
-    dump_samples: Optional[str] = option("", "append texts and their rewards to this JSON Lines file")
-    finetune_from_model: Optional[str] = II("checkpoint.finetune_from_model")
-    sentence_avg: bool = II("optimization.sentence_avg")
 
 
 @register_criterion("scst_teacher", dataclass=SelfCriticalConfig)
@@ -84,55 +59,77 @@ class SelfCriticalCriterion(FairseqCriterion):
 
     def __init__(self, cfg: SelfCriticalConfig, task: Any) -> None:
         self.policy_task = policy_task(task, "scst_teacher")
-        _check(cfg, self.policy_task)
+        check_ranges(cfg)
         super().__init__(task)
         self.cfg = cfg
         if cfg.reward_module:
             import_user_code(cfg.reward_module, "--reward-module")
-        if not self.policy_task.left_to_right:
-            oracle = cfg.supervised_oracle or restoring.starting_oracle(cfg.finetune_from_model)
-            logger.info(f"the supervised term imitates the {oracle} oracle")
-            self.policy_task.supervise_with(oracle)
         self.teachers = loading.load_teachers(cfg.teacher or "")
-        self.texts = TaskTexts(
-            task,
-            cfg.max_rollout_tokens,
-            run_setting(task, "dataset.train_subset", "train"),
-            self.policy_task.word_reader,
-        )
-        resources = Resources(
-            self.teachers, self.texts.training_references, cfg.cider_sigma, self.policy_task.has_ingredients
-        )
-        formula = Formula(cfg.reward, resources)
-        self._warn_of_idle_terms(formula)
-        self.logs_joint_reward = {"bleu4", "relative_order"} <= formula.weights.keys()
-        # The relative teacher's rewards for each sentence must match the sentences that get the credit.
-        splitter = self.teachers.get("relative") or next(iter(self.teachers.values()), None)
-        self.method = SelfCritical(
-            formula,
-            self.texts.target,
-            getattr(splitter, "delimiters", DELIMITERS),
-            str(cfg.credit),
-            str(cfg.baseline),
-            cfg.samples or (1 if str(cfg.baseline) == "greedy" else 4),
-            cfg.sample_temperature,
-            cfg.kl_weight,
-        )
-        # From its file, since a resumed model has moved. In a list, or torch would make it a submodule.
-        self.starting_model = (
-            [restoring.load_frozen_model(str(cfg.finetune_from_model), task)] if cfg.kl_weight else []
-        )
+        self.has_references = getattr(task, "has_references", True)
+        self.settings = Settings.of(cfg, self.teachers, self.policy_task.left_to_right, self.has_references)
+        record_settings(cfg, "criterion", self.settings.as_flags())
+        if not self.policy_task.left_to_right:
+            oracle = restoring.supervised_oracle(cfg.finetune_from_model, cfg.supervised_oracle)
+            logger.info(f"the supervised term imitates the {oracle.name} oracle")
+            self.policy_task.supervise_with(*oracle)
+        train_subset = run_setting(task, "dataset.train_subset", "train")
+        self.texts = TaskTexts(task, cfg.max_rollout_tokens, train_subset, self.policy_task.word_reader)
+        self.method = self._whole_text_method()
+        self.siblings = self._sibling_method() if self.settings.credit == "siblings" else None
+        self.logs_joint_reward = {"bleu4", "relative_order"} <= self.method.formula.weights.keys()
+        if cfg.kl_weight and not (cfg.finetune_from_model or getattr(task, "starts_pretrained", False)):
+            raise UserError("--kl-weight needs the starting model: give it with --finetune-from-model")
+        self._starting_model: list[Any] = []  # in a list, or torch would make it a submodule
         self.watch = monitoring.CollapseWatch()
         read = [*(cfg.teacher or "").split(os.pathsep), cfg.finetune_from_model, cfg.reward_module]
         refuse_overwriting(read, [cfg.dump_samples])
         self.dump = monitoring.SampleDump(_own_file(Path(cfg.dump_samples))) if cfg.dump_samples else None
+
+    def _whole_text_method(self) -> SelfCritical:
+        cfg, settings = self.cfg, self.settings
+        resources = Resources(
+            self.teachers, self.texts.training_references, cfg.cider_sigma, self.policy_task.has_ingredients
+        )
+        formula = Formula(settings.reward, resources)
+        self._warn_of_idle_terms(formula)
+        has_siblings = settings.credit == "siblings"
+        return SelfCritical(
+            formula,
+            self.texts.target,
+            self._delimiters(),
+            "sequence" if has_siblings else settings.credit,
+            settings.baseline,
+            1 if has_siblings and settings.baseline == "greedy" else settings.samples,
+            settings.sample_temperature,
+            cfg.kl_weight,
+        )
+
+    def _delimiters(self) -> Sequence[str]:
+        """A paper's teacher splits texts by itself, and its sentences must be those that get the credit."""
+        for order in ("relative", "absolute"):
+            if order in self.teachers:
+                return self.teachers[order].delimiters
+        of_corpus = getattr(getattr(self.task, "preparation", None), "delimiters", DELIMITERS)
+        if tuple(of_corpus) == DELIMITERS and "next_step" in self.teachers:
+            return self.teachers["next_step"].delimiters
+        return of_corpus
+
+    def _sibling_method(self) -> Siblings:
+        ends = SentenceEnds(self.texts.target, self.method.delimiters)
+        end_bias = self.cfg.end_bias
+        # A teacher that leaves the end to the generator in guiding does so here too.
+        if end_bias is None and getattr(self.teachers.get("next_step"), "end_bias", 0) is not None:
+            end_bias = END_BIAS
+        return Siblings(
+            self.method, Branching(self.settings.samples, self.settings.sample_temperature, ends), end_bias
+        )
 
     def _warn_of_idle_terms(self, formula: Formula) -> None:
         for order in self.teachers:
             term = order if order == "next_step" else f"{order}_order"
             if term not in formula.weights:
                 logger.warning(f"--teacher is not used: --reward has no {term}")
-        compared = [name for name in formula.weights if name in _REFERENCE_TERMS]
+        compared = [name for name in formula.weights if name in REFERENCE_TERMS]
         if compared and self.texts.source is None:
             logger.warning(
                 f"with no source, {' and '.join(compared)} can only compare each text with an unrelated "
@@ -151,50 +148,67 @@ class SelfCriticalCriterion(FairseqCriterion):
         for teacher in self.teachers.values():
             teacher.to(batch.device)
         policy = self.policy_task.rollout_policy(model, sample)
-        likelihood, tokens = policy.likelihood_loss()
-        log: dict[str, Any] = {"nll": likelihood.detach(), "nll_tokens": tokens}
+        likelihood, tokens = policy.likelihood_loss() if self.has_references else (torch.zeros(()), 1)
+        log: dict[str, Any] = (
+            {"nll": likelihood.detach(), "nll_tokens": tokens} if self.has_references else {}
+        )
         with without_dropout(model):
             if learning:
-                episode = self.method.play(policy, batch, explore=True)
-                start = [
-                    self.policy_task.rollout_policy(old.to(next(model.parameters())), sample)
-                    for old in self.starting_model
-                ]
-                reinforcement, sums = self.method.loss(policy, episode, *start)
-                # Both terms become means: over actions and tokens, or with --sentence-avg over texts.
-                if inherited(self.cfg.sentence_avg, False):
-                    reinforcement = reinforcement * sums["actions"] / episode.sampled
-                    likelihood = likelihood / size
-                else:
-                    likelihood = likelihood / tokens
+                judged, reinforcement, sums = self._reinforce(policy, batch, self._start(model, sample))
+                likelihood = likelihood / (size if inherited(self.cfg.sentence_avg, False) else tokens)
                 # fairseq divides by the size, over all batches and workers.
-                loss = size * mixed_loss(reinforcement, likelihood, self.cfg.rl_weight)
+                loss = size * mixed_loss(reinforcement, likelihood, self.settings.rl_weight)
                 log |= sums
             else:  # minus the reward, so that checkpoint_best.pt is the best rewarded
-                episode = self._validation_episode(policy, batch, sample)
-                judged = episode.rewards.totals[: episode.sampled or size]
-                loss = torch.full((), -size * fmean(judged), device=batch.device)
-        log |= self._observe(episode, sample, learning)
-        return (
-            loss,
-            size,
-            {
-                **log,
-                "loss": loss.detach(),
-                "ntokens": sample["ntokens"],
-                "nsentences": size,
-                "sample_size": size,
-            },
-        )
+                judged = self._validation_episode(policy, batch, sample)
+                rewards = judged.rewards.totals[: judged.sampled or size]
+                loss = torch.full((), -size * fmean(rewards), device=batch.device)
+        log |= self._observe(judged, sample, learning)
+        log |= {"loss": loss.detach(), "ntokens": sample["ntokens"], "nsentences": size, "sample_size": size}
+        return loss, size, log
 
-    def _validation_episode(self, policy: Policy, batch: Batch, sample: dict[str, Any]) -> Episode:
+    def _reinforce(self, policy: Any, batch: Batch, start: Any) -> tuple[Judged, Tensor, dict[str, Tensor]]:
+        """The texts to log, the policy-gradient loss, and sums to log."""
+        if self.siblings is None:
+            return self._reinforce_texts(self.method, policy, batch, start)
+        brood = self.siblings.play(policy, batch)
+        loss, sums = self.siblings.loss(policy, brood, start)
+        loss = self._averaged(loss, sums, brood.trunks.sampled * self.settings.samples)
+        if method := self.siblings.for_whole_texts(brood):
+            loss = loss + self._reinforce_texts(method, policy, batch, start)[1]
+        return brood.trunks, loss, sums
+
+    def _reinforce_texts(
+        self, method: SelfCritical, policy: Policy, batch: Batch, start: Policy | None
+    ) -> tuple[Judged, Tensor, dict[str, Tensor]]:
+        episode = method.play(policy, batch, explore=True)
+        loss, sums = method.loss(policy, episode, start)
+        return episode, self._averaged(loss, sums, episode.sampled), sums
+
+    def _averaged(self, loss: Tensor, sums: dict[str, Tensor], texts: int) -> Tensor:
+        """A mean over actions stays one, or with --sentence-avg becomes a mean over texts."""
+        return loss * sums["actions"] / texts if inherited(self.cfg.sentence_avg, False) else loss
+
+    def _start(self, model: Any, sample: dict[str, Any]) -> Policy | None:
+        """The model that training started from, as a policy, if --kl-weight needs it."""
+        path = self.cfg.finetune_from_model
+        if not self.cfg.kl_weight:
+            return None
+        if getattr(model, "has_adapters", False):
+            return PolicyWithin(self.policy_task.rollout_policy(model, sample), model.without_adapters)
+        if not self._starting_model:  # from its file, since a resumed model has moved
+            loaded = restoring.load_frozen_model(str(path), self.task) if path else self.task.starting_model()
+            self._starting_model.append(loaded.to(next(model.parameters())))
+        return self.policy_task.rollout_policy(self._starting_model[0], sample)
+
+    def _validation_episode(self, policy: Policy, batch: Batch, sample: dict[str, Any]) -> Judged:
         """Greedy texts. With no source those are all one text, so samples are judged, under a fixed seed."""
         if self.texts.source is not None:
             return self.method.play(policy, batch, explore=False)
         with set_torch_seed(int(sample["id"][0])):
             return self.method.play(policy, batch, explore=True)
 
-    def _observe(self, episode: Episode, sample: dict[str, Any], learning: bool) -> dict[str, float]:
+    def _observe(self, episode: Judged, sample: dict[str, Any], learning: bool) -> dict[str, float]:
         texts, rewards = episode.texts, episode.rewards
         sampled, greedy = range(episode.sampled), range(episode.sampled, len(texts.hypotheses))
         log: dict[str, float] = {"reference_length": sum(map(len, texts.references))}
@@ -203,7 +217,7 @@ class SelfCriticalCriterion(FairseqCriterion):
         if not learning and self.logs_joint_reward:
             columns: Any = rewards.values["bleu4"], rewards.values["relative_order"], texts.sentences
             log["joint_reward"] = len(texts.references) * fmean(map(monitoring.joint_reward, *columns))
-        if learning:
+        if learning and self.has_references:
             # Batches may be grouped by length, so one of long references alone is no sign of collapse.
             expected = min(fmean(map(len, texts.references)), self.texts.mean_length)
             written = fmean(len(texts.hypotheses[row]) for row in greedy or sampled)
@@ -240,29 +254,6 @@ class SelfCriticalCriterion(FairseqCriterion):
     @staticmethod
     def logging_outputs_can_be_summed() -> bool:
         return True
-
-
-def _check(cfg: SelfCriticalConfig, task: PolicyTask) -> None:
-    require_range(cfg, "rl_weight", 0, 1)
-    require_range(cfg, "sample_temperature", 1e-3)
-    require_range(cfg, "kl_weight", 0)
-    if cfg.kl_weight and not cfg.finetune_from_model:
-        raise UserError("--kl-weight needs the starting model: give it with --finetune-from-model")
-    require_range(cfg, "cider_sigma", 1e-3)
-    if cfg.max_rollout_tokens is not None:
-        require_range(cfg, "max_rollout_tokens", 1)
-    if cfg.samples is not None:
-        require_range(cfg, "samples", 1)
-    if cfg.samples == 1 and str(cfg.baseline) == "leave_one_out":
-        raise UserError(
-            "--baseline leave_one_out compares samples with each other: it needs --samples 2 or more"
-        )
-    if cfg.supervised_oracle and task.left_to_right:
-        raise UserError("--supervised-oracle is for tree policies")
-    if not task.left_to_right and str(cfg.credit) != "sequence":
-        raise UserError(
-            f"--credit {cfg.credit} needs a model that writes from left to right: use --credit sequence"
-        )
 
 
 def _own_file(path: Path) -> Path:

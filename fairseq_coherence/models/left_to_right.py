@@ -14,10 +14,16 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fairseq_coherence.devices import to_device, without_gradients
+from fairseq_coherence.policy.forks import Branching, Family, Fork, grow
 from fairseq_coherence.policy.projection import chosen_log_probs
 from fairseq_coherence.policy.protocol import Rollouts
 from fairseq_coherence.policy.rollout import decode, tempered_log_probs
 from fairseq_coherence.sampling import draw
+
+# A decoder with no state of a fixed size must read a sibling's whole prefix again. With a fixed number of
+# forks in a text, an update's time and memory still grow only in step with the text's length.
+FORKS_WITHOUT_MEMORY = 2
+SIBLINGS_AT_ONCE = 48  # of about one length, so that little padding reaches the vocabulary
 
 
 class Stepper:
@@ -60,7 +66,7 @@ class LeftToRightPolicy:
         self.target = sample["target"]
         self.tokens = sample["ntokens"]
         self.pad, self.end = dictionary.pad(), dictionary.eos()
-        self.banned = to_device([dictionary.pad(), dictionary.bos()], self.target.device)
+        self.banned = to_device([dictionary.pad(), dictionary.bos(), dictionary.unk()], self.target.device)
         self.projection = _projection(model.decoder)
         self.has_encoder = hasattr(model, "encoder")
         # fairseq's language models take the decoder's inputs as their source.
@@ -90,7 +96,7 @@ class LeftToRightPolicy:
 
     def roll_out(self, inputs: Tensor, sampled: int, temperature: float, max_tokens: int) -> Rollouts:
         encoder_out = self._encoded(inputs)
-        max_tokens = min(max_tokens, int(self.model.max_decoder_positions()) - 1)
+        max_tokens = self._within_positions(max_tokens)
         with without_gradients():
             stepper = Stepper(self.model, encoder_out)
             actions, lengths = decode(
@@ -114,6 +120,85 @@ class LeftToRightPolicy:
             logits = _logits(self.model, decoder(previous, encoder_out=encoder_out)[0])[real]
             picked = tempered_log_probs(logits, actions[real], temperature, self.banned)
         return picked.new_zeros(actions.shape).index_put(real, picked)
+
+    def _within_positions(self, max_tokens: int) -> int:
+        return min(max_tokens, int(self.model.max_decoder_positions()) - 1)
+
+    def roll_out_forks(self, branching: Branching, max_tokens: int) -> Family:
+        inputs = len(self.target)
+        encoder_out = self._encoded(torch.arange(inputs, device=self.target.device))
+        most_forks = None if hasattr(self.model.decoder, "memories") else FORKS_WITHOUT_MEMORY
+        max_tokens = self._within_positions(max_tokens)
+        with without_gradients():
+            stepper = Stepper(self.model, encoder_out)
+            return grow(stepper, inputs, branching, max_tokens, self.end, self.banned, most_forks)
+
+    def fork_log_probs(self, family: Family, temperature: float) -> tuple[Tensor, Tensor]:
+        device, siblings = self.target.device, family.siblings
+        trunks = [[self.end, *text] for text in family.texts]  # as the decoder reads them
+        memories = None
+        if hasattr(self.model.decoder, "memories"):
+            encoder_out = self._encoded(torch.arange(len(trunks), device=device))
+            memories = self.model.decoder.memories(self._padded(trunks), encoder_out)
+
+        # Siblings are often the same sentence, which is then scored once.
+        distinct = {(fork, tuple(tokens)): (fork, tokens) for fork, tokens in siblings}
+        keys = sorted(distinct, key=lambda key: len(key[1]) + (0 if memories else key[0].start))
+        width = max(len(tokens) for _, tokens in keys)
+        at_once = SIBLINGS_AT_ONCE if memories else len(trunks)
+        log_probs, end_logits = [], []
+        for first in range(0, len(keys), at_once):
+            chunk = [distinct[key] for key in keys[first : first + at_once]]
+            logits = self._sibling_logits(chunk, trunks, memories)
+            picked, ends = self._sibling_log_probs(
+                logits, [tokens for _, tokens in chunk], width, temperature
+            )
+            log_probs.append(picked)
+            end_logits.append(ends)
+
+        place = {key: row for row, key in enumerate(keys)}
+        of_siblings = to_device([place[fork, tuple(tokens)] for fork, tokens in siblings], device)
+        of_forks = of_siblings.view(len(family.forks), -1)[:, 0]
+        return torch.cat(log_probs)[of_siblings], torch.cat(end_logits)[of_forks]
+
+    def _sibling_logits(
+        self, siblings: list[tuple[Fork, list[int]]], trunks: list[list[int]], memories: Any
+    ) -> Tensor:
+        """(tokens, vocabulary): for the siblings' tokens, end to end."""
+        device, decoder = self.target.device, self.model.decoder
+        inputs, starts = to_device([(fork.input, fork.start) for fork, _ in siblings], device).unbind(1)
+        options = {"encoder_out": self._encoded(inputs)}
+        if memories:
+            options["memory"] = {name: tensor[inputs, starts] for name, tensor in memories.items()}
+        rows, real = [], []
+        for row, (fork, tokens) in enumerate(siblings):
+            prefix = trunks[fork.input][fork.start if memories else 0 : fork.start + 1]
+            rows.append(prefix + tokens[:-1])
+            real += [(row, len(prefix) - 1 + step) for step in range(len(tokens))]
+        previous, places = self._padded(rows), to_device(real, device).unbind(1)
+        if self.projection:  # then neither prefixes nor padding reach the vocabulary
+            return F.linear(decoder.extract_features(previous, **options)[0][places], *self.projection)
+        return _logits(self.model, decoder(previous, **options)[0])[places]
+
+    def _sibling_log_probs(
+        self, logits: Tensor, siblings: list[list[int]], width: int, temperature: float
+    ) -> tuple[Tensor, Tensor]:
+        """As `fork_log_probs`, with an end logit for each sibling: its first logits are its fork's."""
+        device = logits.device
+        no_words = F.pad(self.banned, (0, 1), value=self.end)
+        steps = [
+            (row, step, token) for row, tokens in enumerate(siblings) for step, token in enumerate(tokens)
+        ]
+        rows, columns, actions = to_device(steps, device).unbind(1)
+        picked = tempered_log_probs(logits, actions, temperature, no_words)
+        firsts = to_device([place for place, (_, step, _) in enumerate(steps) if step == 0], device)
+        at_forks = logits.index_select(0, firsts).float()
+        end_logits = at_forks[:, self.end] - at_forks.index_fill(1, no_words, -torch.inf).logsumexp(1)
+        return picked.new_zeros(len(siblings), width).index_put((rows, columns), picked), end_logits
+
+    def _padded(self, rows: list[list[int]]) -> Tensor:
+        width = max(map(len, rows))
+        return to_device([row + [self.pad] * (width - len(row)) for row in rows], self.target.device)
 
     @without_gradients()
     def mix_in_own_tokens(self, probability: float) -> Tensor:

@@ -7,9 +7,10 @@ import torch
 from fairseq.data import Dictionary
 from fairseq.models import FairseqEncoderDecoderModel, register_model
 from torch import Tensor
+from torch.nn import functional as F
 
 from fairseq_coherence.models import recipe_gru
-from fairseq_coherence.models.recipe_gru import EncoderOut, RecipeGRUConfig, check_recipe_model
+from fairseq_coherence.models.recipe_gru import EncoderOut, Memory, RecipeGRUConfig, check_recipe_model
 from fairseq_coherence.recipes.networks.checklist import (
     Agenda,
     AgendaEncoder,
@@ -56,18 +57,28 @@ class Decoder(recipe_gru.Decoder):
         prev_output_tokens: Tensor,
         encoder_out: EncoderOut,
         incremental_state: Any = None,
+        memory: Memory | None = None,
         **kwargs: Any,
     ) -> tuple[Tensor, None]:
         agenda = Agenda(*(encoder_out[name] for name in Agenda._fields))
         tokens = prev_output_tokens if incremental_state is None else prev_output_tokens[:, -1:]
         cache = self.cache(incremental_state)
-        evidence = gathered_evidence(agenda, tokens, cache.get("evidence"))
+        evidence = gathered_evidence(agenda, tokens, (memory or cache).get("evidence"))
         cache["evidence"] = evidence[:, -1:]
         embedded = self.network.embedding(tokens)
         inputs = embedded + self.checklist.reminder(agenda, evidence)
-        states = self.states(tokens, inputs, encoder_out["context"], incremental_state)
+        states = self.states(tokens, inputs, encoder_out["context"], incremental_state, memory)
         features, odds = self.checklist.attend(agenda, evidence, states, embedded)
         return mix_in_copies(self.output_layer(features), odds, agenda.words), None
+
+    def memories(self, tokens: Tensor, encoder_out: EncoderOut) -> Memory:
+        agenda = Agenda(*(encoder_out[name] for name in Agenda._fields))
+        evidence = gathered_evidence(agenda, tokens)
+        inputs = self.network.embedding(tokens) + self.checklist.reminder(agenda, evidence)
+        return {
+            "state": self.states_before(tokens, inputs, encoder_out["context"]),
+            "evidence": F.pad(evidence[:, :-1], (0, 0, 1, 0)).unsqueeze(2),
+        }
 
 
 @register_model("recipe_checklist", dataclass=RecipeChecklistConfig)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import torch
 from fairseq.data import Dictionary
 from fairseq.dataclass import FairseqDataclass
 from fairseq.models import (
@@ -25,6 +26,7 @@ from fairseq_coherence.recipes.networks.generator import (
 from fairseq_coherence.text.listed_source import INGREDIENT_END, TITLE_END
 
 EncoderOut = dict[str, Tensor]  # every tensor has the batch first
+Memory = dict[str, Tensor]  # all that a decoder keeps of the tokens so far, with the batch first
 
 GENERATION_TASKS = ("recipe_generation", "document_generation")
 
@@ -97,7 +99,7 @@ class Decoder(FairseqIncrementalDecoder):
         incremental_state: Any = None,
         **kwargs: Any,
     ) -> tuple[Tensor, None]:
-        features, _ = self.extract_features(prev_output_tokens, encoder_out, incremental_state)
+        features, _ = self.extract_features(prev_output_tokens, encoder_out, incremental_state, **kwargs)
         return features if kwargs.get("features_only") else self.output_layer(features), None
 
     def extract_features(
@@ -105,17 +107,36 @@ class Decoder(FairseqIncrementalDecoder):
         prev_output_tokens: Tensor,
         encoder_out: EncoderOut,
         incremental_state: Any = None,
+        memory: Memory | None = None,
         **kwargs: Any,
     ) -> tuple[Tensor, None]:
-        """(batch, time, hidden); with an incremental state, the last token's alone."""
-        tokens = prev_output_tokens if incremental_state is None else prev_output_tokens[:, -1:]
-        return self.states(
-            tokens, self.network.embedding(tokens), encoder_out["context"], incremental_state
-        ), None
+        """(batch, time, hidden); with an incremental state, the last token's alone.
 
-    def states(self, tokens: Tensor, inputs: Tensor, context: Tensor, incremental_state: Any) -> Tensor:
+        With `memory`, one of `memories` for each row, the tokens go on from there.
+        """
+        tokens = prev_output_tokens if incremental_state is None else prev_output_tokens[:, -1:]
+        inputs = self.network.embedding(tokens)
+        return self.states(tokens, inputs, encoder_out["context"], incremental_state, memory), None
+
+    def memories(self, tokens: Tensor, encoder_out: EncoderOut) -> Memory:
+        """What the decoder knows before each of `tokens` (batch, time), as (batch, time, ...)."""
+        return {"state": self.states_before(tokens, self.network.embedding(tokens), encoder_out["context"])}
+
+    def states_before(self, tokens: Tensor, inputs: Tensor, context: Tensor) -> Tensor:
+        after = self.states(tokens, inputs, context, None)
+        return torch.cat([self.network.first_state(context).unsqueeze(1).to(after), after[:, :-1]], dim=1)
+
+    def states(
+        self,
+        tokens: Tensor,
+        inputs: Tensor,
+        context: Tensor,
+        incremental_state: Any,
+        memory: Memory | None = None,
+    ) -> Tensor:
         if incremental_state is None:
-            return self.network(inputs, tokens.ne(self.dictionary.pad()).sum(1), context)
+            lengths = tokens.ne(self.dictionary.pad()).sum(1)
+            return self.network(inputs, lengths, context, memory["state"] if memory else None)
         cache = self.cache(incremental_state)
         state = cache["state"] if "state" in cache else self.network.first_state(context)
         cache["state"] = self.network.step(inputs[:, 0], context, state)

@@ -5,6 +5,8 @@ from typing import Protocol
 
 from torch import Tensor
 
+from fairseq_coherence.policy.forks import Branching, Family
+
 
 @dataclass
 class Rollouts:
@@ -43,3 +45,18 @@ class Policy(Protocol):
 
     def log_probs(self, rollouts: Rollouts, temperature: float) -> Tensor:
         """(rows, steps) in float32, 0 past each row's end, under the very distribution that was sampled."""
+
+
+class ForkingPolicy(Policy, Protocol):
+    """A policy that writes from left to right, and so can try several sentences after one prefix."""
+
+    def roll_out_forks(self, branching: Branching, max_tokens: int) -> Family:
+        """One trunk for each input, with siblings at all or some of its sentence starts."""
+
+    def fork_log_probs(self, family: Family, temperature: float) -> tuple[Tensor, Tensor]:
+        """Both in float32.
+
+        Returns:
+            log_probs: (siblings, steps), 0 past each one's end, under the very distribution that was sampled
+            end_logits: (forks,), the log-odds of ending the text there, at a temperature of 1
+        """

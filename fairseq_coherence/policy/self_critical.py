@@ -52,14 +52,20 @@ class _ProseTexts(Texts):
 
 
 @dataclass
-class Episode:
-    """Decoded and rewarded texts: `sampled` rows of samples, and then the greedy ones, if any."""
+class Judged:
+    """Rewarded texts: `sampled` rows of samples, and then the greedy ones, if any."""
 
-    rollouts: Rollouts
     texts: Texts
     rewards: Rewards
-    word_of_token: list[list[int]]
     sampled: int
+
+
+@dataclass
+class Episode(Judged):
+    """With the actions that wrote them."""
+
+    rollouts: Rollouts
+    word_of_token: list[list[int]]
 
 
 @dataclass
@@ -81,12 +87,15 @@ class SelfCritical:
         rows = torch.arange(size, device=batch.device).repeat(blocks)
         rollouts = policy.roll_out(rows, samples * size, self.temperature, batch.max_tokens)
         written = [self.vocabulary.read(ids) for ids in rollouts.texts]
-        hypotheses, inputs = [text.words for text in written], list(range(size)) * blocks
-        texts = Texts(batch.sources, batch.references, hypotheses, inputs, self.delimiters)
-        if batch.reference_prose:
-            texts = _ProseTexts(texts, batch, written)
+        texts = self.texts(batch, written, list(range(size)) * blocks)
         word_of_token = [text.word_of_token for text in written]
-        return Episode(rollouts, texts, self.formula(texts), word_of_token, samples * size)
+        return Episode(texts, self.formula(texts), samples * size, rollouts, word_of_token)
+
+    def texts(self, batch: Batch, written: Sequence[PlainText], inputs: list[int]) -> Texts:
+        """What a reward reads of `written`. `inputs` gives each one's position in the batch."""
+        hypotheses = [text.words for text in written]
+        texts = Texts(batch.sources, batch.references, hypotheses, inputs, self.delimiters)
+        return _ProseTexts(texts, batch, written) if batch.reference_prose else texts
 
     def loss(
         self, policy: Policy, episode: Episode, start: Policy | None = None

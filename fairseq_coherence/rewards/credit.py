@@ -8,7 +8,7 @@ from torch import Tensor
 from fairseq_coherence.rewards.formula import Rewards
 from fairseq_coherence.rewards.texts import Texts
 
-CREDITS = ("sequence", "to_go", "sentence")
+CREDITS = ("sequence", "to_go", "sentence")  # of whole texts; policy/siblings.py has the fourth
 
 # (rows, columns) for all decoded texts, to (samples, columns): each sample's values less its baseline's.
 Baseline = Callable[[Tensor], Tensor]

@@ -1,7 +1,9 @@
 """`--reward`: a weighted sum of terms."""
 
+import copy
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fairseq_coherence.errors import UserError
@@ -47,11 +49,28 @@ class Rewards:
     values: dict[str, Values]
     terms: dict[str, list[float]]
 
+    @property
+    def sentence_terms(self) -> list[str]:
+        """The terms that gave each sentence a value. A user's term shows this only by what it returns."""
+        return [
+            name
+            for name, values in self.values.items()
+            if any(isinstance(value, list | Itemised) for value in values)
+        ]
+
 
 class Formula:
     def __init__(self, formula: str, resources: Resources) -> None:
         self.weights = parse_formula(formula)
         self.terms = {name: build_term(name, resources) for name in self.weights}
+        self.teachers = resources.teachers
+
+    def only(self, names: Iterable[str]) -> "Formula":
+        """These of its terms, with their weights."""
+        part = copy.copy(self)
+        part.weights = {name: self.weights[name] for name in names}
+        part.terms = {name: self.terms[name] for name in part.weights}
+        return part
 
     def __call__(self, texts: Texts) -> Rewards:
         values = {name: term(texts) for name, term in self.terms.items()}

@@ -31,7 +31,7 @@ class PolicyTask(Protocol):
     def rollout_policy(self, model: Any, sample: dict[str, Any]) -> Policy:
         """`model` on one batch, for sampling texts and scoring them."""
 
-    def supervise_with(self, name: str) -> None:
+    def supervise_with(self, name: str, depth_cost: float = 0.0) -> None:
         """Choose the oracle that the supervised term of a tree policy's `rollout_policy` imitates."""
         raise UserError("--supervised-oracle is for tree policies")
 
@@ -75,7 +75,7 @@ class _ForeignTask(PolicyTask):
             raise UserError("--criterion scst_teacher needs an autoregressive model as its --arch")
         return LeftToRightPolicy(model, sample, self.task.target_dictionary)
 
-    def supervise_with(self, name: str) -> None:
+    def supervise_with(self, name: str, depth_cost: float = 0.0) -> None:
         if isinstance(self.task, _HasOracles):
             self.task.supervise_with(name)
 

@@ -19,6 +19,7 @@ from fairseq_coherence.errors import UserError
 from fairseq_coherence.flags import option
 from fairseq_coherence.models.tree_base import TreeModel
 from fairseq_coherence.policy.protocol import Policy
+from fairseq_coherence.policy.within import PolicyWithin
 from fairseq_coherence.tasks.protocol import PolicyTask, Role
 from fairseq_coherence.tasks.tree_typing import TypedWordsTask
 from fairseq_coherence.text.subwords import Vocabulary
@@ -50,7 +51,7 @@ class TreeTask(TypedWordsTask, PolicyTask):
     def __init__(self, cfg: Any, **kwargs: Any) -> None:
         super().__init__(cfg, **kwargs)
         self.loader_oracle: Oracle | None = None  # see `precompute_trajectories`
-        self.fixed_oracle: Oracle | None = None  # in self-critical training, in place of coaching
+        self.supervised_oracle = find_oracle("coaching")  # of self-critical training
         self._loader_roll_in: Callable[[Oracle, Sequence[str], bool], RollIn] | None = None  # the model's
         self._commonest_words: Sequence[int] | None = None
         self._has_criterion = False
@@ -115,10 +116,10 @@ class TreeTask(TypedWordsTask, PolicyTask):
     def precompute_trajectories(self, oracle: Oracle | None) -> None:
         self.loader_oracle = oracle
 
-    def supervise_with(self, name: str) -> None:
+    def supervise_with(self, name: str, depth_cost: float = 0.0) -> None:
         oracle = self.find_oracle(name, "--supervised-oracle")
-        self.fixed_oracle = None if oracle.uses_policy else oracle
-        self.precompute_trajectories(self.fixed_oracle)
+        self.supervised_oracle = replace(oracle, depth_cost=depth_cost) if oracle.uses_policy else oracle
+        self.precompute_trajectories(None if oracle.uses_policy else oracle)
 
     def word_reader(self, role: Role) -> Vocabulary | None:
         has_words = role == "target" or self.source_kind != "none"
@@ -129,16 +130,18 @@ class TreeTask(TypedWordsTask, PolicyTask):
 
         def likelihood_loss() -> tuple[Tensor, int]:
             # Coaching on the policy's own roll-in keeps whatever order coaching has taught it.
-            oracle = self.fixed_oracle or find_oracle("coaching")
+            oracle = self.supervised_oracle
             imitation = Imitation(oracle, vocabulary=self.trained_symbols("target"))
-            trajectories = tuple(sample["trajectories"]) if self.fixed_oracle else None
+            trajectories = None if oracle.uses_policy else tuple(sample["trajectories"])
             losses, *rolled_in = model(source, targets, imitation, trajectories)
             return losses.sum(), max(int(model.measure(targets, *rolled_in).actions.sum()), 1)
 
         use_all_words = getattr(self.cfg, "use_all_words", False)
-        return model.policy_type(
+        policy = model.policy_type(
             model.network, source, likelihood_loss, self.end_threshold(model), use_all_words
         )
+        # A bag may hold unknown words, which must then be placed.
+        return policy if use_all_words else PolicyWithin(policy, model.network.without_unknown_word)
 
     def load_targets(self, split: str, combine: bool) -> Sentences:
         raise NotImplementedError

@@ -86,6 +86,10 @@ def register_oracle(name: str, uses_policy: bool = False) -> Callable[[Weigh], W
     return register
 
 
+def is_oracle(name: str) -> bool:
+    return name in _ORACLES
+
+
 def find_oracle(name: str, flag: str = "--oracle") -> Oracle:
     if name not in _ORACLES:
         raise UserError(f"{flag} {name} is unknown: use one of {', '.join(_ORACLES)}, or an --oracle-module")

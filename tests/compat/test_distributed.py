@@ -22,13 +22,17 @@ SIZES = "--decoder-embed-dim 8 --decoder-hidden-size 8 --dropout 0 --lr 0.01 --b
 TEXT = (
     "--task translation --arch lstm --encoder-embed-dim 8 --encoder-hidden-size 8 --decoder-out-embed-dim 8"
 )
-SCST = f"{TEXT} --criterion scst_teacher --reward bleu1 {SIZES}"
+SCST = (
+    f"{TEXT} --criterion scst_teacher --reward bleu1 {SIZES} --finetune-from-model start/checkpoint_last.pt"
+)
+NEXT_STEP = Path(__file__).parents[1] / "fixtures/v1/next_step_no_source.pt"
 COACHING = f"--task tree_translation --arch tree_lstm --criterion coaching_kl {SIZES}"
 ON_POLICY = "--anneal-end 0 --rollin-end 0 --rollin-sample"
 
 # In `alike`, both workers get the same input, so only their random numbers can tell them apart.
 SAMPLING = {
     "scst": f"alike {SCST}",
+    "siblings": f"alike {SCST} --reward next_step+bleu1 --teacher {NEXT_STEP} --kl-weight 0.1",
     "coaching_oracle": f"alike {COACHING} --oracle uniform",
     "coaching_policy": f"alike {COACHING} {ON_POLICY}",
 }
@@ -50,7 +54,15 @@ def folder(tmp_path_factory):
         for side in "ab":
             (folder / f"{name}.{side}").write_text("\n".join(lines) + "\n")
         prefix = folder / name
-        fairseq("preprocess", f"-s a -t b --trainpref {prefix} --validpref {prefix} --destdir {prefix}")
+        words = (
+            ""
+            if name == "alike"
+            else f"--srcdict {folder}/alike/dict.a.txt --tgtdict {folder}/alike/dict.b.txt"
+        )
+        fairseq(
+            "preprocess", f"-s a -t b --trainpref {prefix} --validpref {prefix} --destdir {prefix} {words}"
+        )
+    train(f"{folder}/alike {TEXT} {SIZES} --max-update 1 --save-dir {folder}/start")
     return folder
 
 
@@ -96,7 +108,7 @@ def test_workers_draw_different_samples_and_end_with_the_same_weights(workers, r
 def test_the_log_covers_every_worker_and_batch(workers, run):
     batches, log = [batch for worker in workers[run] for batch in worker["batches"]], logged(workers[run][0])
     assert (len(batches), log["train_bsz"], log["train_num_updates"]) == (4, 8, 1)
-    name, unit = ("sample_reward", 1) if run == "scst" else ("depth", math.log(2))
+    name, unit = ("sample_reward", 1) if run in ("scst", "siblings") else ("depth", math.log(2))
     assert log[f"train_{name}"] == pytest.approx(sum(batch[name] for batch in batches) / 8, abs=1e-3)
     assert log["train_loss"] == pytest.approx(sum(batch["loss"] for batch in batches) / 8 / unit, abs=1e-3)
 

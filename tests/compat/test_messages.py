@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -68,7 +69,12 @@ def test_hydra_takes_a_null_teacher_and_another_training_subset(tmp_path):
     settings = (
         f"task.data={corpus} model._name=recipe_gru criterion._name=scst_teacher +criterion.teacher=null "
         "+criterion.reward=cider +criterion.max_rollout_tokens=3 dataset.train_subset=test "
-        "dataset.num_workers=0 optimization.max_update=1 checkpoint.no_save=true hydra.run.dir=."
+        "dataset.num_workers=0 optimization.max_update=1 hydra.run.dir=."
     )
-    result = shell(f"fairseq-hydra-train --config-dir . --config-name job {settings}", tmp_path)
-    assert result.returncode == 0 and "done training" in result.stdout, result.stderr
+    command = "fairseq-hydra-train --config-dir . --config-name job"
+    start = re.sub(r"\+criterion\.\S+", "", settings).replace("scst_teacher", "cross_entropy")
+    finetuning = "checkpoint.finetune_from_model=mle/checkpoint_last.pt checkpoint.no_save=true"
+    result = shell(
+        f"{command} {start} checkpoint.save_dir=mle && {command} {settings} {finetuning}", tmp_path
+    )
+    assert result.returncode == 0 and result.stdout.count("done training") == 2, result.stderr

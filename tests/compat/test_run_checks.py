@@ -67,9 +67,11 @@ def test_runs_that_can_learn_nothing_say_so(recipe_run, tmp_path):
         f"-s a -t b --trainpref {tmp_path}/text --validpref {tmp_path}/text --destdir {tmp_path}/bin",
     )
     model = TRANSFORMER.replace("recipe_generation", "translation")
+    train(f"{tmp_path}/bin {model} {BRIEF} --save-dir {tmp_path}/mle")
     flags = f"--criterion scst_teacher --teacher {recipe_run.teacher} --save-dir {tmp_path}"
+    flags += f" --finetune-from-model {tmp_path}/mle/checkpoint_last.pt"
     log = fairseq("train", f"{tmp_path}/bin {model} {BRIEF} {flags}")
-    assert "starts from random weights" in log and log.count("order rewards will always be 0") == 1
+    assert log.count("order rewards will always be 0") == 1
 
 
 def test_a_convolutional_model_writes_recipes_too(recipe_run, tmp_path):

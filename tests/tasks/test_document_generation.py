@@ -102,8 +102,11 @@ def test_shards_of_a_renamed_training_split_are_all_read(run, tmp_path):
     for old, new in (("train", "part"), ("test", "part1")):
         for path in corpus.glob(f"{old}.*"):
             path.rename(path.with_name(new + path.name.removeprefix(old)))
+    flags = f"{corpus} {TASK} {CHECKLIST} --train-subset part --lr 1e-4"
+    train(f"{flags} --max-update 1 --save-dir {tmp_path}/mle")
     train(
-        f"{corpus} {TASK} {CHECKLIST} --criterion scst_teacher --reward cider --train-subset part --lr 1e-4 "
+        f"{flags} --criterion scst_teacher --reward cider "
+        f"--finetune-from-model {tmp_path}/mle/checkpoint_last.pt "
         f"--max-epoch 1 --dump-samples {tmp_path}/dump --save-dir {tmp_path}"
     )
     references = {record["reference"] for record in read_dump(tmp_path / "dump")}

@@ -10,12 +10,14 @@ from fairseq import tasks
 from fairseq.logging import metrics
 from omegaconf import OmegaConf
 
+from benchmarks.tiny_runs import TRANSFORMER as TINY
 from fairseq_coherence import load
 from fairseq_coherence.criterions.coaching_kl import CoachingKL, CoachingKLConfig
 from fairseq_coherence.data import corpus
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.tree import oracles
 from tests.commands import coherence, fairseq, train
+from tests.shared_tiny_runs import tiny_runs
 from tests.trees_in_fairseq import toy
 
 
@@ -175,6 +177,37 @@ def test_scst_teacher_goes_on_imitating_the_oracle_of_its_starting_model(sentenc
     named = supervised_loss("named", "imitated", f"--supervised-oracle {oracle}")
     assert supervised_loss("first", "imitated") == supervised_loss("second", "first") == named
     assert supervised_loss("other", "imitated", f"--supervised-oracle {other}") != named
+
+
+def test_scst_teacher_keeps_the_depth_cost_and_a_users_oracle(sentences, tmp_path, monkeypatch):
+    common = f"{sentences} --task word_reordering {toy.LSTM} --lr 1e-12 --max-update 1 --batch-size 8"
+    train(f"{common} --criterion coaching_kl --oracle annealed --depth-cost 2 --save-dir {tmp_path}/imitated")
+    flags = f"{common} --criterion scst_teacher --reward bleu1 --max-rollout-tokens 4 --no-save"
+    flags += f" --finetune-from-model {tmp_path}/imitated/checkpoint_last.pt --save-dir {tmp_path}"
+    costs = []
+
+    def spy(choices):
+        costs.append(choices.depth_cost)
+        return choices.valid
+
+    monkeypatch.setitem(oracles._ORACLES, "spy", oracles.Oracle("spy", spy, uses_policy=True))
+    train(f"{flags} --supervised-oracle spy")
+    assert set(costs) == {2}
+    with pytest.raises(UserError, match="annealed needs a schedule"):
+        train(f"{flags} --supervised-oracle annealed")
+
+
+@pytest.mark.parametrize("arch", ["tree_transformer", "insertion_tree"])
+def test_a_trees_rollouts_hold_no_unknown_word(tmp_path_factory, arch):
+    run = tiny_runs(tmp_path_factory).build(
+        f"--task tree_translation --arch {arch} {TINY} --criterion scst_teacher --reward bleu1"
+    )
+    unknown = run.task.target_dictionary.unk()
+    run.model.network.output_bias.data[unknown] = 20
+    policy = run.task.rollout_policy(run.model.eval(), run.batch)
+    rollouts = policy.roll_out(torch.arange(8), 4, 1.0, 6)
+    assert any(rollouts.texts) and not any(unknown in text for text in rollouts.texts)
+    assert policy.log_probs(rollouts, 1.0).min() > -15
 
 
 @pytest.mark.parametrize("languages", ["", "-s en", "-s en -t de"])

@@ -72,15 +72,22 @@ class RecipeDecoder(nn.Module):
     def first_state(self, context: Tensor) -> Tensor:
         return self.to_first_state(context).tanh()
 
-    def forward(self, inputs: Tensor, lengths: Tensor, context: Tensor) -> Tensor:
-        """The state after each embedded token: (batch, time, hidden), 0 past `lengths`."""
+    def forward(
+        self, inputs: Tensor, lengths: Tensor, context: Tensor, state: Tensor | None = None
+    ) -> Tensor:
+        """The state after each embedded token: (batch, time, hidden), 0 past `lengths`.
+
+        `state` (batch, hidden) is the one before the first token, where that does not start the text.
+        """
         batch, time, _ = inputs.shape
         positions = torch.arange(batch * time).view(batch, time)
         packed = pack_padded_sequence(positions, lengths.cpu(), batch_first=True, enforce_sorted=False)
-        context = context[to_device(packed.sorted_indices, inputs.device)]
+        longest_first = to_device(packed.sorted_indices, inputs.device)
+        context = context[longest_first]
+        state = self.first_state(context) if state is None else state[longest_first]
         real = to_device(packed.data, inputs.device)  # the positions that are no padding, step after step
         inputs = self.dropout(inputs.flatten(0, 1).index_select(0, real))
-        states = self.gru(inputs, packed.batch_sizes.tolist(), context, self.first_state(context))
+        states = self.gru(inputs, packed.batch_sizes.tolist(), context, state)
         padded = states.new_zeros(batch * time, states.size(1))
         return padded.index_copy(0, real, self.dropout(states)).view(batch, time, -1)
 

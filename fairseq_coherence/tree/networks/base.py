@@ -1,7 +1,8 @@
 """What the tree policies share: how a slot is embedded, and how features become probabilities."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -124,6 +125,18 @@ class TreeNetwork(nn.Module):
         mask = torch.zeros(options.vocabulary)
         mask[END if options.end_head else END + 1 : UNKNOWN] = -torch.inf
         self.register_buffer("output_mask", mask, persistent=False)
+
+    @contextmanager
+    def without_unknown_word(self) -> Iterator[None]:
+        """Inside the block, the policy cannot write `<unk>`."""
+        mask = self.output_mask
+        self.output_mask = mask.masked_fill(
+            torch.arange(len(mask), device=mask.device) == UNKNOWN, -torch.inf
+        )
+        try:
+            yield
+        finally:
+            self.output_mask = mask
 
     def encode(self, source: Tensor) -> Encoded:
         """`source` (batch, length) holds an end symbol in each row, and is padded on the right."""

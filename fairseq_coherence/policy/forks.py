@@ -1,0 +1,187 @@
+"""Write one trunk for each input, and at its sentence starts several siblings, all in one pass."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+
+from fairseq_coherence.devices import to_device
+from fairseq_coherence.policy.rollout import Stepper
+from fairseq_coherence.sampling import draw
+from fairseq_coherence.text.splitting import ends_sentence
+from fairseq_coherence.text.subwords import WordReader
+
+TRUNK_TEMPERATURE = 0.2  # so that a trunk meets the states that greedy decoding will
+LONGEST_SIBLING = 80  # tokens
+
+
+class SentenceEnds:
+    """Tells whether some tokens, from a sentence's start, are a whole sentence."""
+
+    def __init__(self, reader: WordReader, delimiters: Collection[str]) -> None:
+        self.reader, self.delimiters = reader, delimiters
+        self._may_end: dict[int, bool] = {}
+
+    def __call__(self, tokens: list[int]) -> bool:
+        last = tokens[-1]
+        if last not in self._may_end:  # most tokens never do, and reading a sentence takes time
+            alone = self.reader.read([last]).text
+            self._may_end[last] = not alone[-1:].isalnum() or alone in self.delimiters
+        if not self._may_end[last]:
+            return False
+        text = self.reader.read(tokens)
+        if text.prose is not None and not ends_sentence(text.text):  # as after "Dr."
+            return False
+        return bool(text.words) and text.words[-1] in self.delimiters
+
+
+@dataclass
+class Branching:
+    """How to fork.
+
+    Attributes:
+        siblings: at each fork
+        temperature: of the siblings
+        ends_sentence: whether these tokens, from a sentence's start, are a whole sentence
+    """
+
+    siblings: int
+    temperature: float
+    ends_sentence: Callable[[list[int]], bool]
+
+
+@dataclass(eq=False)
+class Fork:
+    """A place in a trunk where a sentence starts or the text ends, and the sentences that were tried there.
+
+    Attributes:
+        input: the trunk's position in the batch
+        sentences: how many of the trunk's come before it, and `start` how many of its tokens
+    """
+
+    input: int
+    sentences: int
+    start: int
+    siblings: list[list[int]] = field(default_factory=list)
+
+
+@dataclass
+class Family:
+    """`trunks` holds each input's text as the tokens of each of its sentences, with no end symbol."""
+
+    trunks: list[list[list[int]]]
+    forks: list[Fork]
+
+    @property
+    def texts(self) -> list[list[int]]:
+        return [[token for sentence in trunk for token in sentence] for trunk in self.trunks]
+
+    @property
+    def siblings(self) -> list[tuple[Fork, list[int]]]:
+        return [(fork, tokens) for fork in self.forks for tokens in fork.siblings]
+
+
+@dataclass
+class _Row:
+    """A sentence that is being written: a trunk's, or with `fork` a sibling."""
+
+    input: int
+    tokens: list[int]
+    fork: Fork | None = None
+
+
+def grow(
+    stepper: Stepper,
+    inputs: int,
+    branching: Branching,
+    max_tokens: int,
+    end: int,
+    banned: Tensor,
+    most_forks: int | None = None,
+) -> Family:
+    """Decode trunks and siblings on one cache. A sibling cannot end the text.
+
+    Args:
+        stepper: has one row for each of the `inputs`
+        most_forks: keep only so many of a trunk's forks, each with the same chance
+    """
+    device = banned.device
+    trunks: list[list[list[int]]] = [[] for _ in range(inputs)]
+    forks: list[list[Fork]] = [[] for _ in range(inputs)]
+    rows = [_Row(number, []) for number in range(inputs)]  # the trunks always come first
+    prefixes = torch.full((inputs, 1), end, device=device)  # fairseq's decoders start from the end symbol
+    for step in range(max_tokens):
+        logits = stepper.logits(prefixes).index_fill_(1, banned, -torch.inf)
+        parents = list(range(len(rows)))
+        trunk_rows = [row for row in rows if row.fork is None]
+        for number, row in enumerate(trunk_rows):
+            if row.tokens:
+                continue
+            fork = Fork(row.input, len(trunks[row.input]), step)
+            if _keep_fork(fork, forks[row.input], most_forks):
+                fork.siblings = [[] for _ in range(branching.siblings)]
+                rows += [_Row(row.input, tokens, fork) for tokens in fork.siblings]
+                parents += [number] * branching.siblings
+
+        tokens = _draw_tokens(logits, parents, len(trunk_rows), branching.temperature, end)
+        going = []
+        for number, (row, token) in enumerate(zip(rows, tokens.tolist(), strict=True)):
+            if _extend(row, token, end, branching, trunks[row.input]):
+                going.append(number)
+        if not going:
+            break
+        kept = [parents[number] for number in going]
+        _keep_rows(stepper, kept, len(prefixes), device)
+        kept_rows, going_rows = to_device([kept, going], device)
+        prefixes = torch.cat([prefixes[kept_rows], tokens[going_rows].unsqueeze(1)], dim=1)
+        rows = [rows[number] for number in going]
+    else:
+        for row in rows:
+            if row.fork is None and row.tokens:  # a trunk that was cut short
+                trunks[row.input].append(row.tokens)
+    return Family(trunks, [fork for of_input in forks for fork in of_input])
+
+
+def _keep_fork(fork: Fork, kept: list[Fork], most: int | None) -> bool:
+    """Reservoir sampling, since the number of a trunk's sentences is not known while it is written."""
+    if most is None or len(kept) < most:
+        kept.append(fork)
+        return True
+    place = int(torch.randint(fork.sentences + 1, ()))
+    if place < most:
+        kept[place] = fork
+    return place < most
+
+
+def _draw_tokens(logits: Tensor, parents: list[int], trunks: int, temperature: float, end: int) -> Tensor:
+    """One token for each of `parents`, which are rows of `logits`. The first `trunks` may end the text."""
+    if len(parents) > len(logits):
+        logits = logits.index_select(0, to_device(parents, logits.device))
+    logits = logits.float()
+    logits[:trunks] *= temperature / TRUNK_TEMPERATURE
+    logits[trunks:, end] = -torch.inf
+    return draw(logits, temperature)
+
+
+def _extend(row: _Row, token: int, end: int, branching: Branching, trunk: list[list[int]]) -> bool:
+    """Add the token, and tell whether the row goes on. A trunk's finished sentence moves into `trunk`."""
+    if token != end:
+        row.tokens.append(token)
+    is_over = token == end or branching.ends_sentence(row.tokens)
+    if row.fork is not None:
+        return not is_over and len(row.tokens) < LONGEST_SIBLING
+    if is_over and row.tokens:
+        trunk.append(row.tokens)
+        row.tokens = []
+    return token != end
+
+
+def _keep_rows(stepper: Stepper, kept: list[int], rows: int, device: torch.device) -> None:
+    if kept == list(range(rows)):
+        return
+    if len(kept) == rows:
+        # fairseq's attention reorders its cache of the source only when the number of rows changes.
+        stepper.keep(to_device([*kept, 0], device))
+        kept = list(range(rows))
+    stepper.keep(to_device(kept, device))

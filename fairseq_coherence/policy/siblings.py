@@ -1,0 +1,133 @@
+"""`--credit siblings`: sentences compete with others that were written after the very same prefix.
+
+Each sibling's tokens get its advantage over the rest of its fork. Ending the text is not sampled, or short
+texts would pay: at each fork, the generator's chance of ending is trained towards the teacher's.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from fairseq_coherence.devices import to_device, without_gradients
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.policy import gradient
+from fairseq_coherence.policy.forks import Branching, Family
+from fairseq_coherence.policy.protocol import ForkingPolicy
+from fairseq_coherence.policy.self_critical import Batch, Judged, SelfCritical
+from fairseq_coherence.rewards.next_sentences import judge_next_sentences
+from fairseq_coherence.rewards.texts import Texts
+from fairseq_coherence.text.subwords import PlainText
+
+SPREAD_FLOOR = 0.5  # added to the siblings' standard deviation, so that near ties teach little
+ENDING_WEIGHT = 0.1
+ENDING_SHARPNESS = 3.0  # greedy decoding ends a text or does not, so the target should be decided too
+REPEAT_BIAS = 3.0  # added to the end's logit where every sibling repeats: there is nothing left to say
+END_BIAS = 0.5
+
+
+@dataclass
+class Brood:
+    """One batch's siblings, with what they earned.
+
+    Attributes:
+        trunks: as whole texts, for the log
+        scores: (forks, siblings)
+        end_targets: (forks,), the chance of ending that is taught; None if no teacher knows it
+    """
+
+    family: Family
+    trunks: Judged
+    scores: Tensor
+    end_targets: Tensor | None
+
+
+@dataclass
+class Siblings:
+    """`whole` holds the reward, and trains those of its terms that judge only whole texts.
+
+    Attributes:
+        end_bias: added to the teacher's logit of ending. With None, ending is not taught.
+    """
+
+    whole: SelfCritical
+    branching: Branching
+    end_bias: float | None = END_BIAS
+
+    def play(self, policy: ForkingPolicy, batch: Batch) -> Brood:
+        """Write trunks and siblings, and judge them."""
+        family = policy.roll_out_forks(self.branching, batch.max_tokens)
+        read = self.whole.vocabulary.read
+        sentences = [[read(tokens) for tokens in trunk] for trunk in family.trunks]
+        size = len(family.trunks)
+        texts = self.whole.texts(batch, list(map(read, family.texts)), list(range(size)))
+        trunks = Judged(texts, self.whole.formula(texts), sampled=size)
+        by_sentence = self.whole.formula.only(trunks.rewards.sentence_terms)
+        if not by_sentence.weights:
+            raise UserError(
+                "--credit siblings needs a term of --reward that judges each sentence, such as next_step: "
+                "add one, or use --credit sequence"
+            )
+        prefixes = [sentences[fork.input][: fork.sentences] for fork in family.forks]
+        candidates = [list(map(read, fork.siblings)) for fork in family.forks]
+        inputs = [fork.input for fork in family.forks]
+
+        def texts_of(written: list[list[PlainText]], forks: list[int]) -> Texts:
+            return self.whole.texts(batch, list(map(_joined, written)), [inputs[fork] for fork in forks])
+
+        batch_sources = texts.strings()[0]
+        sources = [batch_sources[row] for row in inputs]
+        verdict = judge_next_sentences(by_sentence, sources, prefixes, candidates, texts_of)
+        end_targets = None
+        if verdict.end_logits is not None and self.end_bias is not None:
+            end_logits = verdict.end_logits + self.end_bias + REPEAT_BIAS * verdict.repeats
+            end_targets = torch.sigmoid(ENDING_SHARPNESS * end_logits)
+        return Brood(family, trunks, verdict.scores, end_targets)
+
+    def loss(
+        self, policy: ForkingPolicy, brood: Brood, start: ForkingPolicy | None = None
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """A mean over the siblings' tokens, and sums to log. `start` is the model before fine-tuning."""
+        family, temperature = brood.family, self.branching.temperature
+        log_probs, end_logits = policy.fork_log_probs(family, temperature)
+        device = log_probs.device
+        lengths = to_device([len(tokens) for _, tokens in family.siblings], device)
+        advantages = to_device(sibling_advantages(brood.scores).view(-1, 1), device)
+        sums = {"actions": lengths.sum(), "entropy": -log_probs.detach().sum()}
+        ending = end_logits.new_zeros(())
+        if brood.end_targets is not None:
+            targets = to_device(brood.end_targets, device)
+            ending = ENDING_WEIGHT * F.binary_cross_entropy_with_logits(end_logits, targets)
+        if start is not None:
+            with without_gradients():
+                starting_log_probs, starting_end_logits = start.fork_log_probs(family, temperature)
+            drift = gradient.drift_to_go(log_probs, starting_log_probs)
+            advantages = advantages - self.whole.kl_weight * drift
+            ending_drift = _binary_divergence(end_logits, starting_end_logits).sum()
+            ending = ending + self.whole.kl_weight * ending_drift * self.branching.siblings / lengths.sum()
+            sums["kl"] = drift[:, 0].sum() / self.branching.siblings + ending_drift.detach()
+        return gradient.policy_gradient_loss(log_probs, advantages, lengths) + ending, sums
+
+    def for_whole_texts(self, brood: Brood) -> SelfCritical | None:
+        """Self-critical training on the reward's other terms, if it has any."""
+        formula, judged = self.whole.formula, brood.trunks.rewards.sentence_terms
+        others = [name for name in formula.weights if name not in judged]
+        return replace(self.whole, formula=formula.only(others)) if others else None
+
+
+def sibling_advantages(scores: Tensor) -> Tensor:
+    """(forks, siblings): each score less its fork's mean, over their standard deviation plus a floor."""
+    return (scores - scores.mean(1, keepdim=True)) / (scores.std(1, keepdim=True) + SPREAD_FLOOR)
+
+
+def _binary_divergence(logits: Tensor, reference: Tensor) -> Tensor:
+    """The KL divergence between two chances of ending, each given as a logit."""
+    return logits.sigmoid() * (logits - reference) + F.logsigmoid(-logits) - F.logsigmoid(-reference)
+
+
+def _joined(sentences: list[PlainText]) -> PlainText:
+    words = list(chain.from_iterable(sentence.words for sentence in sentences))
+    is_prose = sentences[0].prose is not None
+    return PlainText(words, [], [sentence.text for sentence in sentences] if is_prose else None)
