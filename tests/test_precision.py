@@ -109,7 +109,7 @@ def build(tmp_path_factory):
         if "pretrained" not in CASES[case]:
             return runs.build(CASES[case])
         pytest.importorskip("transformers")
-        from tests.pretrained.test_generators import saved_model
+        from tests.pretrained.tiny_models import saved_model
 
         kind = case.removeprefix("scst-")
         return runs.build(f"{CASES[case]} --pretrained {saved_model(runs.folder / kind, kind)}")

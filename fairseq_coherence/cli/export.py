@@ -14,33 +14,51 @@ RECORD = "fairseq_coherence.json"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("checkpoint", metavar="CHECKPOINT", help="a checkpoint of --arch pretrained")
     parser.add_argument("--destdir", required=True, help="a new folder, or an earlier export to replace")
+    parser.add_argument(
+        "--adapter",
+        action="store_true",
+        help="write the adapters of --lora-rank alone, for peft, and not merged",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
     from fairseq_coherence import restoring
     from fairseq_coherence.files.checkpoints import inspect_checkpoint
+    from fairseq_coherence.pretrained.exporting import save_model
 
     refuse_overwriting([args.checkpoint], [args.destdir])
     _refuse_other_files(Path(args.destdir))
-    if "pretrained" not in (inspect_checkpoint(args.checkpoint).get("task_state") or {}):
+    saved = inspect_checkpoint(args.checkpoint).get("task_state") or {}
+    if "pretrained" not in saved:
         raise UserError(f"{args.checkpoint} was not trained with --arch pretrained, so it cannot be exported")
+    if args.adapter and not saved["pretrained"].get("adapters"):
+        raise UserError(f"--adapter: {args.checkpoint} was trained without --lora-rank")
     task, model = restoring.restore(args.checkpoint)
-    tokenizer, blueprint = task.pretrained.codec.tokenizer, task.pretrained.blueprint
-    network = model.hugging_face_model
-    network.generation_config.eos_token_id = tokenizer.eos_token_id  # which training taught it to write
+    text = task.pretrained
+    opener = "AutoModelForCausalLM" if text.is_causal else "AutoModelForSeq2SeqLM"
+    exported = model.hugging_face_model
+    if model.has_adapters:
+        # The base model's folder is no input that the user named, but replacing it would orphan the adapters.
+        refuse_overwriting([text.blueprint.adapters["folder"]], [args.destdir])
+        exported = model.peft_model if args.adapter else model.peft_model.merge_and_unload()
+    if args.adapter:
+        opener = opener.replace("Auto", "AutoPeft")
+        exported.active_peft_config.revision = text.blueprint.revision
     with atomic_directory(args.destdir) as folder:
-        network.save_pretrained(folder)
-        tokenizer.save_pretrained(folder)
-        files = sorted(path.name for path in folder.iterdir())
-        record = {"base_model": blueprint.name, "revision": blueprint.revision, "files": files}
+        save_model(exported, text.codec, folder)
+        record = {
+            "base_model": text.blueprint.name,
+            "revision": text.blueprint.revision,
+            "chat_template": text.layout.uses_chat_template,
+            "files": sorted(path.name for path in folder.iterdir()),
+        }
         (folder / RECORD).write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
-    opener = "AutoModelForCausalLM" if task.pretrained.is_causal else "AutoModelForSeq2SeqLM"
     if args.json:
         print(json.dumps({"destdir": args.destdir, "class": opener, **record}))
-    else:
-        print(
-            f"wrote {args.destdir}: open it with {opener}.from_pretrained and AutoTokenizer.from_pretrained"
-        )
+        return
+    print(f"wrote {args.destdir}: open it with {opener}.from_pretrained and AutoTokenizer.from_pretrained")
+    if text.layout.uses_chat_template:
+        print("give it each source as the user's turn, with the tokeniser's apply_chat_template")
 
 
 def _refuse_other_files(folder: Path) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from fairseq.dataclass.configs import GenerationConfig
 
 from fairseq_coherence.compat.messages import started_by_fairseq
+from fairseq_coherence.errors import flag
 
 FAIRSEQ_MAX_LEN_B = 200
 
@@ -20,11 +21,16 @@ def length_limit_is_unset(generation: Any) -> bool:
 
 def max_len_b_is_given(generation: Any) -> bool:
     """Tell a 200 that was asked for from fairseq's default."""
+    return is_given(generation, "max_len_b")
+
+
+def is_given(generation: Any, name: str) -> bool:
+    """Whether the caller set a generation flag, even if to its default."""
     if isinstance(generation, Namespace):
-        if hasattr(generation, "max_len_b_given"):
-            return generation.max_len_b_given
+        if hasattr(generation, f"{name}_given"):
+            return getattr(generation, f"{name}_given")
         if not all(hasattr(generation, field.name) for field in fields(GenerationConfig)):
-            return hasattr(generation, "max_len_b")  # not a parser's, so it has only what its maker chose
+            return hasattr(generation, name)  # not a parser's, so it has only what its maker chose
     # A parsed configuration keeps no trace of what was typed.
     typed = {argument.split("=")[0] for argument in sys.argv} if started_by_fairseq() else set()
-    return bool(typed & {"--max-len-b", "generation.max_len_b"})
+    return bool(typed & {flag(name), f"generation.{name}"})

@@ -12,6 +12,7 @@ from fairseq_coherence.data.tokenizer_dictionary import TokenizerDictionary
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.text import read_lines
 from fairseq_coherence.pretrained.blueprint import Blueprint
+from fairseq_coherence.pretrained.layout import TokenLayout
 from fairseq_coherence.pretrained.network import position_limit
 from fairseq_coherence.pretrained.prose import ProseCodec
 
@@ -33,18 +34,61 @@ class TokenisedTexts:
 
 
 class PretrainedText:
+    """The tokeniser that a blueprint holds, as a codec and as a dictionary.
+
+    Attributes:
+        joint_limit: the most tokens in a source and its text together, for a model that reads them as one
+    """
+
     def __init__(self, blueprint: Blueprint) -> None:
         self.blueprint = blueprint
         self.config, tokenizer = blueprint.config_and_tokenizer()
         self.is_causal = not self.config.is_encoder_decoder
         size = self.config.get_text_config(decoder=True).vocab_size
-        if tokenizer.eos_token_id is None or len(tokenizer) > size:
-            fault = "has no end-of-text token" if len(tokenizer) <= size else "has more tokens than the model"
-            raise UserError(f"--pretrained {blueprint.name}: its tokeniser {fault}")
-        self.codec = ProseCodec(tokenizer, self.is_causal)
+        if blueprint.layout:
+            self.layout = TokenLayout(**blueprint.layout)
+        else:
+            self.layout = TokenLayout.of_release_0_1(self.config, tokenizer)
+        self.codec = ProseCodec(tokenizer, self.layout, self.is_causal, size)
         self.dictionary = TokenizerDictionary(self.codec, size)
+        self.source_dictionary = self.dictionary.for_sources()
         # The two end symbols of a causal model's source and text take up no position.
         self.joint_limit = position_limit(self.config) + 2 if self.is_causal else None
+
+    def check_fits(self, path: str, saved: Blueprint) -> None:
+        """Refuse the checkpoint at `path` if its model reads other ids, or its adapters are for another."""
+        ours = self.blueprint
+        theirs = self if saved == ours else PretrainedText(saved)
+        if theirs.dictionary.symbols != self.dictionary.symbols:
+            raise UserError(
+                f"{path} was trained from --pretrained {saved.name}, whose tokeniser is not "
+                f"that of {ours.name}"
+            )
+        if theirs.layout != self.layout:
+            raise UserError(f"{path} reads its texts with another chat template or other special tokens")
+        if bool(saved.adapters) != bool(ours.adapters):
+            has = "holds adapters alone" if saved.adapters else "was trained without --lora-rank"
+            raise UserError(
+                f"{path} {has}: `fairseq-coherence export` it, and give that folder as --pretrained"
+            )
+        if saved.adapters and saved.base_revision != ours.base_revision:
+            raise UserError(f"{path} holds adapters for another revision of --pretrained {saved.name}")
+
+    def check_lengths(self, sources: torch.Tensor, targets: torch.Tensor | None) -> None:
+        """Refuse padded sources, and texts to be scored, that the model has no positions for."""
+        pad = self.dictionary.pad()
+        source_limit = position_limit(self.config, "decoder" if self.is_causal else "encoder")
+        if sources.size(1) > source_limit:
+            raise UserError(f"a line has {sources.size(1)} tokens, but the model reads {source_limit}")
+        if targets is None:
+            return
+        lengths = (targets != pad).sum(1)
+        if self.is_causal:
+            lengths += (sources != pad).sum(1) - 2  # the two end symbols take up no position
+        longest, limit = int(lengths.max()), position_limit(self.config)
+        if longest > limit:
+            what = "a source and its text have" if self.is_causal else "a text has"
+            raise UserError(f"{what} {longest} tokens, but the model reads {limit}")
 
     def load_pairs(
         self, paths: Sequence[Path], typed_pair: Callable[[Any], tuple[str, str]], has_source: bool

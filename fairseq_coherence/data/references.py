@@ -11,11 +11,14 @@ import numpy as np
 from fairseq_coherence.devices import to_lists
 from fairseq_coherence.metrics.unknown_words import UNKNOWN_REFERENCE
 from fairseq_coherence.policy.self_critical import Batch
+from fairseq_coherence.pretrained.prose import ProseReader
 from fairseq_coherence.rewards.texts import Words
 from fairseq_coherence.text.sentences import split_sentences
 from fairseq_coherence.text.subwords import PlainText, Vocabulary, WordReader
 
 logger = logging.getLogger(__name__)
+
+TOKENS_WITHOUT_REFERENCES = 128  # the default limit of a rollout, for a corpus of prompts alone
 
 
 class TaskTexts:
@@ -44,7 +47,7 @@ class TaskTexts:
         references = [self._read(self.target, ids) for ids in target_ids]
         sources = [PlainText([], [])] * len(references)
         if self.source is not None:
-            sources = [self._read(self.source, ids) for ids in source_ids]
+            sources = [self._read_source(self.source, ids) for ids in source_ids]
         # Not the batch's own length: a batch of short references must still show a text to be too long.
         max_tokens = self.max_tokens or max(self._usual_limit, target.size(1) + 1)
         batch = Batch(
@@ -82,6 +85,8 @@ class TaskTexts:
 
     @cached_property
     def _usual_limit(self) -> int:
+        if not getattr(self.task, "has_references", True):
+            return TOKENS_WITHOUT_REFERENCES
         dataset = self._training_set
         sizes = getattr(dataset, "tgt_sizes", None)
         return int(1.25 * np.percentile(dataset.sizes if sizes is None else sizes, 99)) + 1
@@ -94,6 +99,11 @@ class TaskTexts:
 
     def _training_reference(self, index: int) -> Words:
         return self._read(self.target, self._training_set[index]["target"].tolist()).words
+
+    def _read_source(self, reader: WordReader, ids: list[int]) -> PlainText:
+        if isinstance(reader, ProseReader):  # which finds the user's turn by a chat template's end tokens
+            return reader.read([number for number in ids if number != self.task.source_dictionary.pad()])
+        return self._read(reader, ids)
 
     def _read(self, reader: WordReader, ids: list[int]) -> PlainText:
         # An unknown word gets its own mask, so that a model that writes <unk> is not paid for a match.

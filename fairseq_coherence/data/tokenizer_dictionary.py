@@ -1,5 +1,6 @@
 """A Hugging Face tokeniser as a fairseq dictionary, so that fairseq's commands print readable text."""
 
+import copy
 from typing import Any
 
 import torch
@@ -16,9 +17,12 @@ class TokenizerDictionary(Dictionary):
         size: the rows of the model's output layer, which may outnumber the tokeniser's tokens
     """
 
+    hides_unknown = True  # decoding leaves it out, like any special token
+
     def __init__(self, codec: ProseCodec, size: int) -> None:
         super().__init__()
         self.codec = codec
+        self.is_source = False
         tokens = {number: token for token, number in codec.tokenizer.get_vocab().items()}
         self.symbols = [tokens.get(number, f"<spare {number}>") for number in range(size)]
         self.symbols += ["<fairseq pad>", "<fairseq start>", "<fairseq unknown>"]
@@ -26,13 +30,20 @@ class TokenizerDictionary(Dictionary):
         self.count = [1] * len(self.symbols)
         self.eos_index, self.pad_index, self.bos_index = codec.end, size, size + 1
         unknown = codec.tokenizer.unk_token_id
-        self.unk_index = size + 2 if unknown in (None, codec.end) else unknown
+        self.unk_index = size + 2 if unknown in (None, *codec.layout.ends) or unknown >= size else unknown
+
+    def for_sources(self) -> "TokenizerDictionary":
+        """The same symbols, printed without a chat template."""
+        other = copy.copy(self)
+        other.is_source = True
+        return other
 
     def string(self, tensor: Any, bpe_symbol: str | None = None, *args: Any, **kwargs: Any) -> str:
         if bpe_symbol:
             raise UserError("--arch pretrained writes plain text by itself: leave out --post-process")
         ids = torch.as_tensor(tensor)
-        return "\n".join(map(self.codec.decode, ids.tolist() if ids.dim() == 2 else [ids.tolist()]))
+        decode = self.codec.decode_source if self.is_source else self.codec.decode
+        return "\n".join(map(decode, ids.tolist() if ids.dim() == 2 else [ids.tolist()]))
 
     def encode_line(self, line: str, *args: Any, append_eos: bool = True, **kwargs: Any) -> torch.Tensor:
         """For the phrases of --constraints."""

@@ -1,5 +1,6 @@
 """fairseq's generation flags: complete them, and refuse by name those that a generator cannot honour."""
 
+import math
 from argparse import Namespace
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import fields
@@ -7,8 +8,9 @@ from typing import Any
 
 from fairseq.data import Dictionary
 from fairseq.dataclass.configs import GenerationConfig
+from torch import Tensor, nn
 
-from fairseq_coherence.compat.lengths import max_len_b_is_given
+from fairseq_coherence.compat.lengths import is_given
 from fairseq_coherence.compat.search import TopKAndNucleusSampling, load_language_model
 from fairseq_coherence.errors import UserError, flag, require_range
 from fairseq_coherence.files.checkpoints import settings_of
@@ -32,13 +34,39 @@ _NEEDS = {
     "retain_dropout_modules": "retain_dropout",
 }
 _SEARCHES = ("sampling", "diverse_beam_groups", "match_source_len", "diversity_rate", "constraints")
+_PENALTY_UNDER_CONSTRAINTS = 100.0  # finite, since a constraint may be an unknown word
 
 
 def complete_flags(args: Any) -> Namespace:
     """A configuration, a partial Namespace or None, as a Namespace with every generation flag."""
     given = vars(args) if isinstance(args, GenerationConfig) else settings_of(args)
     given = {name: value for name, value in given.items() if value is not None}
-    return Namespace(**{**DEFAULTS, **given, "max_len_b_given": max_len_b_is_given(args)})
+    typed = {f"{name}_given": is_given(args, name) for name in ("max_len_b", "unkpen")}
+    return Namespace(**{**DEFAULTS, **given, **typed})
+
+
+def bans_unknown(flags: Namespace, dictionary: Dictionary) -> bool:
+    """`<unk>` is written only if --unkpen is given. A pretrained model's tokeniser never prints it."""
+    return not (flags.unkpen or flags.unkpen_given or getattr(dictionary, "hides_unknown", False))
+
+
+class _WithoutUnknown(nn.Module):
+    """Rules out `<unk>`, unless a forced prefix leaves no other word.
+
+    It stands in for the generator's n-gram blocker, which is the last to see each step's scores.
+    """
+
+    def __init__(self, unknown: int, blocker: nn.Module | None) -> None:
+        super().__init__()
+        self.unknown = unknown
+        self.blocker = blocker
+
+    def forward(self, tokens: Tensor, log_probs: Tensor, *sizes: int) -> Tensor:
+        of_unknown = log_probs[:, self.unknown].clone()
+        log_probs[:, self.unknown] = -math.inf
+        has_other_words = log_probs.amax(1) > -math.inf
+        log_probs[:, self.unknown] = of_unknown.masked_fill(has_other_words, -math.inf)
+        return self.blocker(tokens, log_probs, *sizes) if self.blocker else log_probs
 
 
 def changed_flags(flags: Namespace) -> list[str]:
@@ -83,6 +111,10 @@ def checked_generator(
         return generator
     if flags.sampling_topk > 0 and flags.sampling_topp > 0:
         generator.search = TopKAndNucleusSampling(dictionary, flags.sampling_topk, flags.sampling_topp)
+    if bans_unknown(flags, dictionary) and flags.constraints:
+        generator.unk_penalty = _PENALTY_UNDER_CONSTRAINTS
+    elif bans_unknown(flags, dictionary):
+        generator.repeat_ngram_blocker = _WithoutUnknown(dictionary.unk(), generator.repeat_ngram_blocker)
     if flags.lm_path and generator.lm_model is None:
         generator.lm_model = load_language_model(flags.lm_path, dictionary).to(next(models[0].parameters()))
         generator.lm_weight = flags.lm_weight

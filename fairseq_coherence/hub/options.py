@@ -44,4 +44,5 @@ def configure(task: Any, options: dict[str, Any]) -> tuple[Any, Namespace]:
             raise UserError(f"the option {name!r} cannot be {value!r}") from None
     flags = complete_flags(generation)
     flags.max_len_b_given = "max_len_b" in options
+    flags.unkpen_given = "unkpen" in options
     return task, flags

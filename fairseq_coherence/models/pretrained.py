@@ -1,11 +1,15 @@
 """`--arch pretrained`: a Hugging Face encoder-decoder or causal model as a fairseq encoder-decoder."""
 
+import contextlib
 import copy
+import dataclasses
+import logging
 from dataclasses import dataclass
 from typing import Any, Optional
 
+import torch
 from fairseq.data import Dictionary
-from fairseq.dataclass import FairseqDataclass
+from fairseq.dataclass import ChoiceEnum, FairseqDataclass
 from fairseq.models import (
     FairseqEncoder,
     FairseqEncoderDecoderModel,
@@ -20,8 +24,11 @@ from fairseq_coherence.data.pretrained_text import PretrainedText
 from fairseq_coherence.errors import UserError, require_range
 from fairseq_coherence.flags import option
 from fairseq_coherence.models.recipe_gru import GENERATION_TASKS
+from fairseq_coherence.pretrained.adapters import Adapters, is_adapter_weight
 from fairseq_coherence.pretrained.blueprint import Blueprint
-from fairseq_coherence.pretrained.loading import load_pretrained
+from fairseq_coherence.pretrained.fitness import check_network, check_vocabulary
+from fairseq_coherence.pretrained.layout import TokenLayout
+from fairseq_coherence.pretrained.loading import Pretrained, load_pretrained
 from fairseq_coherence.pretrained.network import (
     NEVER,
     CausalNetwork,
@@ -29,6 +36,10 @@ from fairseq_coherence.pretrained.network import (
     EncoderDecoderNetwork,
     PretrainedNetwork,
 )
+
+logger = logging.getLogger(__name__)
+
+ChatTemplateUse: Any = ChoiceEnum(["auto", "off"])
 
 
 @dataclass
@@ -38,6 +49,12 @@ class PretrainedConfig(FairseqDataclass):
     )
     pretrained_revision: Optional[str] = option(None, "its branch, tag or commit on the hub")
     dropout: Optional[float] = option(None, "replaces each of the model's own dropout probabilities")
+    lora_rank: Optional[int] = option(None, "train and store only low-rank adapters of this rank")
+    chat_template: ChatTemplateUse = option(
+        "auto", "auto applies the tokeniser's template, if it has one, with the source as the user's turn"
+    )
+    src_lang: Optional[str] = option(None, "a multilingual tokeniser's code for the sources, such as en_XX")
+    tgt_lang: Optional[str] = option(None, "its code for the texts")
 
 
 class Encoder(FairseqEncoder):
@@ -53,7 +70,7 @@ class Encoder(FairseqEncoder):
         return {name: tensor.index_select(0, new_order) for name, tensor in encoder_out.items()}
 
     def max_positions(self) -> int:
-        return self._network[0].limit
+        return self._network[0].source_limit
 
 
 class _DropoutSwitch(FairseqDropout):
@@ -106,37 +123,114 @@ class Decoder(FairseqIncrementalDecoder):
 
 @register_model("pretrained", dataclass=PretrainedConfig)
 class PretrainedModel(FairseqEncoderDecoderModel):
+    """With adapters, its state is theirs alone, and the other weights come from --pretrained each time."""
+
+    def __init__(self, model: Any, text: PretrainedText) -> None:
+        kind = CausalNetwork if text.is_causal else EncoderDecoderNetwork
+        network = kind(model, text.dictionary.pad(), text.layout)
+        super().__init__(Encoder(network, text.dictionary), Decoder(network, text.dictionary))
+        self._adapted: tuple[Any, ...] = ()  # peft's wrapper. In a tuple, it is no submodule.
+
     @classmethod
     def build_model(cls, cfg: PretrainedConfig, task: Any) -> "PretrainedModel":
         if getattr(task, "name", None) not in GENERATION_TASKS:
             raise UserError(f"--arch pretrained needs --task {' or '.join(GENERATION_TASKS)}")
         if task.pretrained is None:
-            model = _download(cfg, task)
-        else:  # the task has read a checkpoint, whose weights come next
-            model = task.pretrained.blueprint.untrained_model(copy.deepcopy(task.pretrained.config))
-        dictionary = task.target_dictionary
-        kind = CausalNetwork if task.pretrained.is_causal else EncoderDecoderNetwork
-        network = kind(model, dictionary.pad(), dictionary.eos())
-        return cls(Encoder(network, dictionary), Decoder(network, dictionary)).train()
+            return cls._from_flags(cfg, task).train()
+        text = task.pretrained  # the task has read a checkpoint, whose weights come next
+        blueprint = text.blueprint
+        if not blueprint.adapters:
+            return cls(blueprint.untrained_model(copy.deepcopy(text.config)), text).train()
+        adapters = Adapters(**blueprint.adapters)
+        model = cls(
+            adapters.load_base(cfg.pretrained or blueprint.name, blueprint.revision, cfg.dropout), text
+        )
+        model._adapted = (adapters.add_to(model.hugging_face_model),)
+        return model.train()
+
+    @classmethod
+    def _from_flags(cls, cfg: PretrainedConfig, task: Any) -> "PretrainedModel":
+        """The model that the flags name. The task takes over its tokeniser."""
+        _check_flags(cfg)
+        name = str(cfg.pretrained)
+        earlier = task.earlier_blueprint()
+        revision = cfg.pretrained_revision
+        if earlier and earlier.name == name:  # the hub may have moved on since
+            revision = revision or earlier.revision
+        loaded = load_pretrained(name, "generator", "--pretrained", revision, cfg.dropout)
+        check_vocabulary(loaded, name)
+        blueprint = Blueprint.of(name, loaded)
+        blueprint.layout = _layout(cfg, loaded, earlier, task.has_source)
+        task.pretrained = PretrainedText(blueprint)
+        if task.pretrained.codec.chat:
+            logger.info("each source is the user's turn in the chat template: see --chat-template")
+
+        model = cls(loaded.model, task.pretrained)
+        check_network(model.decoder.network, task.pretrained.codec, name)
+        if cfg.lora_rank:
+            adapters = Adapters.for_model(loaded.model, name, cfg.lora_rank)
+            blueprint.adapters = dataclasses.asdict(adapters)
+            model._adapted = (adapters.add_to(loaded.model),)
+        return model
+
+    @classmethod
+    def as_published(cls, text: PretrainedText) -> "PretrainedModel":
+        """The model from which a run started: frozen, without dropout, on the CPU."""
+        blueprint = text.blueprint
+        with torch.random.fork_rng(devices=[]):
+            loaded = load_pretrained(blueprint.name, "generator", "--pretrained", blueprint.revision)
+        return cls(loaded.model, text).eval().requires_grad_(False)
 
     @property
     def hugging_face_model(self) -> Any:
         return self.decoder.network.model
 
+    @property
+    def has_adapters(self) -> bool:
+        return bool(self._adapted)
 
-def _download(cfg: PretrainedConfig, task: Any) -> Any:
-    """The model that the flags name. The task takes over its tokeniser."""
+    @property
+    def peft_model(self) -> Any:
+        return self._adapted[0]
+
+    def without_adapters(self) -> contextlib.AbstractContextManager[None]:
+        """Inside this block, the model is the one that --pretrained names."""
+        return self.peft_model.disable_adapter()
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        state = super().state_dict(*args, **kwargs)
+        if self.has_adapters:
+            prefix = kwargs.get("prefix", "")
+            for name in [name for name in state if name.startswith(prefix) and not is_adapter_weight(name)]:
+                del state[name]
+        return state
+
+    def load_state_dict(self, state_dict: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        if self.has_adapters:
+            frozen = {
+                name: each for name, each in super().state_dict().items() if not is_adapter_weight(name)
+            }
+            state_dict = {**frozen, **state_dict}
+        return super().load_state_dict(state_dict, *args, **kwargs)
+
+
+def _check_flags(cfg: PretrainedConfig) -> None:
     if not cfg.pretrained:
         raise UserError("--arch pretrained needs --pretrained NAME, such as google-t5/t5-small")
     if cfg.dropout is not None:
         require_range(cfg, "dropout", 0, 1)
-    loaded = load_pretrained(
-        cfg.pretrained, "generator", "--pretrained", cfg.pretrained_revision, cfg.dropout
-    )
-    config = loaded.model.config
-    if config.is_encoder_decoder and getattr(config, "decoder_start_token_id", None) is None:
-        config.decoder_start_token_id = loaded.model.generation_config.decoder_start_token_id
-        if config.decoder_start_token_id is None:
-            raise UserError(f"--pretrained {cfg.pretrained}: its config.json has no decoder_start_token_id")
-    task.pretrained = PretrainedText(Blueprint.of(cfg.pretrained, loaded))
-    return loaded.model
+    if cfg.lora_rank is not None:
+        require_range(cfg, "lora_rank", 1, 1024)
+
+
+def _layout(
+    cfg: PretrainedConfig, loaded: Pretrained, earlier: Blueprint | None, has_source: bool
+) -> dict[str, Any] | None:
+    """A run that goes on from a checkpoint spells its texts as that checkpoint's run did."""
+    if earlier:
+        if earlier.layout is None and (cfg.src_lang or cfg.tgt_lang):
+            raise UserError("the checkpoint of this run was trained without --src-lang and --tgt-lang")
+        return earlier.layout
+    wants_chat = has_source and str(cfg.chat_template) == "auto"
+    layout = TokenLayout.of(loaded, str(cfg.pretrained), wants_chat, cfg.src_lang, cfg.tgt_lang)
+    return dataclasses.asdict(layout)

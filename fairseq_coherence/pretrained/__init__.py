@@ -1,1 +1,1 @@
-"""Hugging Face models and tokenisers. `transformers` is an extra, imported on first use."""
+"""Hugging Face models and tokenisers. `transformers` and `peft` are slow to import, and load on use."""

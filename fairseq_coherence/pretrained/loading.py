@@ -1,6 +1,9 @@
 """Load a Hugging Face model and its tokeniser, by name or from a folder. Remote code is never run."""
 
 import contextlib
+import hashlib
+import importlib
+import importlib.util
 import os
 import re
 from collections.abc import Iterator
@@ -15,6 +18,10 @@ from fairseq_coherence.errors import UserError
 Kind = Literal["encoder", "generator"]
 
 _DROPOUT = re.compile(r"dropout|pdrop")
+# What `save_pretrained` writes for a model and its tokeniser, but not what a trainer leaves beside them.
+_MODEL_FILE = re.compile(
+    r"config\.json|(pytorch_)?model.*\.(safetensors|bin)|tokenizer.*|vocab.*|merges\.txt|.*\.(model|spm)"
+)
 
 
 @dataclass
@@ -30,16 +37,6 @@ class Pretrained:
     revision: str | None
 
 
-def import_transformers(needed_by: str) -> Any:
-    try:
-        import transformers
-    except ImportError:
-        raise UserError(
-            f"{needed_by} needs the transformers package: pip install 'fairseq-coherence[pretrained]'"
-        ) from None
-    return transformers
-
-
 def load_pretrained(
     name: str, kind: Kind, flag: str, revision: str | None = None, dropout: float | None = None
 ) -> Pretrained:
@@ -51,7 +48,8 @@ def load_pretrained(
         revision: a branch, tag or commit of the hub's model
         dropout: replaces each of the model's dropout probabilities
     """
-    transformers = import_transformers(flag)
+    import transformers
+
     is_folder = os.path.isdir(name)
     if not is_folder and (os.path.exists(name) or name.startswith((".", "~", os.sep))):
         raise UserError(f"{flag} {name}: no such folder")
@@ -59,14 +57,13 @@ def load_pretrained(
         raise UserError(f"{flag} {name} has no config.json: name a folder that save_pretrained wrote")
     if is_folder and revision:
         raise UserError(f"{flag} {name} is a folder, which has no revision {revision}")
-    with _explaining_failures(name, flag, is_folder):
+    with _explaining_failures(name, flag, is_folder), without_hub_kernels():
         commit = None if is_folder else _commit_of(name, revision)
-        config = load_config(name, flag, revision)
-        for setting, value in config.to_dict().items():
-            if dropout is not None and isinstance(value, float) and _DROPOUT.search(setting):
-                setattr(config, setting, dropout)
+        config = load_config(name, revision)
+        if dropout is not None:
+            _set_dropout(config, dropout)
         options = {"revision": revision, "trust_remote_code": False}
-        model_class = transformers.AutoModel if kind == "encoder" else generator_class(config, name, flag)
+        model_class = _encoder_class(config) if kind == "encoder" else generator_class(config, name, flag)
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
         # By default, a model on a GPU would fetch kernels from the hub and run them.
         model = model_class.from_pretrained(
@@ -77,14 +74,64 @@ def load_pretrained(
     return Pretrained(model.eval(), tokenizer, commit)
 
 
-def load_config(name: str, flag: str, revision: str | None = None) -> Any:
-    config = import_transformers(flag).AutoConfig.from_pretrained(
-        name, revision=revision, trust_remote_code=False
-    )
-    config._attn_implementation = (
-        None  # a configuration may name a kernel on the hub, which is remote code too
-    )
+def load_config(name: str, revision: str | None = None) -> Any:
+    """A model's configuration, from the hub or a folder."""
+    from transformers import AutoConfig
+
+    config = AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
+    config._attn_implementation = None  # it may name a kernel on the hub, which is remote code too
     return config
+
+
+def folder_revision(folder: str) -> str:
+    """A digest of the model and the tokeniser in `folder`, which stands in for a commit on the hub."""
+    digest = hashlib.sha256()
+    for path in sorted(Path(folder).iterdir()):
+        if path.is_file() and _MODEL_FILE.fullmatch(path.name):
+            with open(path, "rb") as file:
+                while block := file.read(2**20):
+                    digest.update(block)
+    return f"sha256:{digest.hexdigest()[:16]}"
+
+
+@contextlib.contextmanager
+def without_hub_kernels() -> Iterator[None]:
+    """Some models, such as GPT-Neo and Mamba, fetch kernels and run them as they are imported or built."""
+    if importlib.util.find_spec("kernels") is None:
+        yield
+        return
+
+    def refuse(*args: Any, **kwargs: Any) -> None:
+        raise FileNotFoundError("kernels from the hub are remote code")
+
+    importlib.import_module("transformers.modeling_utils")  # first, or it would keep `refuse` for good
+    kernels: Any = importlib.import_module("kernels")
+    get_kernel, switch = kernels.get_kernel, os.environ.get("USE_HUB_KERNELS")
+    kernels.get_kernel = refuse  # GPT-Neo's check for flash attention ignores the switch
+    os.environ["USE_HUB_KERNELS"] = "NO"
+    try:
+        yield
+    finally:
+        kernels.get_kernel = get_kernel
+        del os.environ["USE_HUB_KERNELS"]
+        if switch is not None:
+            os.environ["USE_HUB_KERNELS"] = switch
+
+
+def _set_dropout(config: Any, dropout: float) -> None:
+    for setting, value in list(vars(config).items()):
+        if isinstance(value, float) and _DROPOUT.search(setting):
+            setattr(config, setting, dropout)
+        elif setting in config.sub_configs and value is not None:
+            _set_dropout(value, dropout)
+
+
+def _encoder_class(config: Any) -> Any:
+    import transformers
+
+    # AutoModel would add a decoder to a T5EncoderModel.
+    is_half = any(name.endswith("EncoderModel") for name in config.architectures or ())
+    return transformers.AutoModelForTextEncoding if is_half else transformers.AutoModel
 
 
 def _commit_of(name: str, revision: str | None) -> str:
@@ -95,7 +142,8 @@ def _commit_of(name: str, revision: str | None) -> str:
 
 def generator_class(config: Any, name: str, flag: str) -> Any:
     """The class of transformers that builds a model of `config` for writing text."""
-    transformers = import_transformers(flag)
+    import transformers
+
     if config.is_encoder_decoder:
         if type(config) in transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING:
             return transformers.AutoModelForSeq2SeqLM

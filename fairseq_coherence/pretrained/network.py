@@ -1,14 +1,17 @@
 """Run a Hugging Face encoder-decoder or causal model one token at a time, or on whole texts.
 
-Ids are the model's own, but for padding, which lies past its vocabulary. As in fairseq, a source closes with
-the end symbol, and a decoder's input opens with it.
+Ids are the model's own, but for padding, which lies past its vocabulary. As in fairseq, a decoder's input
+opens with the end symbol, and a causal model's source closes with it.
 """
 
 import inspect
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+
+from fairseq_coherence.devices import to_device
+from fairseq_coherence.pretrained.layout import TokenLayout
 
 NEVER = -1e4  # a logit of no probability that float16 can hold
 RELATIVE_POSITIONS_LIMIT = 2048  # for a model such as T5, which has no limit of its own
@@ -16,21 +19,39 @@ RELATIVE_POSITIONS_LIMIT = 2048  # for a model such as T5, which has no limit of
 Encoded = dict[str, Tensor]  # every tensor has the batch first
 
 
-def position_limit(config: Any) -> int:
-    return getattr(config, "max_position_embeddings", None) or RELATIVE_POSITIONS_LIMIT
+_LIMIT_NAMES = ("max_position_embeddings", "max_seq_len")
+
+
+def position_limit(config: Any, side: Literal["encoder", "decoder"] = "decoder") -> int:
+    """The most tokens that one side of the model reads. A causal model is a decoder."""
+    part = getattr(config, side, None) if side in config.sub_configs else None
+    part = (part or config).get_text_config()
+    limits = (getattr(part, name, None) for name in (f"max_{side}_position_embeddings", *_LIMIT_NAMES))
+    return next((limit for limit in limits if limit and limit > 0), RELATIVE_POSITIONS_LIMIT)
+
+
+def forward_arguments(model: Any) -> set[str]:
+    return set(inspect.signature(model.forward).parameters)
 
 
 def name_of_cache(model: Any) -> str:
-    """Of the key-value cache among the model's arguments and outputs. transformers 5 renamed it."""
-    return "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
+    """Of the cache among the model's arguments and outputs, which transformers has renamed."""
+    arguments = forward_arguments(model)
+    return next((name for name in ("cache", "cache_params") if name in arguments), "past_key_values")
 
 
 class PretrainedNetwork(nn.Module):
-    def __init__(self, model: Any, pad: int, end: int) -> None:
+    """Of the model's several end tokens, the likeliest counts as `end`, and the others are never written."""
+
+    def __init__(self, model: Any, pad: int, layout: TokenLayout) -> None:
         super().__init__()
-        self.model, self.pad, self.end = model, pad, end
+        self.model = model
+        self.pad = pad
+        self.layout = layout
+        self.end = layout.ends[0]
         self.limit = position_limit(model.config)
-        self.arguments = set(inspect.signature(model.forward).parameters)
+        self.source_limit = position_limit(model.config, "encoder")
+        self.arguments = forward_arguments(model)
         self.cache_name = name_of_cache(model)
 
     def encode(self, source: Tensor) -> Encoded:
@@ -54,12 +75,23 @@ class PretrainedNetwork(nn.Module):
         state["cache"].reorder_cache(rows)
         state["rows"] = len(rows)
 
-    def _run(self, state: dict[str, Any] | None, **inputs: Any) -> Tensor:
+    def _run(self, state: dict[str, Any] | None, inputs: dict[str, Any]) -> Tensor:
+        output = self.model(**inputs)
+        logits = output.logits
+        if state is not None:
+            state.update(cache=getattr(output, self.cache_name), rows=len(logits))
+            logits = logits[:, -1:]
+        if len(self.layout.ends) > 1:
+            ends = to_device(self.layout.ends, logits.device)
+            likeliest = logits[:, :, ends].amax(2)
+            logits = logits.index_fill(2, ends, NEVER)
+            logits[:, :, self.end] = likeliest
+        return logits
+
+    def _cache_arguments(self, state: dict[str, Any] | None) -> dict[str, Any]:
         if state is None:
-            return self.model(**inputs, use_cache=False).logits
-        output = self.model(**inputs, **{self.cache_name: state.get("cache")}, use_cache=True)
-        state.update(cache=getattr(output, self.cache_name), rows=len(output.logits))
-        return output.logits[:, -1:]
+            return {"use_cache": False}
+        return {"use_cache": True, self.cache_name: state.get("cache")}
 
     def _without_padding(self, ids: Tensor) -> Tensor:
         """Any real id will do: padding is masked, or comes after all that is scored."""
@@ -72,21 +104,32 @@ class EncoderDecoderNetwork(PretrainedNetwork):
     def encode(self, source: Tensor) -> Encoded:
         mask = (source != self.pad).long()
         output = self.model.get_encoder()(input_ids=self._without_padding(source), attention_mask=mask)
+        self._output_class = type(output)  # a model reads only its own encoder's kind
         return {"states": output.last_hidden_state, "mask": mask}
 
     def forward(self, previous: Tensor, encoded: Encoded, state: dict[str, Any] | None = None) -> Tensor:
-        if state and "cache" in state:
-            ids = self._without_padding(previous[:, -1:])
-        else:
-            ids = self._without_padding(previous)
-            ids[:, 0] = self.model.config.decoder_start_token_id
-        return self._run(
-            state, encoder_outputs=(encoded["states"],), attention_mask=encoded["mask"], decoder_input_ids=ids
-        )
+        is_first_step = not (state and "cache" in state)
+        ids = self._without_padding(previous if is_first_step else previous[:, -1:])
+        if is_first_step:
+            ids[:, 0] = self.layout.decoder_start
+        inputs = {
+            "encoder_outputs": self._output_class(last_hidden_state=encoded["states"]),
+            "attention_mask": encoded["mask"],
+            "decoder_input_ids": ids,
+        }
+        logits = self._run(state, inputs | self._cache_arguments(state))
+        if self.layout.first_token is not None and logits.size(1) == previous.size(1):
+            logits[:, 0] = NEVER
+            logits[:, 0, self.layout.first_token] = 0
+        return logits
 
 
 class CausalNetwork(PretrainedNetwork):
     """The source is the prompt. It is padded on the left, so that every text starts in the same column."""
+
+    def __init__(self, model: Any, pad: int, layout: TokenLayout) -> None:
+        super().__init__(model, pad, layout)
+        self.source_limit = self.limit
 
     def encode(self, source: Tensor) -> Encoded:
         return {"prompt": source[:, :-1]}
@@ -96,15 +139,19 @@ class CausalNetwork(PretrainedNetwork):
         ids = torch.cat([encoded["prompt"], previous[:, 1:]], dim=1)  # (batch, prompt + time - 1)
         mask = (ids != self.pad).long()
         positions = mask.cumsum(1) - 1
-        new = slice(-1 if state and "cache" in state else 0, None)
         wanted = previous.size(1) if state is None else 1
-        optional = {"position_ids": positions[:, new].clamp(0, self.limit - 1), "logits_to_keep": wanted}
-        logits = self._run(
-            state,
-            input_ids=self._without_padding(ids[:, new]),
+        optional = {"position_ids": positions.clamp(0, self.limit - 1), "logits_to_keep": wanted}
+        is_first_step = not (state and "cache" in state)
+        # The model knows what it needs once it has a cache. Mamba, for one, then takes no mask.
+        inputs = self.model.prepare_inputs_for_generation(
+            self._without_padding(ids),
+            next_sequence_length=None if is_first_step else 1,
+            is_first_iteration=is_first_step,
             attention_mask=mask,
+            **self._cache_arguments(state),
             **{name: value for name, value in optional.items() if name in self.arguments},
-        )[:, -wanted:]
+        )
+        logits = self._run(state, inputs)[:, -wanted:]
         if ids.size(1) < self.limit:
             return logits
         # A text ends where the model runs out of positions.

@@ -27,5 +27,5 @@ class DocumentGenerationTask(GenerationTask):
         return paths if paths["source"].exists() or any(source_files) else {"target": paths["target"]}
 
     def typed_pair(self, record: dict[str, Any]) -> tuple[str, str]:
-        sentences = record.get("sentences") or [record["text"]]  # release 0.1 kept the whole line
+        sentences = record["sentences"] if "sentences" in record else [record["text"]]  # as in release 0.1
         return self.typed_source(record.get("source") or ""), join_sentences(sentences)

@@ -8,18 +8,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
 
-import torch
 from fairseq import utils
 from fairseq.data import Dictionary, data_utils
 from fairseq.dataclass import ChoiceEnum
 from fairseq.models import FairseqEncoderDecoderModel
+from fairseq.sequence_scorer import SequenceScorer
 from torch import Tensor
 
 from fairseq_coherence.compat.lengths import FAIRSEQ_MAX_LEN_B, length_limit_is_unset
 from fairseq_coherence.compat.run_config import run_setting
 from fairseq_coherence.data import corpus
-from fairseq_coherence.data.preparing import binarised_prefix
-from fairseq_coherence.data.pretrained_text import PretrainedText, TokenisedTexts
+from fairseq_coherence.data.pretrained_text import PretrainedText
 from fairseq_coherence.data.text_pairs import TextPairDataset
 from fairseq_coherence.decoding.guided_generator import GuideConfig, GuidedGenerator, with_guide
 from fairseq_coherence.errors import UserError, flag
@@ -27,11 +26,12 @@ from fairseq_coherence.files.checkpoints import inspect_checkpoint
 from fairseq_coherence.flags import option
 from fairseq_coherence.models import recipe_gru
 from fairseq_coherence.models.left_to_right import LeftToRightPolicy
+from fairseq_coherence.models.pretrained import PretrainedModel
 from fairseq_coherence.pretrained.blueprint import Blueprint
-from fairseq_coherence.pretrained.prose import ProseReader
 from fairseq_coherence.tasks.base import CoherenceTask
+from fairseq_coherence.tasks.generation_sides import CorpusSides, PretrainedSides, Sides
 from fairseq_coherence.tasks.protocol import PolicyTask, Role
-from fairseq_coherence.text.subwords import Vocabulary, WordReader
+from fairseq_coherence.text.subwords import WordReader
 
 Batching: Any = ChoiceEnum(["auto", "length", "random"])
 
@@ -49,7 +49,7 @@ class GenerationTask(CoherenceTask, PolicyTask):
 
     Attributes:
         corpus_kind: the `prepare` command that makes the task's corpora
-        pretrained: the tokeniser of --arch pretrained, which then stands in for both dictionaries
+        sides: turns texts into the model's ids and back
     """
 
     corpus_kind: ClassVar[str]
@@ -59,8 +59,7 @@ class GenerationTask(CoherenceTask, PolicyTask):
     def __init__(self, cfg: GenerationTaskConfig, **kwargs: Any) -> None:
         super().__init__(cfg)
         self.mix_lengths = str(cfg.batching) == "random"
-        self.pretrained: PretrainedText | None = None
-        self._vocabularies: dict[str, Vocabulary] = {}
+        self.sides: Sides = CorpusSides(self)
         # fairseq-generate takes the dictionaries before it loads the checkpoint that holds the tokeniser.
         first = utils.split_paths(run_setting(self, "common_eval.path", ""))[0]
         if os.path.isfile(first):
@@ -68,7 +67,7 @@ class GenerationTask(CoherenceTask, PolicyTask):
 
     def typed_source(self, line: str) -> str:
         """A typed line as a pretrained model reads it."""
-        return " ".join(line.split())
+        return line
 
     def typed_pair(self, record: dict[str, Any]) -> tuple[str, str]:
         """The source and the text, as a pretrained model reads them, of a record of SPLIT.jsonl."""
@@ -86,60 +85,49 @@ class GenerationTask(CoherenceTask, PolicyTask):
         return "source" in self.dictionaries
 
     @property
+    def has_references(self) -> bool:
+        """False for a corpus of prompts alone."""
+        return not (os.path.isdir(self.cfg.data) and corpus.read_manifest(self.cfg.data).get("prompts_only"))
+
+    @property
+    def pretrained(self) -> PretrainedText | None:
+        """The tokeniser of --arch pretrained."""
+        return self.sides.text if isinstance(self.sides, PretrainedSides) else None
+
+    @pretrained.setter
+    def pretrained(self, text: PretrainedText | None) -> None:
+        self.sides = PretrainedSides(self, text) if text else CorpusSides(self)
+
+    @property
     def source_dictionary(self) -> Dictionary:
-        return self.pretrained.dictionary if self.pretrained else super().source_dictionary
+        return self.sides.dictionary("source")
 
     @property
     def target_dictionary(self) -> Dictionary:
-        return self.pretrained.dictionary if self.pretrained else super().target_dictionary
+        return self.sides.dictionary("target")
 
     def word_reader(self, role: Role) -> WordReader | None:
-        if role == "source" and not self.has_source:
-            return None
-        if self.pretrained:
-            return ProseReader(self.pretrained.codec, self.preparation, role)
-        return self._vocabulary(role)
+        return self.sides.reader(role) if role == "target" or self.has_source else None
 
     def plain_text(self, ids: Sequence[int], role: Role) -> str:
         """Text for a teacher or a reader, without padding and the end symbol. No source reads as ""."""
-        if role == "source" and not self.has_source:
-            return ""
-        if self.pretrained:
-            return self.pretrained.codec.decode(ids)
-        vocabulary = self._vocabulary(role)
-        return vocabulary.read([number for number in ids if number >= vocabulary.unknown]).text
+        return self.sides.plain_text(ids, role) if role == "target" or self.has_source else ""
 
     def target_ids(self, text: str, encode_fn: Any = None) -> Tensor:
         """A typed text as the model would write it, with the end symbol."""
-        if self.pretrained:
-            line = " ".join(text.split())
-            return torch.tensor(self.pretrained.codec.encode_targets([line], self.has_source)[0])
-        return super().target_ids(text, encode_fn)
+        return self.sides.target_ids(text)
 
     def output_text(self, ids: Sequence[int]) -> str:
         return self.plain_text(ids, "target")
 
-    def _encode_source(self, line: str) -> Tensor:
-        if self.pretrained:
-            return torch.tensor(self.pretrained.codec.encode_sources([self.typed_source(line)])[0])
-        return corpus.encode(self.preparation.words(line, "source"), self.source_dictionary)
-
     def sentence_end_ids(self) -> set[int]:
         """The target's tokens after which a sentence may be over."""
-        delimiters, indices = self.preparation.delimiters, self.target_dictionary.indices
-        if self.pretrained:
-            return self.pretrained.codec.sentence_end_ids(delimiters)
-        return {indices[mark] for mark in delimiters if mark in indices}
-
-    def _vocabulary(self, role: Role) -> Vocabulary:
-        if role not in self._vocabularies:
-            self._vocabularies[role] = Vocabulary(self.dictionaries[role].symbols)
-        return self._vocabularies[role]
+        return self.sides.sentence_end_ids()
 
     # Data
 
     def load_dataset(self, split: str, combine: bool = False, *args: Any, **kwargs: Any) -> None:
-        sources, targets = self._load_sides(split, combine)
+        sources, targets = self.sides.load(split, combine)
         if len(sources) != len(targets):
             raise UserError(
                 f"{self.cfg.data}: the {split} split has {len(sources)} sources but {len(targets)} texts"
@@ -150,21 +138,9 @@ class GenerationTask(CoherenceTask, PolicyTask):
         )
         if is_training:
             dataset.mix_lengths = self.mix_lengths
+        if is_training and self.has_references:
             self.state.merge_state_dict({"longest_text": int(targets.sizes.max())})
         self.datasets[split] = dataset
-
-    def _load_sides(self, split: str, combine: bool) -> tuple[Any, Any]:
-        folder = self.cfg.data
-        if self.pretrained:
-            if ("source" in self.dictionary_paths()) != self.has_source:
-                has, had = ("no", "one") if self.has_source else ("a", "none")
-                raise UserError(f"{folder} has {has} source, but the checkpoint was trained with {had}")
-            paths = [Path(folder, f"{name}.jsonl") for name in self.shard_names(split, combine)]
-            return self.pretrained.load_pairs(paths, self.typed_pair, self.has_source)
-        targets = self.load_split(binarised_prefix(folder, split, "target"), "target", combine)
-        if not self.has_source:
-            return TokenisedTexts([self._empty_source()] * len(targets)), targets
-        return self.load_split(binarised_prefix(folder, split, "source"), "source", combine), targets
 
     def _pairs(self, sources: Any, sizes: Any, **options: Any) -> TextPairDataset:
         dataset = TextPairDataset(
@@ -172,18 +148,11 @@ class GenerationTask(CoherenceTask, PolicyTask):
             sizes,
             self.source_dictionary,
             tgt_dict=self.target_dictionary,
-            left_pad_source=not self.pretrained or self.pretrained.is_causal,
+            left_pad_source=self.sides.pads_source_on_the_left,
             **options,
         )
-        dataset.joint_limit = self.pretrained.joint_limit if self.pretrained else None
+        dataset.joint_limit = self.sides.joint_limit
         return dataset
-
-    def _empty_source(self) -> list[int]:
-        return (
-            self.pretrained.codec.encode_sources([""])[0]
-            if self.pretrained
-            else [self.source_dictionary.eos()]
-        )
 
     # Training
 
@@ -201,9 +170,14 @@ class GenerationTask(CoherenceTask, PolicyTask):
         return model
 
     def build_criterion(self, cfg: Any, *args: Any, **kwargs: Any) -> Any:
+        name = getattr(cfg, "_name", None)
+        if not self.has_references and name != "scst_teacher":
+            raise UserError(
+                f"{self.cfg.data} has prompts alone, so only --criterion scst_teacher learns from it"
+            )
         # Rollouts are as long as they like, so grouping saves little. And a batch of short references
         # alone would push every text to be shorter, and the next batch longer.
-        self.mix_lengths |= str(self.cfg.batching) == "auto" and getattr(cfg, "_name", None) == "scst_teacher"
+        self.mix_lengths |= str(self.cfg.batching) == "auto" and name == "scst_teacher"
         for name in (each.name for each in dataclasses.fields(GuideConfig) if each.name != "_name"):
             if getattr(self.cfg, name) is not None:
                 raise UserError(f"{flag(name)} is for decoding: in training, use --teacher")
@@ -212,15 +186,33 @@ class GenerationTask(CoherenceTask, PolicyTask):
     def rollout_policy(self, model: Any, sample: dict[str, Any]) -> LeftToRightPolicy:
         return LeftToRightPolicy(model, sample, self.target_dictionary)
 
+    @property
+    def starts_pretrained(self) -> bool:
+        return self.pretrained is not None
+
+    def starting_model(self) -> Any:
+        """A frozen copy of the model that --pretrained names, or None for another --arch."""
+        return PretrainedModel.as_published(self.pretrained) if self.pretrained else None
+
     # Checkpoints
+
+    def earlier_blueprint(self) -> Blueprint | None:
+        """Of the checkpoint that this run resumes or starts from, if that is of --arch pretrained."""
+        path = run_setting(self, "checkpoint.restore_file", "checkpoint_last.pt")
+        if path == "checkpoint_last.pt":
+            suffix = run_setting(self, "checkpoint.checkpoint_suffix", "")
+            folder = run_setting(self, "checkpoint.save_dir")
+            path = f"{folder}/checkpoint_last{suffix}.pt" if folder else ""
+        if not os.path.isfile(path):
+            path = run_setting(self, "checkpoint.finetune_from_model", "")
+        saved = (inspect_checkpoint(path).get("task_state") or {}) if os.path.isfile(path) else {}
+        return Blueprint(**saved["pretrained"]) if "pretrained" in saved else None
 
     def state_dict(self) -> dict[str, Any]:
         state = super().state_dict()
-        return (
-            {**state, "pretrained": dataclasses.asdict(self.pretrained.blueprint)}
-            if self.pretrained
-            else state
-        )
+        if text := self.pretrained:
+            state["pretrained"] = dataclasses.asdict(text.blueprint)
+        return state
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
@@ -228,17 +220,12 @@ class GenerationTask(CoherenceTask, PolicyTask):
 
     def check_checkpoint(self, path: str, state: dict[str, Any]) -> None:
         saved = state.get("task_state") or {}
-        if self.pretrained and "pretrained" in saved:
-            blueprint = Blueprint(**saved["pretrained"])
-            theirs = self.pretrained if blueprint == self.pretrained.blueprint else PretrainedText(blueprint)
-            if theirs.dictionary.symbols != self.pretrained.dictionary.symbols:
-                raise UserError(
-                    f"{path} was trained from --pretrained {blueprint.name}, whose tokeniser is not "
-                    f"that of {self.pretrained.blueprint.name}"
-                )
+        text = self.pretrained
+        if text and "pretrained" in saved:
+            text.check_fits(path, Blueprint(**saved["pretrained"]))
             # The model never reads the corpus's dictionaries, so it may go on with another corpus.
             state = {**state, "task_state": {**saved, "dictionaries": self._symbols}}
-        elif self.pretrained and "dictionaries" in saved:
+        elif text and "dictionaries" in saved:
             raise UserError(f"{path} was not trained with --arch pretrained")
         elif "pretrained" in saved and self._symbols:
             raise UserError(
@@ -280,7 +267,7 @@ class GenerationTask(CoherenceTask, PolicyTask):
     ) -> tuple[list[Tensor], list[int]]:
         """A typed line is a source or, for a model that has none, the start of the text."""
         # Not through encode_fn: typed text is prepared as the corpus was, and Moses would escape a bar.
-        rows = list(map(self._encode_source if self.has_source else self.target_ids, lines))
+        rows = list(map(self.sides.source_ids if self.has_source else self.target_ids, lines))
         return rows, [len(ids) for ids in rows]
 
     def build_dataset_for_inference(
@@ -291,9 +278,9 @@ class GenerationTask(CoherenceTask, PolicyTask):
     def inference_step(
         self, generator: Any, models: Any, sample: Any, prefix_tokens: Any = None, constraints: Any = None
     ) -> Any:
-        inputs = sample["net_input"]
-        if self.pretrained and inputs["src_tokens"].size(1) > (limit := models[0].encoder.max_positions()):
-            raise UserError(f"a line has {inputs['src_tokens'].size(1)} tokens, but the model reads {limit}")
+        scored = sample.get("target") if isinstance(generator, SequenceScorer) else None
+        if text := self.pretrained:
+            text.check_lengths(sample["net_input"]["src_tokens"], scored)
         if not self.has_source and sample.get("target") is None:
             sample, prefix_tokens = self._continue_typed_starts(sample)
             if prefix_tokens is not None and isinstance(generator, GuidedGenerator):
@@ -303,7 +290,7 @@ class GenerationTask(CoherenceTask, PolicyTask):
     def _continue_typed_starts(self, sample: dict[str, Any]) -> tuple[dict[str, Any], Tensor | None]:
         """The batch with empty sources, and its typed lines as the prefixes that decoding must follow."""
         typed, dictionary = sample["net_input"]["src_tokens"], self.target_dictionary
-        empty = typed.new_tensor([self._empty_source()] * len(typed))
+        empty = typed.new_tensor([self.sides.empty_source()] * len(typed))
         inputs = {"src_tokens": empty, "src_lengths": typed.new_full((len(typed),), empty.size(1))}
         starts = [row[row != dictionary.pad()][:-1] for row in typed]
         prefixes = data_utils.collate_tokens(starts, dictionary.pad()) if any(map(len, starts)) else None

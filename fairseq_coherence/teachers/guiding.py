@@ -3,14 +3,27 @@
 A decoder's cache cannot be rewound, so all rows advance one token a step. As soon as a candidate ends, the
 next sentence's candidates start from it. They are dropped if it loses, to an earlier or a longer rival.
 The result is that of choosing one sentence at a time.
+
+The teacher can only lower a score. So it is asked about the most promising candidate first, and never about
+one that has already lost or has no rival.
 """
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from statistics import fmean
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.teachers.sentence_ends import SentenceEnds
+
+# The best on the validation recipes.
+CANDIDATES = 4
+WEIGHT = 1.0
+END_BIAS = -3.5
+MARGIN = 0.5
+
+MOST_CANDIDATES = 256
+REPEAT_PENALTY = 100.0
 # A call to the teacher costs more than one more step of the candidates that it will reject.
 STEPS_BETWEEN_JUDGING = 2
 
@@ -20,6 +33,69 @@ class Judge(Protocol):
         self, sources: list[str | None], prefixes: list[list[str]], candidates: list[str | None]
     ) -> list[float]:
         """The log-probability that each candidate follows its prefix of sentences. None is the end."""
+
+
+class GuideOptions(NamedTuple):
+    """The user's settings, where None stands for the default. `Guide` explains them."""
+
+    candidates: int | None = None
+    weight: float | None = None
+    end_bias: float | None = None
+    margin: float | None = None
+
+    def check(self, has_teacher: bool, spelled: Callable[[str], str] = str) -> None:
+        """Refuse a value that is out of range. `spelled` gives an option's name as the user typed it."""
+        limits = {
+            "candidates": (1, MOST_CANDIDATES),
+            "weight": (0 if has_teacher else 1e-6, math.inf),
+            "end_bias": (-1000, 1000),
+            "margin": (0, 1000),
+        }
+        for name, (low, high) in limits.items():
+            value = getattr(self, name)
+            if value is not None and not (low <= value <= high and math.isfinite(value)):
+                bounds = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+                raise UserError(f"{spelled(name)} must be {bounds}, not {value}")
+
+    def completed(self, teacher: Any, is_sampling: bool) -> "GuideOptions":
+        """With the defaults filled in. `end_bias` stays None if the teacher leaves endings to the model."""
+        defaults = GuideOptions(
+            CANDIDATES,
+            WEIGHT,
+            getattr(teacher, "end_bias", END_BIAS) if teacher else 0.0,
+            MARGIN if teacher and not is_sampling else 0.0,  # among samples, none is the greedy one
+        )
+        given = {name: value for name, value in self._asdict().items() if value is not None}
+        return defaults._replace(**given)
+
+
+@dataclass
+class Guide:
+    """A candidate's score is the teacher's log-probability plus `weight` times the generator's mean one.
+
+    Attributes:
+        judge: None for the generator to choose alone
+        end_bias: added to the score of ending the text. With None, the generator alone decides when to end.
+        margin: by which a candidate must beat the first one, the generator's own choice
+        ends: the tokens that end a text
+        continues_source: whether a text goes on from its source, and so must not repeat it
+    """
+
+    judge: Judge | None
+    candidates: int
+    weight: float
+    end_bias: float | None
+    margin: float
+    ends: Collection[int]
+    sentence_ends: SentenceEnds
+    continues_source: bool = False
+
+
+class Start(NamedTuple):
+    """What the judge knows of a text before its first token."""
+
+    source: str | None
+    sentences: Sequence[str] = ()
 
 
 class Text(NamedTuple):
@@ -32,179 +108,230 @@ class Proposal(NamedTuple):
 
     token: int
     log_prob: float
-    end_log_prob: float  # of ending the text instead; minus infinity where it may not end
+    stops: bool  # whether a limit cuts the text after this token
+    end: int  # the token that would end the text instead
+    end_log_prob: float  # minus infinity where the text may not end
+    prefers_end: bool  # whether the generator, left alone, would end here
 
 
-@dataclass
-class Guide:
-    """A candidate's score is the teacher's log-probability plus `weight` times the generator's mean one.
-
-    Attributes:
-        judge: None for the generator to choose alone
-        end_bias: added to the score of ending the text
-        margin: by which a candidate must beat the first one, the generator's own choice
-        plain_text: turns a sentence's tokens into what the judge reads
-    """
-
-    judge: Judge | None
-    candidates: int
-    weight: float
-    end_bias: float
-    margin: float
-    end: int
-    sentence_ends: Collection[int]
-    plain_text: Callable[[list[int]], str]
-
-
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class _Choice:
     """The choice of one sentence of one text."""
 
+    input: int
     source: str | None
     sentences: list[str]  # those before it
-    start: int  # the position of its first token
-    best_score: float = -math.inf
-    best: "_Choice | Text | None" = None  # what follows from the best candidate so far
-    followers: list["_Choice"] = field(default_factory=list)  # one for each candidate that has ended
-    dropped: bool = False
-
-    def could_take(self, score: float) -> bool:
-        return not self.dropped and (self.best is None or score > self.best_score)
-
-    def consider(self, score: float, outcome: "_Choice | Text") -> None:
-        """Keep the better of this outcome and the best so far, and drop all that follows from the other."""
-        beaten: _Choice | Text | None = outcome
-        if self.could_take(score):
-            beaten, self.best, self.best_score = self.best, outcome, score
-        losers = [beaten] if isinstance(beaten, _Choice) else []
-        while losers:
-            loser = losers.pop()
-            loser.dropped = True
-            losers += loser.followers
+    contenders: list["Candidate"] = field(default_factory=list)  # finished, and not yet beaten
+    last_resort: "Candidate | None" = None  # the end, for when the generator only repeats itself
+    is_open: bool = True  # to further candidates
 
 
-@dataclass
-class Row:
-    """A candidate that is being written."""
+@dataclass(eq=False, slots=True)
+class Candidate:
+    """One sentence, or the end of the text. Candidates that have written the same tokens share a decoder row.
 
-    input: int
-    rank: int  # among the candidates of its choice
+    Attributes:
+        rank: its number within its choice
+        score: once it is finished. Until it is judged, this is the most that it can get.
+        following: the choice of the sentence after it, unless the text ends
+    """
+
     choice: _Choice
-    text: Text = field(default_factory=lambda: Text([], []))
-
-    @property
-    def opens_sentence(self) -> bool:
-        return len(self.text.tokens) == self.choice.start
-
-
-class _Finished(NamedTuple):
-    number: int  # of its row
-    row: Row
-    text: Text
-    sentence: str | None
-
-
-class _Unjudged(NamedTuple):
-    choice: _Choice
-    sentence: str | None
-    generators_score: float
-    outcome: _Choice | Text
+    rank: int
+    decoder_row: int
+    tokens: list[int] = field(default_factory=list)
+    log_probs: list[float] = field(default_factory=list)
+    sentence: str | None = None
+    score: float = 0.0
+    is_judged: bool = False
+    following: _Choice | None = None
 
 
 class GuidedSearch:
-    """Call `advance` with a proposal for each of `rows`, until there are none."""
+    """While there are `rows`: `close_sentences` if any are `undecided`, then `advance`. Then take `texts`.
 
-    def __init__(self, guide: Guide, sources: Sequence[str | None]) -> None:
+    Attributes:
+        rows: the candidates that are being written. At first, decoder row n holds input n.
+        undecided: those whose sentence is over or not, depending on what comes next
+    """
+
+    def __init__(self, guide: Guide, starts: Sequence[Start]) -> None:
         self.guide = guide
-        self.roots = [_Choice(source, [], 0) for source in sources]
-        self.rows = [
-            Row(number, rank, root)
-            for number, root in enumerate(self.roots)
-            for rank in range(guide.candidates)
-        ]
-        self._unjudged: list[_Unjudged] = []
+        self.roots = [_Choice(row, start.source, list(start.sentences)) for row, start in enumerate(starts)]
+        self.rows = [row for root in self.roots for row in self._new_candidates(root, root.input)]
+        self.undecided: list[Candidate] = []
+        self._changed: dict[_Choice, None] = {}  # an ordered set
         self._steps = 0
 
-    def advance(self, proposals: Sequence[Proposal]) -> list[int]:
-        """Extend every row by its proposal. Returns the old row that each new row continues."""
-        going, finished = self._extend(proposals)
-        for candidate, score in self._contenders(finished):
-            choice, (tokens, log_probs) = candidate.row.choice, candidate.text
-            outcome: _Choice | Text = candidate.text
-            if tokens[-1] != self.guide.end:
-                outcome = _Choice(choice.source, [*choice.sentences, candidate.sentence or ""], len(tokens))
-                choice.followers.append(outcome)
-                going += [
-                    (candidate.number, Row(candidate.row.input, rank, outcome, Text(tokens[:], log_probs[:])))
-                    for rank in range(self.guide.candidates)
-                ]
-            self._unjudged.append(_Unjudged(choice, candidate.sentence, score, outcome))
+    def close_sentences(self, likeliest: Sequence[int]) -> None:
+        """Finish each of `undecided` that is a whole sentence before its `likeliest` next token."""
+        guide = self.guide
+        closed = [
+            row
+            for row, token in zip(self.undecided, likeliest, strict=True)
+            if guide.sentence_ends.is_over(row.tokens, None if token in guide.ends else token)
+        ]
+        started = [new for row in closed for new in self._finish(row, ends_text=False)]
+        self.rows = [row for row in self.rows + started if row.choice.is_open and row not in closed]
+        self.undecided = []
+
+    def advance(self, proposals: Iterable[tuple[Any, ...]]) -> list[tuple[int, int]]:
+        """Extend each of `rows` by its `Proposal`. Returns each new decoder row's old row and new token."""
+        ends, sentence_ends = self.guide.ends, self.guide.sentence_ends
+        going, undecided = [], []
+        for row, (token, log_prob, stops, *ending) in zip(self.rows, proposals, strict=True):
+            if not row.tokens:
+                if row.rank == 0:
+                    self._offer_end(row, token in ends, *ending)
+                if token in ends or not row.choice.is_open:
+                    continue
+            row.tokens.append(token)
+            row.log_probs.append(log_prob)
+            if stops or token in ends:
+                self._finish(row, ends_text=True)
+            elif not sentence_ends.may_end(token):
+                going.append((row, token))
+            elif sentence_ends.looks_ahead:
+                going.append((row, token))
+                undecided.append(row)
+            else:
+                going += [(new, token) for new in self._finish(row, ends_text=False)]
+
         self._steps += 1
-        if not (self.guide.judge and going) or self._steps % STEPS_BETWEEN_JUDGING == 0:
-            self._judge()
-        going = [(number, row) for number, row in going if not row.choice.dropped]
-        self.rows = [row for _, row in going]
-        return [number for number, _ in going]
+        if self._steps % STEPS_BETWEEN_JUDGING == 0:
+            self._changed = dict.fromkeys(filter(_keeps_rows_in_vain, self._changed))
+            self._judge(self._changed)
+
+        self.rows = []
+        self.undecided = [row for row in undecided if row.choice.is_open]
+        decoder_rows: dict[tuple[int, int], int] = {}
+        for row, token in going:
+            if row.choice.is_open:
+                row.decoder_row = decoder_rows.setdefault((row.decoder_row, token), len(decoder_rows))
+                self.rows.append(row)
+        return list(decoder_rows)
 
     def texts(self) -> list[Text]:
-        """The chosen text of each input, with its end symbol."""
-        return [_chosen_text(root) for root in self.roots]
+        """The chosen text of each input. It closes with an end token, unless a limit stopped it."""
+        texts = [Text([], []) for _ in self.roots]
+        choices = self.roots
+        while choices:
+            self._judge(choice for choice in choices if len(choice.contenders) > 1)
+            remaining = []
+            for first in choices:
+                choice: _Choice | None = first
+                while choice and len(choice.contenders) == 1:
+                    (chosen,) = choice.contenders
+                    texts[choice.input].tokens.extend(chosen.tokens)
+                    texts[choice.input].log_probs.extend(chosen.log_probs)
+                    choice = chosen.following
+                if choice:
+                    assert choice.contenders, "the search has rows left"
+                    remaining.append(choice)
+            choices = remaining
+        return texts
 
-    def _extend(self, proposals: Sequence[Proposal]) -> tuple[list[tuple[int, Row]], list[_Finished]]:
-        guide, going, finished = self.guide, [], []
-        for number, (row, proposal) in enumerate(zip(self.rows, proposals, strict=True)):
-            tokens, log_probs = row.text
-            if row.opens_sentence:
-                # Ending the text needs no row, so it is a candidate for every sentence.
-                if row.rank == 0 and (proposal.end_log_prob > -math.inf or proposal.token == guide.end):
-                    ended = Text([*tokens, guide.end], [*log_probs, proposal.end_log_prob])
-                    finished.append(_Finished(number, row, ended, None))
-                if proposal.token == guide.end:
-                    continue
-            tokens.append(proposal.token)
-            log_probs.append(proposal.log_prob)
-            if proposal.token == guide.end or proposal.token in guide.sentence_ends:
-                sentence = guide.plain_text([t for t in tokens[row.choice.start :] if t != guide.end])
-                finished.append(_Finished(number, row, row.text, sentence))
-            else:
-                going.append((number, row))
-        return going, finished
+    def _new_candidates(self, choice: _Choice, decoder_row: int) -> list[Candidate]:
+        return [Candidate(choice, rank, decoder_row) for rank in range(self.guide.candidates)]
 
-    def _contenders(self, finished: list[_Finished]) -> list[tuple[_Finished, float]]:
-        """With the generator's scores. The teacher can only lower these, so some have lost already.
+    def _offer_end(
+        self, row: Candidate, must_end: bool, end: int, log_prob: float, is_preferred: bool
+    ) -> None:
+        """Ending the text needs no decoder row, so it is a candidate for every sentence."""
+        if log_prob == -math.inf and not must_end:
+            return
+        choice = row.choice
+        ending = Candidate(choice, 0, row.decoder_row, [end], [log_prob])
+        if must_end or (is_preferred and self.guide.end_bias is None):
+            choice.contenders = [ending]
+            choice.is_open = False
+        elif self.guide.end_bias is not None:
+            self._finish(ending, ends_text=True)
+        else:
+            ending.score = -REPEAT_PENALTY / 2
+            ending.is_judged = True
+            choice.last_resort = ending
 
-        Of several that wrote the same sentence, the first stands for all: no other has a lower margin.
-        """
-        distinct: dict[tuple[object, ...], tuple[_Finished, float]] = {}
-        for candidate in finished:
-            choice, score = candidate.row.choice, self._generators_score(candidate)
-            if choice.could_take(score):
-                distinct.setdefault((choice, *candidate.text.tokens[choice.start :]), (candidate, score))
-        return list(distinct.values())
+    def _finish(self, candidate: Candidate, ends_text: bool) -> list[Candidate]:
+        """Enter a candidate in its choice. Returns the candidates that start after it."""
+        guide, choice = self.guide, candidate.choice
+        if not choice.is_open or any(other.tokens == candidate.tokens for other in choice.contenders):
+            return []  # the first to write a sentence has the lowest rank, and so the best score
+        words = [token for token in candidate.tokens if token not in guide.ends]
+        candidate.sentence = guide.sentence_ends.sentence(words) or None
+        candidate.score = self._generators_score(candidate, ends_text)
+        candidate.is_judged = guide.judge is None
+        if self._is_repeat(candidate):
+            candidate.score -= REPEAT_PENALTY
+            if choice.last_resort:
+                choice.contenders.append(choice.last_resort)
+                choice.last_resort = None
+        choice.contenders.append(candidate)
+        _drop_the_beaten(choice)
+        self._changed[choice] = None
+        if ends_text or candidate not in choice.contenders:
+            return []
+        sentences = [*choice.sentences, candidate.sentence or ""]
+        candidate.following = _Choice(choice.input, choice.source, sentences)
+        return self._new_candidates(candidate.following, candidate.decoder_row)
 
-    def _judge(self) -> None:
-        waiting, self._unjudged = self._unjudged, []
-        asked = list(dict.fromkeys((candidate.choice, candidate.sentence) for candidate in waiting))
-        teachers_score = {}
-        if self.guide.judge and asked:
-            judged = self.guide.judge(
-                [choice.source for choice, _ in asked],
-                [choice.sentences for choice, _ in asked],
-                [sentence for _, sentence in asked],
-            )
-            teachers_score = dict(zip(asked, judged, strict=True))
-        for choice, sentence, score, outcome in waiting:
-            choice.consider(score + teachers_score.get((choice, sentence), 0.0), outcome)
+    def _generators_score(self, candidate: Candidate, ends_text: bool) -> float:
+        guide = self.guide
+        score = 0.0
+        if guide.weight:
+            score += guide.weight * sum(candidate.log_probs) / len(candidate.log_probs)
+        if ends_text:
+            score += guide.end_bias or 0.0
+        if candidate.rank > 0:
+            score -= guide.margin
+        return score
 
-    def _generators_score(self, candidate: _Finished) -> float:
-        guide, (tokens, log_probs) = self.guide, candidate.text
-        fluency = guide.weight * fmean(log_probs[candidate.row.choice.start :]) if guide.weight else 0.0
-        return fluency + guide.end_bias * (tokens[-1] == guide.end) - guide.margin * (candidate.row.rank > 0)
+    def _is_repeat(self, candidate: Candidate) -> bool:
+        sentence, choice = candidate.sentence, candidate.choice
+        if sentence is None:
+            return False
+        is_in_source = self.guide.continues_source and f" {sentence} " in f" {choice.source or ''} "
+        return is_in_source or sentence in choice.sentences
+
+    def _judge(self, choices: Iterable[_Choice]) -> None:
+        """Ask about the most promising candidate of each choice, all in one call."""
+        asked = [
+            max((each for each in choice.contenders if not each.is_judged), key=_merit) for choice in choices
+        ]
+        if not asked:
+            return
+        assert self.guide.judge, "with no judge, a choice has one contender"
+        log_probs = self.guide.judge(
+            [each.choice.source for each in asked],
+            [each.choice.sentences for each in asked],
+            [each.sentence for each in asked],
+        )
+        for candidate, log_prob in zip(asked, log_probs, strict=True):
+            candidate.score += log_prob
+            candidate.is_judged = True
+            _drop_the_beaten(candidate.choice)
 
 
-def _chosen_text(choice: _Choice) -> Text:
-    best = choice.best
-    while isinstance(best, _Choice):
-        best = best.best
-    assert best is not None, "the search has rows left"
-    return best
+def _merit(candidate: Candidate) -> tuple[float, int]:
+    return candidate.score, -candidate.rank
+
+
+def _keeps_rows_in_vain(choice: _Choice) -> bool:
+    """Whether the decoder writes on from a candidate that may yet lose to a finished rival."""
+    return len(choice.contenders) > 1 and any(each.following for each in choice.contenders)
+
+
+def _drop_the_beaten(choice: _Choice) -> None:
+    """Keep the best judged candidate and those that might beat it, and stop all that follows from others."""
+    judged = [each for each in choice.contenders if each.is_judged]
+    if not judged:
+        return
+    best = max(judged, key=_merit)
+    kept = [each for each in choice.contenders if each is best or _merit(each) > _merit(best)]
+    beaten = [each for each in choice.contenders if each not in kept]
+    choice.contenders = kept
+    while beaten:
+        if following := beaten.pop().following:
+            beaten += following.contenders
+            following.contenders = []
+            following.is_open = False

@@ -1,25 +1,107 @@
-"""The tokens that guided decoding writes: one greedy candidate, and others that stray from it."""
+"""Run guided decoding on any decoder. It writes one greedy candidate, and others that stray from it."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from fairseq_coherence.devices import to_device
-from fairseq_coherence.sampling import draw
+from fairseq_coherence.sampling import draw, top_words
+from fairseq_coherence.teachers.guiding import Candidate, Guide, GuidedSearch, Start, Text
 
 SHORTLIST = 10  # the other candidates draw from this many likeliest tokens
 FIRST_WORD_TEMPERATURE = 1.0
 LATER_TEMPERATURE = 0.5
 
 
+class Decoder(Protocol):
+    """A generator in the middle of writing. At first, row n holds input n."""
+
+    def log_probs(self) -> Tensor:
+        """(rows, vocabulary) of the next token, less what the caller's options forbid."""
+
+    def stops(self, rows: Tensor, tokens: Tensor) -> Tensor:
+        """(candidates,): whether a limit cuts each of `rows` once it has written its one of `tokens`."""
+
+    def extend(self, rows: list[int], tokens: list[int]) -> None:
+        """Go on with `rows`, which may repeat or leave out any, each with one more token."""
+
+
 @dataclass
 class Sampling:
-    """As fairseq's flags. A limit below 0 is none."""
+    """All candidates are true samples. A limit of 0 or less is none."""
 
-    top_k: int = -1
-    top_p: float = -1.0
+    top_k: int = 0
+    top_p: float = 0.0
+
+
+def write_guided(
+    guide: Guide, decoder: Decoder, starts: Sequence[Start], sampling: Sampling | None
+) -> list[Text]:
+    """The text that the search chooses for each of `starts`, which are the decoder's inputs."""
+    search = GuidedSearch(guide, starts)
+    step = 0
+    while search.rows:
+        log_probs = decoder.log_probs()
+        if search.undecided:
+            rows = to_device([row.decoder_row for row in search.undecided], log_probs.device)
+            search.close_sentences(log_probs[rows].argmax(1).tolist())
+        if not search.rows:
+            break
+        extensions = search.advance(_propose(guide, decoder, search.rows, log_probs, step, sampling))
+        if extensions:
+            decoder.extend([row for row, _ in extensions], [token for _, token in extensions])
+        step += 1
+    return search.texts()
+
+
+def _propose(
+    guide: Guide,
+    decoder: Decoder,
+    candidates: list[Candidate],
+    log_probs: Tensor,
+    step: int,
+    sampling: Sampling | None,
+) -> Iterator[tuple[Any, ...]]:
+    """The fields of each candidate's `Proposal`. `log_probs` (decoder rows, vocabulary) is overwritten."""
+    device = log_probs.device
+    facts = np.array([[each.decoder_row for each in candidates], [each.rank for each in candidates]])
+    rows, ranks = to_device(facts, device)
+    is_opening = np.zeros(len(log_probs), dtype=bool)
+    is_opening[[each.decoder_row for each in candidates if not each.tokens]] = True
+    opening = to_device(is_opening, device)
+
+    # The end is a candidate of its own, so a sentence opens with it only if nothing else is allowed.
+    ends = to_device(sorted(guide.ends), device, torch.long)
+    each_end = log_probs[:, ends]  # (decoder rows, ends)
+    log_probs[:, ends] = each_end.masked_fill(opening.unsqueeze(1), -torch.inf)
+    if sampling:
+        tokens = draw(log_probs[rows], 1.0, sampling.top_k, sampling.top_p)
+    else:
+        tokens = varied_tokens(log_probs, opening, rows, ranks, step, guide.candidates)
+    chosen = log_probs[rows, tokens]
+
+    if guide.ends:
+        end_log_probs, which_end = each_end[rows].max(1)
+        end_tokens = ends[which_end]
+        must_end = chosen == -torch.inf
+        tokens = torch.where(must_end, end_tokens, tokens)
+        chosen = torch.where(must_end, end_log_probs, chosen)
+    else:
+        end_log_probs, end_tokens = torch.full_like(chosen, -torch.inf), tokens
+    if sampling and guide.end_bias is None:
+        prefers_end = torch.rand_like(chosen) < each_end[rows].exp().sum(1)
+    else:
+        prefers_end = end_log_probs > chosen
+
+    # One table, so that the host waits once.
+    columns = [tokens, chosen, decoder.stops(rows, tokens), end_tokens, end_log_probs, prefers_end]
+    table = torch.stack([column.float() for column in columns]).tolist()
+    return zip(map(int, table[0]), table[1], table[2], map(int, table[3]), table[4], table[5], strict=True)
 
 
 def varied_tokens(
@@ -34,7 +116,7 @@ def varied_tokens(
         opening: (rows,), true at a sentence's first token
         rows, ranks: (candidates,), each one's row and its rank, which is under `width`
     """
-    shortlist, tokens = log_probs.topk(min(SHORTLIST, log_probs.size(1)))
+    shortlist, tokens = top_words(log_probs, min(SHORTLIST, log_probs.size(1)))
     tempered = shortlist / torch.where(opening, FIRST_WORD_TEMPERATURE, LATER_TEMPERATURE).unsqueeze(1)
     noise = _gumbel_noise(step, width, log_probs.device)[ranks, : tokens.size(1)]
     return tokens[rows, (tempered[rows] + noise).argmax(1)]
@@ -47,17 +129,3 @@ def _gumbel_noise(step: int, width: int, device: torch.device) -> Tensor:
     noise = -(-uniform.clamp(min=1e-20).log()).log()
     noise[0] = 0
     return to_device(noise, device)
-
-
-def sampled_tokens(log_probs: Tensor, rows: Tensor, sampling: Sampling) -> Tensor:
-    """(candidates,): an independent draw from each of `rows` of the (rows, vocabulary) `log_probs`."""
-    size = log_probs.size(1)
-    tokens = None
-    if sampling.top_k > 0 or sampling.top_p > 0:
-        kept = min(sampling.top_k, size) if sampling.top_k > 0 else size
-        log_probs, tokens = log_probs.log_softmax(1).topk(kept)
-    if sampling.top_p > 0:
-        mass_before = log_probs.exp().cumsum(1) - log_probs.exp()
-        log_probs = log_probs.masked_fill(mass_before >= sampling.top_p, -torch.inf)
-    drawn = draw(log_probs[rows], 1.0)
-    return drawn if tokens is None else tokens[rows, drawn]

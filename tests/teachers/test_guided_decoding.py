@@ -110,3 +110,20 @@ def test_flags_that_do_not_fit_are_refused(writer, sources, guide, options, mess
 def test_a_teacher_that_needs_a_reference_cannot_guide(recipe_run, writer, sources):
     with pytest.raises(UserError, match="Train one with --order next_step"):
         writer.generate(sources[0], guide=str(recipe_run.teacher))
+
+
+@pytest.mark.parametrize("search", [{}, {"beam": 3}, {"sampling": True, "seed": 1}, {"guide_candidates": 2}])
+def test_the_unknown_word_is_written_only_if_unkpen_is_given(writer, sources, search):
+    unknown = writer.task.target_dictionary.unk()
+
+    decoder = writer.models[0].decoder
+    forward = decoder.forward
+
+    def favouring_unknown(*args, **kwargs):
+        logits, extra = forward(*args, **kwargs)
+        logits[..., unknown] += 50
+        return logits, extra
+
+    with mock.patch.object(decoder, "forward", favouring_unknown):
+        assert "<unk>" not in writer.generate(sources[0], max_len_b=5, **search)
+        assert "<unk>" in writer.generate(sources[0], max_len_b=5, unkpen=0, **search)

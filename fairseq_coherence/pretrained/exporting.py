@@ -1,0 +1,50 @@
+"""Write a trained generator as a folder that transformers, or peft, opens."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from fairseq_coherence.pretrained.prose import ProseCodec
+
+_RUSTS_OS_ERROR = re.compile(r"\(os error (\d+)\)")
+
+
+def save_model(model: Any, codec: ProseCodec, folder: Path) -> None:
+    """With its tokeniser, and with settings under which `generate` writes what our greedy decoding does.
+
+    Args:
+        model: of transformers, or peft's wrapper for the adapters alone
+    """
+    from transformers import GenerationConfig
+
+    layout, tokenizer = codec.layout, codec.tokenizer
+    settings = GenerationConfig(
+        bos_token_id=tokenizer.bos_token_id,
+        eos_token_id=layout.ends if len(layout.ends) > 1 else codec.end,
+        pad_token_id=codec.end if tokenizer.pad_token_id is None else tokenizer.pad_token_id,
+        decoder_start_token_id=None if codec.is_causal else layout.decoder_start,
+        forced_bos_token_id=layout.first_token,
+    )
+    if not layout.uses_chat_template:  # or pipelines and chat servers would apply it
+        tokenizer.chat_template = None
+    if layout.source_language:
+        tokenizer.init_kwargs.update(src_lang=layout.source_language, tgt_lang=layout.target_language)
+    with _raising_os_errors():
+        model.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+        settings.save_pretrained(folder)
+
+
+@contextlib.contextmanager
+def _raising_os_errors() -> Iterator[None]:
+    """safetensors and tokenizers report a full disk only in the words of an error of their own."""
+    try:
+        yield
+    except Exception as error:
+        found = _RUSTS_OS_ERROR.search(str(error))
+        if found is None:
+            raise
+        raise OSError(int(found[1]), os.strerror(int(found[1]))) from None

@@ -1,0 +1,111 @@
+"""One call of transformers' `generate`, a step at a time, with rows that may fork or be dropped."""
+
+from collections import Counter
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fairseq_coherence.devices import to_device
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.pretrained.network import forward_arguments, name_of_cache
+
+
+class Generation:
+    """Takes what `generate` hands to a decoding method, and goes on with every `stride`-th row of it.
+
+    Attributes:
+        ids: (rows, time), the prompts or the decoder's start, and what was written since
+        origins: for each row, the row of the call's batch from which it comes
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        ids: Tensor,
+        processors: Any,
+        stopping_criteria: Any,
+        arguments: dict[str, Any],
+        stride: int = 1,
+    ) -> None:
+        self.model = model
+        self.ids = ids
+        self.processors = processors
+        self.stopping_criteria = stopping_criteria
+        self.arguments = dict(arguments)
+        self.cache_name = name_of_cache(model)
+        self.batch_size = len(ids)
+        self.origins = list(range(len(ids)))
+        self._is_first_step = True
+
+        cache = self.arguments.pop(self.cache_name, None)
+        if getattr(cache, "_is_user_defined", False):
+            raise UserError("as_guide forks the cache, so it cannot go on from one that is passed in")
+        self._keep(self.origins[::stride])
+        # A static cache has a fixed number of rows. With none, the model makes a dynamic one.
+        if cache is not None and not cache.is_compileable:
+            self.arguments[self.cache_name] = cache
+        if self.cache_name not in forward_arguments(model):  # such as RWKV, whose state cannot be forked
+            self.arguments["use_cache"] = False
+
+    def log_probs(self) -> Tensor:
+        model = self.model
+        is_cached = self.arguments["use_cache"] and not self._is_first_step
+        inputs = model.prepare_inputs_for_generation(
+            self.ids,
+            next_sequence_length=1 if is_cached else None,
+            is_first_iteration=self._is_first_step,
+            **self.arguments,
+        )
+        outputs = model(**inputs, return_dict=True)
+        self.arguments = model._update_model_kwargs_for_generation(
+            outputs, self.arguments, is_encoder_decoder=model.config.is_encoder_decoder
+        )
+        self._is_first_step = False
+        scores = outputs.logits[:, -1].to(self.ids.device, torch.float32)
+        for processor in self.processors:
+            if type(processor).__name__.endswith("Warper"):  # these treat every row alike
+                scores = processor(self.ids, scores)
+            else:
+                scores = self._process_in_the_calls_batch(processor, scores)
+        return scores.log_softmax(1)
+
+    def stops(self, rows: Tensor, tokens: Tensor) -> Tensor:
+        return self.stopping_criteria(torch.cat([self.ids[rows], tokens.unsqueeze(1)], 1), None)
+
+    def extend(self, rows: list[int], tokens: list[int]) -> None:
+        self._keep(rows)
+        self.ids = torch.cat([self.ids, to_device(tokens, self.ids.device).unsqueeze(1)], 1)
+
+    def _keep(self, rows: list[int]) -> None:
+        if rows == list(range(len(self.ids))):  # as at most steps, and copying the cache is dear
+            return
+        index = to_device(rows, self.ids.device)
+        for name, value in self.arguments.items():
+            if name == "encoder_outputs":
+                self.arguments[name] = type(value)(last_hidden_state=value[0][index])
+            elif name == self.cache_name and value is not None:
+                value.reorder_cache(index)
+            elif isinstance(value, Tensor):
+                has_axes_first = name == "position_ids" and value.dim() == 3
+                self.arguments[name] = value[:, index] if has_axes_first else value[index]
+        self.ids = self.ids[index]
+        self.origins = [self.origins[row] for row in rows]
+
+    def _process_in_the_calls_batch(self, processor: Any, scores: Tensor) -> Tensor:
+        """A processor may know something of each input, such as its padding, by its place in the batch.
+
+        So it gets batches of the call's shape, each with one row of every input, in that input's place.
+        """
+        batches: list[list[int]] = []
+        places = []
+        seen = Counter[int]()
+        for row, origin in enumerate(self.origins):
+            number = seen[origin]
+            seen[origin] += 1
+            if number == len(batches):  # the first batch's rows fill the places that stay empty
+                batches.append(list(batches[0]) if batches else [row] * self.batch_size)
+            batches[number][origin] = row
+            places.append(number * self.batch_size + origin)
+        processed = [processor(self.ids[rows], scores[rows]) for rows in to_device(batches, scores.device)]
+        return torch.cat(processed)[to_device(places, scores.device)]

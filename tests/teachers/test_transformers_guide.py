@@ -1,0 +1,177 @@
+"""`teacher.as_guide`, through transformers' own `generate`."""
+
+import subprocess
+import sys
+import zlib
+from functools import cache
+from pathlib import Path
+
+import pytest
+import torch
+from transformers import StoppingCriteriaList, StopStringCriteria
+
+from fairseq_coherence import load
+from fairseq_coherence.errors import UserError
+from fairseq_coherence.pretrained.loading import load_pretrained
+from fairseq_coherence.teachers.transformers_guide import TransformersGuide
+from tests.commands import coherence
+from tests.pretrained.tiny_models import END, saved_model
+from tests.stories import STORIES, TEXTS
+
+V1 = Path(__file__).parents[1] / "fixtures" / "v1"
+SOURCES = list(STORIES)
+
+
+class Teacher:
+    """Its scores are an arbitrary function of what it is asked."""
+
+    reads_source, end_bias = True, None
+
+    def __init__(self):
+        self.asked = []
+
+    def next_log_probs(self, sources, prefixes, candidates):
+        rows = list(zip(sources, map(list, prefixes), candidates, strict=True))
+        self.asked += rows
+        return [-(zlib.crc32(repr(row).encode()) % 1000) / 100 for row in rows]
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    """A model that often writes a full stop, and now and then its end."""
+
+    @cache
+    def loaded(kind):
+        folder = saved_model(tmp_path_factory.mktemp(kind), kind, spread=10)
+        found = load_pretrained(str(folder), "generator", "--pretrained")
+        words = found.tokenizer(" Tom Ann ran home", add_special_tokens=False).input_ids
+        bias = torch.zeros(320)
+        bias[words], bias[found.tokenizer.convert_tokens_to_ids(".")], bias[END] = 6, 7, 4
+
+        def add_bias(model, inputs, output):
+            output.logits.add_(bias)
+
+        found.model.register_forward_hook(add_bias)
+        return found.model, found.tokenizer
+
+    return loaded
+
+
+def written(model, tokenizer, sources, guide=None, **options):
+    """Each row's new ids, without padding."""
+    side = "right" if model.config.is_encoder_decoder else "left"
+    if tokenizer.chat_template:
+        chats = [[{"role": "user", "content": source}] for source in sources]
+        sources = tokenizer.apply_chat_template(chats, add_generation_prompt=True, tokenize=False)
+    inputs = tokenizer(
+        sources, padding=True, padding_side=side, return_tensors="pt", return_token_type_ids=False
+    )
+    ids = model.generate(**inputs, custom_generate=guide, **{"max_new_tokens": 24, **options})
+    start = 1 if model.config.is_encoder_decoder else inputs["input_ids"].size(1)
+    assert side == "right" or torch.equal(ids[:: len(ids) // len(sources), :start], inputs["input_ids"])
+    return [[token for token in row if token != tokenizer.pad_token_id] for row in ids[:, start:].tolist()]
+
+
+KINDS = ["gpt2", "chat", "opt", "gemma3", "mamba", "t5", "t5gemma", "bart", "led"]
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "rwkv"])
+def test_one_candidate_gives_the_tokens_of_plain_generate(tiny, kind, monkeypatch):
+    monkeypatch.setattr("fairseq_coherence.teachers.guiding.GuidedSearch._is_repeat", lambda *args: False)
+    model, tokenizer = tiny(kind)
+    options = {"repetition_penalty": 1.3, "min_new_tokens": 3, "use_cache": kind != "rwkv"}
+    guided = written(model, tokenizer, SOURCES, TransformersGuide(Teacher(), tokenizer, 1), **options)
+    assert guided == written(model, tokenizer, SOURCES, **options)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_batch_on_a_forked_cache_gives_the_texts_of_its_rows_without_a_cache(tiny, kind):
+    model, tokenizer = tiny(kind)
+    guide = TransformersGuide(Teacher(), tokenizer)
+    options = {"repetition_penalty": 1.3, "encoder_no_repeat_ngram_size": 3 * (kind in ("t5", "bart"))}
+    batch = written(model, tokenizer, SOURCES, guide, **options)
+    assert {source for source, _, _ in guide.teacher.asked} <= set(SOURCES)
+    assert batch == [written(model, tokenizer, [s], guide, use_cache=False, **options)[0] for s in SOURCES]
+    assert batch != written(model, tokenizer, SOURCES, TransformersGuide(None, tokenizer), **options)
+
+
+def test_the_call_s_lengths_ends_and_criteria_are_honoured(tiny):
+    model, tokenizer = tiny("gpt2")
+    guide = TransformersGuide(Teacher(), tokenizer)
+    exact = written(model, tokenizer, SOURCES, guide, min_new_tokens=17, max_new_tokens=17)
+    assert {len(text) for text in exact} == {17} and not any(END in text for text in exact)
+
+    other_end = max(set(exact[0]), key=exact[0].count)
+    texts = written(model, tokenizer, SOURCES, guide, eos_token_id=[END, other_end])
+    assert any(text[-1] == other_end for text in texts) and not any(other_end in text[:-1] for text in texts)
+
+    stop = StoppingCriteriaList([StopStringCriteria(tokenizer, ["."])])
+    texts = tokenizer.batch_decode(written(model, tokenizer, SOURCES, guide, stopping_criteria=stop))
+    assert all("." not in text[:-1] for text in texts)
+
+
+def test_sampling_follows_the_seed_and_the_call_s_limits(tiny):
+    model, tokenizer = tiny("gpt2")
+
+    def sampled(seed, **options):
+        torch.manual_seed(seed)
+        guide = TransformersGuide(Teacher(), tokenizer)
+        return written(model, tokenizer, SOURCES, guide, do_sample=True, num_return_sequences=2, **options)
+
+    assert sampled(1) == sampled(1) != sampled(2) and len(set(map(tuple, sampled(1)))) == 6
+    assert sampled(1, top_k=1) == sampled(2, top_k=1)
+
+
+def test_a_model_s_own_beam_gives_way_and_a_requested_one_is_refused(tiny, monkeypatch):
+    model, tokenizer = tiny("bart")
+    guide = TransformersGuide(Teacher(), tokenizer)
+    expected = written(model, tokenizer, SOURCES, guide, encoder_no_repeat_ngram_size=2)
+    with pytest.raises(UserError, match="keeps no beam"):
+        written(model, tokenizer, SOURCES, guide, num_beams=3)
+    monkeypatch.setattr(model.generation_config, "num_beams", 3)
+    assert written(model, tokenizer, SOURCES, guide, encoder_no_repeat_ngram_size=2) == expected
+
+
+def test_what_does_not_fit_is_refused(tiny):
+    model, tokenizer = tiny("gpt2")
+    guide = TransformersGuide(Teacher(), tokenizer)
+    with pytest.raises(UserError, match="candidates must be from 1 to 256"):
+        TransformersGuide(Teacher(), tokenizer, 0)
+    with pytest.raises(UserError, match="cannot honour output_scores"):
+        written(model, tokenizer, SOURCES, guide, return_dict_in_generate=True, output_scores=True)
+    with pytest.raises(UserError, match="1 sources for 3 inputs"):
+        written(model, tokenizer, SOURCES, TransformersGuide(Teacher(), tokenizer, sources=["One."]))
+    with pytest.raises(UserError, match="padded on the left"):
+        model.generate(**tokenizer(SOURCES, padding=True, return_tensors="pt"), custom_generate=guide)
+
+
+def test_it_is_the_search_of_the_flag_and_does_not_stop_at_an_abbreviation(tmp_path):
+    checkpoint, path = V1 / "pretrained_encoder_decoder.pt", V1 / "next_step.pt"
+    assert coherence(f"export {checkpoint} --destdir {tmp_path}/out").code == 0
+    loaded = load_pretrained(f"{tmp_path}/out", "generator", "--pretrained")
+    model, tokenizer, sources = loaded.model, loaded.tokenizer, [*SOURCES, "Ann had a dog.", "Tom fell."]
+    guide = load(path).as_guide(tokenizer, 6, weight=0.3, end_bias=0.0)
+    ids = written(model, tokenizer, sources, guide, min_new_tokens=1, max_new_tokens=200)
+    flags = {"guide_candidates": 6, "guide_weight": 0.3, "guide_end_bias": 0.0}
+    texts = [" ".join(text.split()) for text in tokenizer.batch_decode(ids, skip_special_tokens=True)]
+    assert texts == load(checkpoint).generate(sources, guide=path, **flags)
+
+    teacher = Teacher()
+    ids = written(
+        model, tokenizer, SOURCES, TransformersGuide(teacher, tokenizer, 1, end_bias=0), max_new_tokens=60
+    )
+    assert tokenizer.decode(ids[0], skip_special_tokens=True) == TEXTS[0]
+    assert (SOURCES[0], [], "It ran to Mr. Lee.") in teacher.asked
+
+
+def test_it_needs_no_fairseq(tmp_path):
+    code = (
+        "import sys; from fairseq_coherence import load\n"
+        "from transformers import AutoModelForCausalLM as Model, AutoTokenizer\n"
+        f"folder = '{saved_model(tmp_path, 'gpt2')}'; tokenizer = AutoTokenizer.from_pretrained(folder)\n"
+        f"guide = load('{V1}/next_step.pt').as_guide(tokenizer)\n"
+        "inputs = tokenizer('Rain fell.', return_tensors='pt')\n"
+        "Model.from_pretrained(folder).generate(**inputs, max_new_tokens=5, custom_generate=guide)\n"
+        "print('fairseq' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
