@@ -9,7 +9,7 @@ from fairseq_coherence.text.prose import split_at
 from fairseq_coherence.text.sentences import DELIMITERS
 
 _PART_OF_A_CHARACTER = "\N{REPLACEMENT CHARACTER}"
-_ANY_OPENING = "Then"
+_ANY_OPENING = "Xyz"  # it might open a sentence, or be a name after "Mr."
 
 
 class SentenceEnds(Protocol):

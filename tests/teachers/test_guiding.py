@@ -107,6 +107,7 @@ def test_the_judge_is_not_asked_about_a_candidate_without_a_rival_or_a_chance():
         (["It ran", ".", " Then"], True),
         (["It ran", ".", "\n"], True),
         (["It ran to Mr", ".", " Lee"], False),
+        (["It ran to Mr", ".", " "], False),
         (["It cost 3", ".", "5"], False),
         (["It cost 3", ".", " She"], True),
         (['He said, "Go', ".", '"'], False),
