@@ -20,6 +20,7 @@ _CLOSERS = r"[\p{Pe}\p{Quotation_Mark}*_]*+"
 ENDS_WITH_MARK = regex.compile(rf"(?r)\p{{STerm}}{_CLOSERS.rstrip('+')}\Z")
 INNER_END = regex.compile(rf"\p{{L}}{{3}} ?\p{{STerm}}{_CLOSERS} +\S")
 _LISTED_STEP = regex.compile(r"(?r)[.!?][)\"']?[,;]+\Z")  # wikiHow puts a comma after each step
+_CODE_SIGN = regex.compile(r"[={}]|\w\(|\w_\w|\s--?\w|^\s*+\$ ")
 _OPEN_ENDING = regex.compile(
     r"(?r)(?:,|\b(?:an?|the|of|and|or|to|with|from|by|my|his|their|our|Mr\.|Mrs\.|Ms\.|Dr\.|Prof\.|St\.))\Z"
 )
@@ -30,8 +31,8 @@ def find_blocks(text: str) -> tuple[str, list[Span]]:
     shown = visible(text)
     if "\n" not in shown.rstrip() and not shown.lstrip().startswith(("```", "~~~")):
         return shown, [(0, len(shown))]
-    paragraphs = list(_paragraphs(shown))
     lines = shown.split("\n")
+    paragraphs = list(_paragraphs(lines))
     starts = [0, *accumulate(len(line) + 1 for line in lines)]
     spans = []
     for first, end in paragraphs:
@@ -59,9 +60,10 @@ def wrapped_breaks(lines: Sequence[str]) -> list[bool]:
     has_marks = any(ENDS_WITH_MARK.match(line) or INNER_END.search(line) for line in lines)
     is_cased = any(line[:1].isupper() for line in lines) or _MARKED.match(lines[0]) is not None
     # Bare steps also fill a line now and then. Prose shows by a sentence that ends or goes on mid-line.
-    is_prose = any(INNER_END.search(line) for line in lines) or (
-        has_marks and any(line[:1].islower() for line in lines[1:])
-    )
+    starts_in_lower_case = any(line[:1].islower() for line in lines[1:])
+    has_inner_end = any(INNER_END.search(line) for line in lines)
+    is_finished = ENDS_WITH_MARK.match(lines[-1]) is not None
+    is_prose = (has_marks and starts_in_lower_case) or (has_inner_end and is_finished)
 
     def runs_on(line: str, following: str) -> bool:
         goes_on_in_lower_case = is_cased and following[:1].islower()
@@ -80,19 +82,28 @@ def wrapped_breaks(lines: Sequence[str]) -> list[bool]:
     return [runs_on(line, following) for line, following in pairwise(lines)]
 
 
-def _paragraphs(text: str) -> Iterator[Span]:
+def _paragraphs(lines: Sequence[str]) -> Iterator[Span]:
     """The first line and the end line of each paragraph, heading, list item's text and table row."""
-    for opener, token in pairwise(_markdown().parse(text)):
+    for opener, token in pairwise(_markdown().parse("\n".join(lines))):
         if token.type == "tr_open":
             yield token.map[0], token.map[0] + 1
         elif token.type == "inline" and opener.type in ("paragraph_open", "heading_open"):
-            yield token.map[0], token.map[1]
+            first, end = token.map
+            if opener.level > 0 or not _is_indented_code(lines[first:end]):
+                yield first, end
+
+
+def _is_indented_code(lines: Sequence[str]) -> bool:
+    """People also indent their prose, so indentation alone is not enough."""
+    if not all(line.startswith(("    ", "\t")) for line in lines) or ENDS_WITH_MARK.match(lines[-1].rstrip()):
+        return False
+    return any(map(_CODE_SIGN.search, lines))
 
 
 @lru_cache(maxsize=1)
 def _markdown() -> Any:
     from markdown_it import MarkdownIt
 
-    # Only a fence makes code, since people indent their prose. `<unk>` is no HTML, and `[1]: ...` no link.
+    # Indented code is told from indented prose above. `<unk>` is no HTML, and `[1]: ...` no link.
     parser = MarkdownIt("commonmark", {"html": False, "maxNesting": 100}).enable("table")
     return parser.disable(["code", "reference", "inline"])

@@ -19,7 +19,7 @@ STEP_NUMBER = (
     r"(?:(?i:step) ?\d{1,3} ?[.):–—-]|\d{1,3}(?:\.\d{1,2})*[.)]|\(\d{1,3}\)|\(?[a-z]\)|\d\ufe0f?\u20e3)"
 )
 LINE_MARKER = rf"(?:>|[•◦▪‣●]|(?:#{{1,6}}|[-+*–]|\[[ xX]\]|{STEP_NUMBER})(?=\s))"
-_LEADING_MARKERS = regex.compile(rf"^(?:{LINE_MARKER}\s*+)++(?=.*\w)")
+_LEADING_MARKERS = regex.compile(rf"^(?:(?:{LINE_MARKER}|,(?=\s))\s*+)++(?=.*\w)")
 _HEADING_END = regex.compile(r" #{1,6}$")
 WIKI_HEADING = regex.compile(r"^(?:= ?){1,6}([^=]+?)(?: ?=){1,6}$")
 _LINK = regex.compile(r"!?\[([^\[\]]*+)\]\((?:[^\s()]|\([^\s()]*+\))*+(?: \"[^\"]*+\")?\)")

@@ -15,12 +15,15 @@ _PAIRED = regex.compile(r"[\p{Quotation_Mark}\p{Ps}\p{Pe}`*_~\s\p{Cs}\p{Cc}--[ ]
 _INSIDE_WORD = regex.compile(r"(?<=\w)['’](?=\w)|@[.,]@")
 # Its English abbreviations include these, such as "me." for Maine.
 _ORDINARY_WORD = regex.compile(r"\b(?:me|no|ok|OK|art|etc|fed|ill|[mM]ay|miss|mins?)(?=\. +\p{Lu})")
+# And they lack these, which papers put before numbers.
+_BEFORE_NUMBER = regex.compile(r"\b(?i:approx|eqn?s?|tab|thm|alg|refs?|sect|ch|pp)\.(?= +\(?\d)")
+_FOOTNOTES = regex.compile(r"(?<=[.!?\"”)])(?:\[\d{1,3}\])++")
 _ORDINAL = regex.compile(r"(?<=(?<!\S)\d{1,2})\.(?= +\p{L})")
 _ORDINAL_LANGUAGES = frozenset("cs da de et fi hr hu is lv nb nn no pl sk sl sr tr".split())
 
 # A mark with whatever closes after it. In tokenised text, spaces come between.
 _ENDING = regex.compile(
-    r"(?P<marks>[\p{STerm}…]++)[\p{Pe}\p{Quotation_Mark}*_~]*+"
+    r"(?P<marks>[\p{STerm}…]++)[\p{Pe}\p{Quotation_Mark}*_~]*+(?:\[\d{1,3}\])*+"
     r"(?:\s++(?:''|[\p{Pe}”’»\p{STerm}]++)(?!\S))*+(?P<quote>\s++\"(?!\S))?"
 )
 _NEXT = regex.compile(r"\s*+(.?)")
@@ -86,9 +89,10 @@ def _segment(text: str, language: str) -> Iterable[str]:
 def _library_starts(block: str, language: str) -> tuple[str, set[int]]:
     """The copy that the library is shown, and the position in it of each sentence's first character."""
     copy = INLINE_CODE.sub(_as_letters, block) if "`" in block else block
+    copy = _FOOTNOTES.sub(lambda notes: " " * len(notes[0]), copy) if "[" in copy else copy
     copy = _PAIRED.sub(" ", _INSIDE_WORD.sub(_as_letters, copy))
     if language == "en":
-        copy = _ORDINARY_WORD.sub(_as_letters, copy)
+        copy = _BEFORE_NUMBER.sub(_as_letters, _ORDINARY_WORD.sub(_as_letters, copy))
     elif language in _ORDINAL_LANGUAGES:  # "im 2. Stock"
         copy = _ORDINAL.sub(_as_letters, copy)
     starts = set()

@@ -37,6 +37,7 @@ def test_hard_cases(case):
         "\n" + ",\n".join(f"{step}." for step in STEPS),
         " <newline> <newline> ".join(f"{step}." for step in STEPS) + " <newline>",
         "<ol>" + "".join(f"<li><b>{step}</b></li>" for step in STEPS) + "</ol>",
+        PLAIN.replace("simmer. ", "simmer.\n\n    x = f(1). Y\n    print(x)\n\n"),
         "> " + PLAIN.replace("with ", "with\n> "),
         "    " + PLAIN.replace("with ", "with\n    "),
         f"**{STEPS[0]}. {STEPS[1]}.** _{STEPS[2]}._ [Ladle](http://a.b/c?d=e) into `bowls`.",
@@ -58,6 +59,7 @@ def test_the_layout_does_not_change_what_is_read(text):
         ["The weir is 2 @.@ 5 metres high .", "It is old ."],
         ["Type `a. B` first.", "Use the `<think>` tag."],
         ["42"],
+        ["It is old.[4][5]", "See Eq. 3 for approx. 5 runs."],
     ],
 )
 def test_sentences_come_back_as_typed(sentences):
@@ -71,6 +73,10 @@ def test_a_wrapped_line_may_start_with_a_name():
     assert split_text(text) == ["The ferry left at dawn.", text[24:].replace("\n", " ")]
     text = "They left at dawn. All of them had come to see the U.S.\nPresident, who waved to them."
     assert len(split_text(text)) == 2
+    text = (
+        "Wash the leeks. Dry them well on a clean towel\nSlice them thinly with a very sharp knife\nFry them"
+    )
+    assert len(split_text(text)) == 4
     assert len(split_text("peel the leeks\nwash them\nfry them")) == 3
 
 
