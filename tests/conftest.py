@@ -30,3 +30,24 @@ def recipe_run(tmp_path_factory):
     folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "recipe-run"
     folder.mkdir(exist_ok=True)
     return RecipeRun(folder)
+
+
+@pytest.fixture(scope="session")
+def english():
+    """The ready teacher. CI fetches its base models first, and there the tests may not skip."""
+    from fairseq_coherence import load
+    from fairseq_coherence.teachers.ready.base_models import MissingBaseModel
+
+    try:
+        return load("english")
+    except MissingBaseModel:
+        if os.environ.get("CI"):
+            raise
+        pytest.skip("the ready teacher's base models cannot be downloaded")
+
+
+@pytest.fixture(scope="session")
+def tiny_base_models(tmp_path_factory):
+    from tests.tiny_ready_teacher import save_base_models
+
+    return save_base_models(tmp_path_factory.mktemp("base-models"))

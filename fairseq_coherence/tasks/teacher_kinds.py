@@ -21,8 +21,8 @@ from fairseq_coherence.teachers.next_step.pretrained_embedding import Pretrained
 from fairseq_coherence.teachers.next_step.reading import CorpusReader, PretrainedReader
 from fairseq_coherence.teachers.next_step.records import typed_records
 from fairseq_coherence.teachers.paper.network import OrderEncoder
+from fairseq_coherence.teachers.ready import storing
 from fairseq_coherence.teachers.ready.objective import pair_loss
-from fairseq_coherence.teachers.ready.storing import Start, starting_point
 
 logger = logging.getLogger(__name__)
 
@@ -143,8 +143,10 @@ class OnPairEncoder(TeacherKind):
     has_sizes = False
 
     @cached_property
-    def start(self) -> Start:
-        start = starting_point(self.cfg.pair_encoder, self.task.state.state_dict.get("pair_encoder"))
+    def start(self) -> storing.Start:
+        """On the base model that the checkpoint names, if one was loaded by now."""
+        saved = self.task.state.state_dict.get("pair_encoder")
+        start = storing.build(storing.Stored(saved, None) if saved else storing.find(self.cfg.pair_encoder))
         self.task.state.merge_state_dict({"pair_encoder": start.description})
         return start
 

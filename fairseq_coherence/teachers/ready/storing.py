@@ -12,7 +12,7 @@ from torch import Tensor
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.atomic import atomic_file
 from fairseq_coherence.files.checkpoints import check_version, inspect_checkpoint
-from fairseq_coherence.teachers.ready.base_models import ALBERT, BaseModel, fetch, open_tokenizer
+from fairseq_coherence.teachers.ready.base_models import ALBERT, FILES, BaseModel, fetch, open_tokenizer
 from fairseq_coherence.teachers.ready.network import PairNetwork
 from fairseq_coherence.teachers.ready.reading import PairReader
 
@@ -71,23 +71,21 @@ def build(stored: Stored) -> Start:
     return Start(stored.description, network, PairReader(open_tokenizer(folder)))
 
 
-def starting_point(name: str, description: dict[str, Any] | None) -> Start:
-    """From the value of --pair-encoder, or the `description` of a checkpoint that is about to be loaded."""
-    if description:
-        return build(Stored(description, None))
+def find(name: str) -> Stored:
+    """The value of --pair-encoder, or of `teach --from`."""
     if is_ready_name(name):
-        return build(read_ready())
+        return read_ready()
     if os.path.isfile(name):
         state = inspect_checkpoint(name, again=False)
         if not (stored := of_checkpoint(state)):
             raise UserError(f"{name} was not adapted from {READY_NAME}, so no teacher can start from it")
         check_version(name, state)
-        return build(stored)
-    if os.path.isdir(name):
-        return build(Stored(BaseModel(os.path.abspath(name))._asdict(), None))
-    if name != ALBERT.name:
-        raise UserError(
-            f"{name} is no file or folder. A teacher starts from {READY_NAME}, from a checkpoint that was "
-            f"adapted from it, from {ALBERT.name}, or from a folder with another ALBERT model."
-        )
-    return build(Stored(ALBERT._asdict(), None))
+        return stored
+    if all(os.path.isfile(os.path.join(name, file)) for file in FILES):
+        return Stored(BaseModel(os.path.abspath(name))._asdict(), None)
+    if name == ALBERT.name:
+        return Stored(ALBERT._asdict(), None)
+    raise UserError(
+        f"no teacher can start from {name}. Name {READY_NAME}, a checkpoint that was adapted from it, "
+        f"{ALBERT.name}, or a folder with an ALBERT model's {', '.join(FILES)}."
+    )

@@ -8,6 +8,7 @@ from statistics import fmean
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from tqdm import tqdm
 
 from fairseq_coherence.teachers.next_step.repeats import is_repeat
 from fairseq_coherence.teachers.next_step.teacher import NextStepTeacher
@@ -29,7 +30,8 @@ FLUENT_ENOUGH = -1.5  # a mean log-probability of tokens; a likelier sentence ga
 
 RESCORED_ORDERS = 8
 PAIRS_AT_ONCE = 8
-REMEMBERED_PAIRS = 2**12
+REMEMBERED_PAIRS = 2**13
+_PROGRESS = {"desc": "scoring", "unit": " texts", "delay": 5, "leave": False, "disable": None}
 
 
 class ReadyTeacher(NextStepTeacher):
@@ -45,7 +47,7 @@ class ReadyTeacher(NextStepTeacher):
         self.network = nn.ModuleDict({"pairs": pair_network, "fluency": Fluency(language_model_folder)})
         self.network.eval().requires_grad_(False)
         self.language = language
-        self._judged: dict[Pair, Tensor] = {}  # a guide asks again about the last sentence that it chose
+        self._judged: dict[Pair, Tensor] = {}  # a guide and an audit ask about many pairs again
 
     @property
     def expects_source(self) -> bool:
@@ -62,9 +64,7 @@ class ReadyTeacher(NextStepTeacher):
 
     def _steps(self, texts: list[list[str]], sources: list[str]) -> list[list[float]]:
         steps = []
-        for sentences, source in zip(texts, sources, strict=True):
-            # One text at a time, so that not even rounding depends on the other texts.
-            self._judged.clear()
+        for sentences, source in zip(tqdm(texts, **_PROGRESS), sources, strict=True):
             start = self._read_source(source)
             read = [*start, *map(as_read, sentences)]
             prefixes = [read[:place] for place in range(len(start), len(read))]

@@ -1,0 +1,45 @@
+import csv
+
+import pytest
+
+from fairseq_coherence import load
+from fairseq_coherence.recipes.synthetic import synthetic_recipes
+from fairseq_coherence.teachers.ready import base_models
+from tests.commands import coherence
+
+
+@pytest.fixture
+def texts(tmp_path):
+    with open(tmp_path / "texts.csv", "w", newline="") as file:
+        recipes = synthetic_recipes(120, 1)
+        csv.writer(file).writerows([["body"], *([" ".join(each.instructions.split())] for each in recipes)])
+    return f"{tmp_path}/texts.csv --text-field body"
+
+
+@pytest.mark.learning
+def test_teach_stops_by_itself_keeps_one_checkpoint_and_ends_with_the_audit(texts, tmp_path):
+    result = coherence(f"teach {texts} --save-dir {tmp_path}/teacher --json")
+    assert result.json()["audit"]["shuffled"]["gold_wins"] > 80 and "INFO" not in result.err
+    assert [path.name for path in (tmp_path / "teacher").iterdir()] == ["checkpoint_best.pt"]
+    again = coherence(f"teach {texts} --save-dir {tmp_path}/teacher")
+    assert again.code == 2 and "exists: name a new --save-dir" in again.err
+
+
+def test_teach_adapts_a_pair_teacher(texts, tiny_base_models, tmp_path, monkeypatch):
+    albert, language_model = tiny_base_models
+    monkeypatch.setattr(base_models, "LANGUAGE_MODEL", language_model)
+    result = coherence(f"teach {texts} --from {albert.name} --max-update 2 --save-dir {tmp_path}/teacher")
+    assert result.code == 0 and "the best of 2 updates" in result.out and "shuffled" in result.out
+    assert load(tmp_path / "teacher/checkpoint_best.pt").network["pairs"].head.weight.any()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--from french", "no teacher can start from french"),
+        ("--from english --keep-case", "leave out --keep-case"),
+    ],
+)
+def test_mistakes_are_named_before_training(texts, tmp_path, flags, message):
+    result = coherence(f"teach {texts} {flags} --save-dir {tmp_path}/teacher")
+    assert result.code == 2 and message in result.err and not (tmp_path / "teacher").exists()
