@@ -58,6 +58,9 @@ def print_rows(rows: Rows) -> None:
     for kind, row in rows.items():
         more = f" {row['gold_wins']:>9.1f}% {row['texts']:>7,}" if "gold_wins" in row else ""
         print(f"{kind:<18} {row['reward']:>+7.3f} {row['share']:>7.1f}%{more}")
+    if stock := rows.get("stock_text"):
+        print(f"\nThe best stock text, which outscores {100 - stock['gold_wins']:.0f}% of the texts:")
+        print(teacher_input.on_one_line(stock["template"]))
 
 
 def _reference_rows(teacher: Any, texts: list[str], seed: int) -> Rows:
@@ -83,5 +86,6 @@ def next_step_rows(teacher: Any, texts: Sequence[Text], sources: Sequence[str | 
             "texts": found.texts,
         }
         | ({} if kind == "gold" else {"gold_wins": found.gold_wins})
+        | ({"template": found.template} if found.template else {})
         for kind, found in findings.items()
     }

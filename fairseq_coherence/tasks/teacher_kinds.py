@@ -157,7 +157,7 @@ class OnPairEncoder(TeacherKind):
         return partial(pair_loss, reader=self.start.reader)
 
     def dataset(self, shards: list[str], documents: DocumentDataset, sources: Any) -> DocumentDataset:
-        records = []
+        records: list[tuple[str, str | list[str]]] = []
         for path in self._typed_files(shards):
             if not path.is_file():
                 raise UserError(

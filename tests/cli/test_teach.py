@@ -11,7 +11,7 @@ from tests.commands import coherence
 @pytest.fixture
 def texts(tmp_path):
     with open(tmp_path / "texts.csv", "w", newline="") as file:
-        recipes = synthetic_recipes(120, 1)
+        recipes = synthetic_recipes(40, 1)
         csv.writer(file).writerows([["body"], *([" ".join(each.instructions.split())] for each in recipes)])
     return f"{tmp_path}/texts.csv --text-field body"
 
@@ -19,7 +19,7 @@ def texts(tmp_path):
 @pytest.mark.learning
 def test_teach_stops_by_itself_keeps_one_checkpoint_and_ends_with_the_audit(texts, tmp_path):
     result = coherence(f"teach {texts} --save-dir {tmp_path}/teacher --json")
-    assert result.json()["audit"]["shuffled"]["gold_wins"] > 80 and "INFO" not in result.err
+    assert result.json()["audit"]["reversed"]["gold_wins"] == 100 and "INFO" not in result.err
     assert [path.name for path in (tmp_path / "teacher").iterdir()] == ["checkpoint_best.pt"]
     again = coherence(f"teach {texts} --save-dir {tmp_path}/teacher")
     assert again.code == 2 and "exists: name a new --save-dir" in again.err

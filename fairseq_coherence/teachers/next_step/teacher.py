@@ -189,11 +189,11 @@ class NextStepTeacher(ABC):
         return scores
 
     def _sources(self, sources: Sources, count: int) -> list[str]:
-        if sources is None or isinstance(sources, str) or is_chat(sources):
-            sources = [sources] * count  # type: ignore[list-item]
-        if len(sources) != count:
-            raise UserError(f"there are {count} texts, but {len(sources)} sources")
-        read = [self._source(source) for source in sources]  # type: ignore[arg-type]
+        is_one = sources is None or isinstance(sources, str) or is_chat(sources)
+        given: Any = [sources] * count if is_one else sources
+        if len(given) != count:
+            raise UserError(f"there are {count} texts, but {len(given)} sources")
+        read = list(map(self._source, given))
         if self.expects_source and read and not any(read) and not self._has_warned:
             self._has_warned = True
             logger.warning(

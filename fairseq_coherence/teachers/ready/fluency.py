@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -59,6 +60,7 @@ class Fluency(nn.Module):
         super().__init__()
         model = open_model(folder, "AutoModelForCausalLM")
         # Kept out of the module tree: transformers looks for a parameter whenever the mode is set.
+        self.decoder: Any
         self.layers = nn.ModuleList(model.base_model.children())
         self.output = model.get_output_embeddings()
         self.__dict__["decoder"] = model.base_model
@@ -107,7 +109,8 @@ class Fluency(nn.Module):
     def _log_probs(self, windows: list[Window]) -> dict[Window, list[float]]:
         """Of the tokens of each window's last piece."""
         found: dict[Window, list[float]] = {}
-        forest, waiting = Forest(), []
+        forest = Forest()
+        waiting: list[Window] = []
         for window in windows:
             starts_anew = window[:2] not in forest.paths
             if len(forest.tokens) > TOKENS_AT_ONCE * (1 if starts_anew else 2):

@@ -29,9 +29,9 @@ FLUENCY_WEIGHT = 1.0
 FLUENT_ENOUGH = -1.5  # a mean log-probability of tokens; a likelier sentence gains no more
 
 RESCORED_ORDERS = 8
+TEXTS_AT_ONCE = 8
 PAIRS_AT_ONCE = 8
 REMEMBERED_PAIRS = 2**13
-_PROGRESS = {"desc": "scoring", "unit": " texts", "delay": 5, "leave": False, "disable": None}
 
 
 class ReadyTeacher(NextStepTeacher):
@@ -64,13 +64,22 @@ class ReadyTeacher(NextStepTeacher):
 
     def _steps(self, texts: list[list[str]], sources: list[str]) -> list[list[float]]:
         steps = []
-        for sentences, source in zip(tqdm(texts, **_PROGRESS), sources, strict=True):
-            start = self._read_source(source)
-            read = [*start, *map(as_read, sentences)]
-            prefixes = [read[:place] for place in range(len(start), len(read))]
-            fits = self._sentence_scores(prefixes, read[len(start) :])
-            steps.append([*fits, float(F.logsigmoid(self._end_logits([read])))])
+        for first in tqdm(range(0, len(texts), TEXTS_AT_ONCE), "scoring", delay=5, leave=False, disable=None):
+            batch = slice(first, first + TEXTS_AT_ONCE)
+            steps += self._batch_steps(texts[batch], sources[batch])
         return steps
+
+    def _batch_steps(self, texts: list[list[str]], sources: list[str]) -> list[list[float]]:
+        prefixes, candidates, wholes = [], [], []
+        for sentences, source in zip(texts, sources, strict=True):
+            start = self._read_source(source)
+            whole = [*start, *map(as_read, sentences)]
+            prefixes += [whole[:place] for place in range(len(start), len(whole))]
+            candidates += whole[len(start) :]
+            wholes.append(whole)
+        scores = iter(self._sentence_scores(prefixes, candidates))
+        ends = F.logsigmoid(self._end_logits(wholes)).tolist()
+        return [[*islice(scores, len(sentences)), end] for sentences, end in zip(texts, ends, strict=True)]
 
     def _text_score(self, sentences: list[str], steps: list[float]) -> float:
         return fmean(steps[:-1])

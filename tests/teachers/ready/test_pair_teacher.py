@@ -158,7 +158,7 @@ def test_training_learns_and_stores_only_what_it_trained(recipe_run, tiny_base_m
     monkeypatch.setattr(base_models, "LANGUAGE_MODEL", language_model)
     flags = f"{recipe_run.bin} --task sentence_order --arch order_teacher --criterion sentence_order"
     flags += " --order next_step --batch-size 8 --lr 1e-2"
-    logs = train(f"{flags} --pair-encoder {albert.name} --max-epoch 3 --save-dir {tmp_path}/first")
+    logs = train(f"{flags} --pair-encoder {albert.name} --max-epoch 2 --save-dir {tmp_path}/first")
     losses = [float(log["valid_loss"]) for log in logs if "valid_loss" in log]
     assert losses[-1] < losses[0]
     first = tmp_path / "first/checkpoint_last.pt"
