@@ -22,14 +22,15 @@ documents_to_table() {
     train_once teacher "${teacher_flags[@]}" --batch-size 32 $(decaying 3e-3 "$teacher_updates" 100)
     train_once generator --task document_generation --clip-norm 1 "${generator_flags[@]}"
 
-    local decoding=(--task document_generation --batch-size 16 --beam 1 --unkpen 99)
+    local decoding=(--task document_generation --batch-size 16 --beam 1)
     generate_once generator greedy.out "${decoding[@]}"
-    generate_once generator candidates.out "${decoding[@]}" --guide-candidates 4
+    local candidates=candidates${END_BIAS:-}.out
+    generate_once generator "$candidates" "${decoding[@]}" --guide-candidates 4 --guide-end-bias="${END_BIAS:-0}"
     generate_once generator guided.out "${decoding[@]}" --guide-candidates 4 \
         --guide "$out/teacher/checkpoint_best.pt"
 
     fairseq-coherence evaluate --preset documents --ref "$out/bin/test.ref" \
         --hyp "$out/greedy.out" --name greedy \
-        --hyp "$out/candidates.out" --name "4 candidates, no teacher" \
+        --hyp "$out/$candidates" --name "4 candidates, no teacher" \
         --hyp "$out/guided.out" --name "4 candidates, guided"
 }

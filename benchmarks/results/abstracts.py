@@ -13,7 +13,7 @@ def table() -> Table:
         "checklist": f"{GENERATOR} --task document_generation --arch recipe_checklist --batch-size 8 "
         f"--criterion cross_entropy {decaying(6e-3, 4300, 100)}",
     }
-    blocked = "--beam 1 --unkpen 99 --max-len-b 170 --batch-size 64 --no-repeat-ngram-size 4"
+    blocked = "--beam 1 --max-len-b 170 --batch-size 64 --no-repeat-ngram-size 4"
     # For each search, the best of a few settings by `order_f1` on 100 validation abstracts.
     guide = "--guide {next_step} --guide-weight 0.3 --guide-margin 0 --guide-end-bias=-3"
     rows = {

@@ -1,4 +1,4 @@
-"""What a next-step teacher adds to `t5-small`, on the data of the `coherence` table and in its folder.
+"""What a next-step teacher adds to `t5-small`, on the data of the `recipes` table.
 
 A second teacher judges every row. It has another encoder, and is trained on recipes that are too long for the
 corpus of the first.
@@ -8,10 +8,10 @@ import itertools
 import json
 from collections.abc import Sequence
 
-from benchmarks.results import coherence
-from benchmarks.results.recipes import OVERLAP_REWARD, TEACHER
+from benchmarks.results.recipes import EVALUATE, FILES, OVERLAP_REWARD, TEACHER
 from benchmarks.results.runner import Row, Run, Table, decaying, validating_every
 from benchmarks.results.sorting import MINILM
+from benchmarks.results.stories import NEXT_STEP
 from fairseq_coherence.files.text import read_lines
 
 JUDGES_RECIPES, JUDGES_WORDS = 2200, range(81, 91)
@@ -20,7 +20,6 @@ TEMPERATURE = 0.7
 
 
 def table() -> Table:
-    shared = coherence.table()
     t5 = (
         "--task recipe_generation --arch pretrained --pretrained google-t5/t5-small --dropout 0 "
         "--clip-norm 1 --log-interval 5 --max-valid-steps 4"
@@ -30,10 +29,10 @@ def table() -> Table:
     )
     rewarded = (
         f"{further} --criterion scst_teacher --baseline leave_one_out --sample-temperature {TEMPERATURE} "
-        "--max-rollout-tokens 110 --reward"
+        "--credit sequence --max-rollout-tokens 110 --reward"
     )
     models = {
-        "next_step": shared.models["next_step"],
+        "next_step": NEXT_STEP,
         "judge": f"{{other-recipes}} {TEACHER} --order next_step --sentence-encoder {MINILM} --clip-norm 1 "
         f"--dropout 0.2 --batch-size 24 {decaying(3e-3, 400, 30)}",
         "t5": f"{t5} --criterion cross_entropy --batch-size 8 {decaying(1.5e-3, 300, 10)} "
@@ -57,7 +56,8 @@ def table() -> Table:
         "guided-recipes": "distill {few-recipes} --path {t5} --guide {next_step} --sampling "
         f"--temperature {TEMPERATURE} --max-len-b 110 --batch-size 32",
     }
-    return Table(shared.prepare, models, rows, shared.evaluate, corpora=corpora, before=_write_subsets)
+    prepare = f"recipes --max-words 80 --vocab-size 2000 --allow-skips {FILES}"
+    return Table(prepare, models, rows, EVALUATE, corpora=corpora, before=_write_subsets)
 
 
 def tabulate(run: Run, name: str, rows: Sequence[str], split: str) -> str:

@@ -3,9 +3,12 @@
 A record is `{"sentences": [...]}`, and its first sentence is the prompt.
 """
 
-from benchmarks.results.coherence import NEXT_STEP
-from benchmarks.results.recipes import FILES, GENERATOR
+from benchmarks.results.recipes import FILES, GENERATOR, TEACHER
 from benchmarks.results.runner import Row, Table, decaying
+
+NEXT_STEP = (
+    f"{TEACHER} --order next_step --batch-size 48 --clip-norm 1 --dropout 0.1 {decaying(5e-3, 2400, 50)}"
+)
 
 
 def table() -> Table:
@@ -14,7 +17,7 @@ def table() -> Table:
         "checklist": f"{GENERATOR} --task document_generation --arch recipe_checklist "
         f"--criterion cross_entropy {decaying(5e-3, 1500, 100)}",
     }
-    blocked = "--beam 1 --unkpen 99 --max-len-b 70 --batch-size 128 --no-repeat-ngram-size 3"
+    blocked = "--beam 1 --max-len-b 70 --batch-size 128 --no-repeat-ngram-size 3"
     rows = {
         "no-repeat": Row("checklist", blocked),
         "candidates": Row("checklist", f"{blocked} --guide-candidates 4"),

@@ -12,7 +12,7 @@ from fairseq_coherence import load
 
 def build_trainer(argv: list[str] | None = None) -> GRPOTrainer:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("teacher", help="a checkpoint of --order next_step")
+    parser.add_argument("teacher", help="english, or a checkpoint of --order next_step")
     parser.add_argument("prompts", type=Path, help="one prompt a line, like the teacher's sources")
     parser.add_argument("--model", default="distilbert/distilgpt2", help="a Hugging Face name or a folder")
     parser.add_argument("--output-dir", default="runs/grpo")
