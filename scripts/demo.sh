@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Set everything up, and show both methods at work in a few minutes.
+# Set everything up, and show the ready teacher and both methods at work in a few minutes.
 #
 #   [DEMO_DIR=runs/demo] scripts/demo.sh [RECIPE_FILE...]
 set -euo pipefail
@@ -12,6 +12,8 @@ rm -rf "$demo/demo-recipes" "$demo/demo-trees"
 recipes=$demo/demo-recipes
 # The models are so small that one thread each for two jobs beats two threads for one.
 export OMP_NUM_THREADS=1
+
+python "$root/scripts/demo_english.py"
 
 python -m fairseq_coherence.recipes.demo_corpus 3000 >"$demo/synthetic.jsonl"
 python -m fairseq_coherence.recipes.synthetic 3000 --sentences >"$demo/synthetic-sentences.txt"
@@ -27,7 +29,8 @@ trap 'pkill -P $trees 2>/dev/null; kill $trees 2>/dev/null || true' ERR INT TERM
 echo "Sorting, scoring and decoding" >&2
 python "$root/scripts/demo_teacher.py" "$recipes" >"$demo/teacher.txt"
 systems=(--hyp "$recipes/alone.txt" --name "generator alone" --hyp "$recipes/blocked.txt" --name "no repeated 4-grams"
-    --hyp "$recipes/guided.txt" --name "guided by the teacher" --ref "$recipes/held-out.ref"
+    --hyp "$recipes/guided.txt" --name "guided by the teacher"
+    --hyp "$recipes/rewarded.txt" --name "trained on its reward" --ref "$recipes/held-out.ref"
     --recipes "$recipes/held-out.jsonl")
 fairseq-coherence evaluate --preset recipes "${systems[@]}" --resamples 0 \
     --only order_f1,inverted,repeated_sentences,ingredient_coverage,bleu4,length_ratio >"$demo/scores.txt"

@@ -1,7 +1,7 @@
-"""Show the demo's teacher at work on held-out recipes: it sorts, finds a misplaced step, and guides.
+"""Show the demo's teacher on held-out recipes: it sorts, finds a misplaced step, and improves texts.
 
 Usage: python scripts/demo_teacher.py OUT_DIR, on a folder that demo-recipes.sh has filled.
-It leaves the generator's texts there, in alone.txt, blocked.txt and guided.txt.
+It leaves the generator's texts there, in alone.txt, blocked.txt, guided.txt and rewarded.txt.
 """
 
 import json
@@ -80,21 +80,22 @@ def decode(sources: list[str], out: Path) -> dict[str, list[str]]:
     texts = {
         name: writer.generate(sources, max_len_b=200, seed=1, **flags) for name, flags in systems.items()
     }
+    texts["rewarded"] = load(str(out / "rewarded/checkpoint_last.pt")).generate(sources, max_len_b=200)
     for name, lines in texts.items():
         (out / f"{name}.txt").write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     return texts
 
 
-def show_guiding(teacher: Any, sources: list[str], before: list[str], after: list[str]) -> None:
+def show_reward(teacher: Any, sources: list[str], before: list[str], after: list[str]) -> None:
     gains = [
         new - old
         for old, new in zip(teacher.score(before, sources), teacher.score(after, sources), strict=True)
     ]
     typical = sorted(range(len(gains)), key=gains.__getitem__)[len(gains) * 3 // 4]
-    print("== It guides a generator that was never fine-tuned ==\n")
-    alone, guided = (as_prose(teacher.split(texts[typical])) for texts in (before, after))
-    alone, guided = (steps[:MOST_STEPS] + ["..."] * (len(steps) > MOST_STEPS) for steps in (alone, guided))
-    print_table(sources[typical], generator_alone=alone, guided_by_the_teacher=guided)
+    print("== A generator, before and after training on the teacher's reward ==\n")
+    old, new = (as_prose(teacher.split(texts[typical])) for texts in (before, after))
+    old, new = (steps[:MOST_STEPS] + ["..."] * (len(steps) > MOST_STEPS) for steps in (old, new))
+    print_table(sources[typical], before=old, after=new)
     print("By the teacher's score, a quarter of the held-out recipes gain more than this one.\n")
 
 
@@ -104,7 +105,7 @@ def main(out: Path) -> None:
     examples = [
         Example(
             f"{it['title']} | {'; '.join(it['ingredients'])}",
-            teacher.reader.split_as_typed(it["instructions"]),
+            teacher.split_as_typed(it["instructions"]),
         )
         for it in recipes
     ]
@@ -115,7 +116,7 @@ def main(out: Path) -> None:
         print(f"No held-out recipe has {FEWEST_STEPS} to {MOST_STEPS} steps to sort.\n")
     sources = [example.source for example in examples]
     texts = decode(sources, out)
-    show_guiding(teacher, sources, texts["alone"], texts["guided"])
+    show_reward(teacher, sources, texts["alone"], texts["rewarded"])
 
 
 if __name__ == "__main__":

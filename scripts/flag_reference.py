@@ -1,6 +1,7 @@
 """Print docs/flags.md from the flags' own definitions."""
 
 import argparse
+from collections import defaultdict
 from collections.abc import Iterator
 
 from fairseq.criterions import CRITERION_REGISTRY
@@ -17,6 +18,7 @@ Made by `python scripts/flag_reference.py > docs/flags.md`. Everything else is f
 Under hydra, a task's `--min-window` is `task.min_window`, and so on for `model` and `criterion`.
 A task's decoding flags come from the command line, never from the checkpoint.
 """
+TABLE_HEAD = ["| Flag | Default | Meaning |", "|---|---|---|"]
 
 
 def rows(parser: argparse.ArgumentParser) -> list[str]:
@@ -51,13 +53,32 @@ def parsers() -> Iterator[tuple[str, argparse.ArgumentParser]]:
         yield f"fairseq-coherence {command}", parser
 
 
+def shared_rows(tables: dict[str, list[str]]) -> dict[tuple[str, ...], list[str]]:
+    """The rows, under the titles of all the tables that have them."""
+    titles_of: defaultdict[str, list[str]] = defaultdict(list)
+    for title, table in tables.items():
+        for row in table:
+            titles_of[row].append(title)
+    sections = defaultdict(list)
+    for row, titles in titles_of.items():
+        sections[tuple(titles)].append(row)
+    return sections
+
+
 def reference() -> str:
-    sections = [
-        "\n".join([f"## `{title}`", "", "| Flag | Default | Meaning |", "|---|---|---|", *rows(parser), ""])
-        for title, parser in parsers()
-        if rows(parser)
-    ]
-    return "\n".join([HEAD, *sections])
+    sections = shared_rows({title: rows(parser) for title, parser in parsers()})
+    own = [titles for titles in sections if len(titles) == 1]
+    shared = [titles for titles in sections if len(titles) > 1]
+    lines = [HEAD]
+    for (title,) in own:
+        flags = [row.split(" | ")[0][2:] for titles in shared if title in titles for row in sections[titles]]
+        also = [f"[Shared flags](#shared-flags): {', '.join(flags)}", ""] if flags else []
+        lines += [f"## `{title}`", "", *TABLE_HEAD, *sections[title,], "", *also]
+    lines += ["## Shared flags", ""]
+    for titles in shared:
+        names = ", ".join(f"`{title.removeprefix('fairseq-coherence ')}`" for title in titles)
+        lines += [f"Of {names}:", "", *TABLE_HEAD, *sections[titles], ""]
+    return "\n".join(lines)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ def write_corpora(folder):
 )
 def test_a_script_prints_its_rows_and_resumes(tmp_path, script, rows):
     write_corpora(tmp_path / "data")
-    command = f"{RESULTS}/{script}.sh out data"
+    command = f"PYTHONPATH={ROOT} python -m benchmarks.results {script} out data"
     first = shell(f"{command} {rows}", tmp_path, shrink=True)
     assert first.returncode == 0, first.stderr
     systems = json.loads((tmp_path / "out" / f"{script}.json").read_text())["systems"]

@@ -30,6 +30,7 @@ class NextStepTeacher(ABC):
 
     network: Any
     reads_source: bool
+    is_slow = False  # whether a search should ask it about hundreds of sentences, and not thousands
     _has_warned = False
 
     @property

@@ -38,6 +38,7 @@ class ReadyTeacher(NextStepTeacher):
     """It reads a source as the start of the text. See `NextStepTeacher` for what it does."""
 
     reads_source = True
+    is_slow = True
     end_bias = None  # it has learned where paragraphs end, so a guided generator keeps its own lengths
 
     def __init__(self, stored: Stored, language_model: BaseModel, language: str = "en") -> None:
