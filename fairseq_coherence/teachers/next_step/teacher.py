@@ -31,7 +31,7 @@ class NextStepTeacher(ABC):
     network: Any
     reads_source: bool
     is_slow = False  # whether a search should ask it about hundreds of sentences, and not thousands
-    _has_warned = False
+    _has_missed_sources = False
 
     @property
     def expects_source(self) -> bool:
@@ -195,8 +195,8 @@ class NextStepTeacher(ABC):
         if len(given) != count:
             raise UserError(f"there are {count} texts, but {len(given)} sources")
         read = list(map(self._source, given))
-        if self.expects_source and read and not any(read) and not self._has_warned:
-            self._has_warned = True
+        if self.expects_source and read and not any(read) and not self._has_missed_sources:
+            self._has_missed_sources = True
             logger.warning(
                 "this teacher was trained with sources, and judges better with them: "
                 "give --src or --source-field, or `sources` in Python"
