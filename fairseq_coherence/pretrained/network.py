@@ -111,6 +111,7 @@ class EncoderDecoderNetwork(PretrainedNetwork):
         is_first_step = not (state and "cache" in state)
         ids = self._without_padding(previous if is_first_step else previous[:, -1:])
         if is_first_step:
+            assert self.layout.decoder_start is not None
             ids[:, 0] = self.layout.decoder_start
         inputs = {
             "encoder_outputs": self._output_class(last_hidden_state=encoded["states"]),
