@@ -24,8 +24,6 @@ MARGIN = 0.5
 
 MOST_CANDIDATES = 256
 REPEAT_PENALTY = 100.0
-# A call to the teacher costs more than one more step of the candidates that it will reject.
-STEPS_BETWEEN_JUDGING = 2
 
 
 class Judge(Protocol):
@@ -79,6 +77,8 @@ class Guide:
         margin: by which a candidate must beat the first one, the generator's own choice
         ends: the tokens that end a text
         continues_source: whether a text goes on from its source, and so must not repeat it
+        steps_between_judging: changes no text. With a small generator, a call to the teacher costs more than
+            one more step of the candidates that it will reject.
     """
 
     judge: Judge | None
@@ -89,6 +89,7 @@ class Guide:
     ends: Collection[int]
     sentence_ends: SentenceEnds
     continues_source: bool = False
+    steps_between_judging: int = 2
 
 
 class Start(NamedTuple):
@@ -198,7 +199,7 @@ class GuidedSearch:
                 going += [(new, token) for new in self._finish(row, ends_text=False)]
 
         self._steps += 1
-        if self._steps % STEPS_BETWEEN_JUDGING == 0:
+        if self._steps % self.guide.steps_between_judging == 0:
             self._changed = dict.fromkeys(filter(_keeps_rows_in_vain, self._changed))
             self._judge(self._changed)
 
