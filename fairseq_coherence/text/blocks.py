@@ -64,6 +64,7 @@ def wrapped_breaks(lines: Sequence[str]) -> list[bool]:
     has_inner_end = any(INNER_END.search(line) for line in lines)
     is_finished = ENDS_WITH_MARK.match(lines[-1]) is not None
     is_prose = (has_marks and starts_in_lower_case) or (has_inner_end and is_finished)
+    are_steps = _are_steps(lines)
 
     def runs_on(line: str, following: str) -> bool:
         goes_on_in_lower_case = is_cased and following[:1].islower()
@@ -73,13 +74,29 @@ def wrapped_breaks(lines: Sequence[str]) -> list[bool]:
             return goes_on_in_lower_case
         if _MARKED.match(following) or (line.startswith("**") and line.endswith("**")):
             return False
-        if (is_prose and is_full) or (has_marks and _OPEN_ENDING.match(line)):
+        if has_marks and _OPEN_ENDING.match(line):
+            return True
+        if are_steps:
+            return False
+        if is_prose and is_full:
             return True
         if line.endswith(":") or not goes_on_in_lower_case:
             return False
         return has_marks or is_full
 
     return [runs_on(line, following) for line, following in pairwise(lines)]
+
+
+def _are_steps(lines: Sequence[str]) -> bool:
+    """Whether lines are steps, whatever their case: short ones, or ones under an introduction."""
+    if len(lines) < 3:
+        return False
+    first_is_finished = lines[0].endswith(":") or ENDS_WITH_MARK.match(lines[0]) is not None
+    steps = lines[1:] if first_is_finished else lines
+    if any(map(INNER_END.search, steps)) or any(map(ENDS_WITH_MARK.match, steps[:-2])):
+        return False
+    is_introduced = first_is_finished and steps[0][:1].islower()
+    return is_introduced or max(map(len, steps)) < WRAPPING_WIDTHS.start
 
 
 def _paragraphs(lines: Sequence[str]) -> Iterator[Span]:

@@ -5,20 +5,32 @@ import regex
 _THOUGHT = r"(?:think(?:ing)?|thoughts?|reason(?:ing)?|reflection|scratchpad|analysis|seed:think)"
 _REASONING_TAG = regex.compile(
     r"(?<!`)(?:"  # a tag in backticks is only being talked about
-    rf"(?P<opens><{_THOUGHT}>|\[think\]|◁think▷|<\|begin_of_thought\|>|<\|channel\|>analysis<\|message\|>)"
+    rf"(?P<opens><{_THOUGHT}(?: [^<>=]{{1,40}}=[^<>]{{0,200}})?>|\[think\]|◁think▷"
+    r"|<\|begin_of_thought\|>|<\|channel\|>analysis<\|message\|>)"
     rf"|</{_THOUGHT}>|\[/think\]|◁/think▷|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>)",
     regex.IGNORECASE,
 )
 _BREAK = regex.compile(
-    r"<newline>|<br ?/?>|</?(?:p|li|[ou]l|div|h[1-6]|blockquote|answer|response|output|solution|final)>"
+    r"<newline>|<[bh]r ?/?>|</?(?:p|li|[ou]l|div|h[1-6]|blockquote|details|summary)>"
+    r"|</?(?:answer|response|output|solution|final(?:_answer)?)>"
     r"|<\|\w{1,30}\|>|</s>|<eos>(?=\s*+\Z)|<end_of_turn>",
     regex.IGNORECASE,
+)
+# YAML front matter, the targets of links, HTML's comments and its blocks of code.
+_NOT_PROSE = regex.compile(
+    r"\A--- ?\n(?:[\w-]++:.*+\n(?:[ -] .*+\n)*+)++---|^\[[^\[\]\n]{1,80}\]: +https?://\S++ *+$"
+    r"|(?<!`)<!--(?:[^<>]|(?<!--)>)*+>|(?<!`)<pre>(?:[^<]|<(?!/?pre>))*+</pre>",
+    regex.MULTILINE,
 )
 
 STEP_NUMBER = (
     r"(?:(?i:step) ?\d{1,3} ?[.):–—-]|\d{1,3}(?:\.\d{1,2})*[.)]|\(\d{1,3}\)|\(?[a-z]\)|\d\ufe0f?\u20e3)"
 )
-LINE_MARKER = rf"(?:>|[•◦▪‣●]|(?:#{{1,6}}|[-+*–]|\[[ xX]\]|{STEP_NUMBER})(?=\s))"
+LINE_MARKER = (
+    rf"(?:>|[•◦▪‣●✅✔✓☑→➡➤▶]\ufe0f?|(?:#{{1,6}}|[-+*–]|\[[ xX]\]|\[\^\w{{1,20}}\]:|{STEP_NUMBER})(?=\s)"
+    # These are markers only before a capital: "1.Boil", "-Boil", "1 - Boil", "2: Boil".
+    r"|(?:\d{1,2}[.)]|-)(?=\p{Lu}\p{Ll})|\d{1,2}(?: [-–—]|:)(?= \p{Lu}\p{Ll}))"
+)
 _LEADING_MARKERS = regex.compile(rf"^(?:(?:{LINE_MARKER}|,(?=\s))\s*+)++(?=.*\w)")
 _HEADING_END = regex.compile(r" #{1,6}$")
 WIKI_HEADING = regex.compile(r"^(?:= ?){1,6}([^=]+?)(?: ?=){1,6}$")
@@ -29,21 +41,23 @@ _EMPHASIS = regex.compile(
     r"(?<![\w*~\\])(?:[*_]{1,3}+|~~)(?=[^\s*_])|(?<=[^\s*_\\])(?:[*_]{1,3}+|~~)(?![\w*~])"
     r"|</?(?:b|i|u|em|strong|code|span|a|sub|sup)(?: [^<>]{0,200}=[^<>]{0,500})?>"
 )
+_FOOTNOTE = regex.compile(r"(?<=\S)\[\^\w{1,20}\]")
 _ESCAPED = regex.compile(r"\\([*_#`.\[\]()>-])|\\$")
 _WIKITEXT_JOINT = regex.compile(r" @([-.,])@ ")
-_MAY_HAVE_MARKUP = regex.compile(r"^[^\p{L}\"]|^.\)|^(?i:step)|[*_~`<\[\\@]")
+_MAY_HAVE_MARKUP = regex.compile(r"^[^\p{L}\"]|^.\)|^(?i:step)|[*_~`<\[\\@|]")
 _FINAL_MARK = regex.compile(r"(?r)[\p{STerm}…:][\s\p{Pe}\p{Quotation_Mark}\p{So}\ufe0f]*\Z")
 
 
 def visible(text: str) -> str:
-    """`text` with reasoning blanked, and with line breaks for the tags that stand for them.
+    """`text` with reasoning and metadata blanked, and with line breaks for the tags that stand for them.
 
     The result is as long as `text`, so a position in one is the same position in the other.
     """
-    text = text.replace("\r\n", " \n").replace("\r", "\n")
-    if "<" not in text and "[" not in text and "◁" not in text:
+    text = text.replace("\r\n", " \n").replace("\r", "\n").replace("\u2028", "\n").replace("\u2029", "\n")
+    if "<" not in text and "[" not in text and "◁" not in text and not text.startswith("---"):
         return text
-    return _BREAK.sub(lambda tag: _blank(len(tag[0])), _without_reasoning(text))
+    text = _NOT_PROSE.sub(lambda found: _blank(len(found[0])), _without_reasoning(text))
+    return _BREAK.sub(lambda tag: _blank(len(tag[0])), text)
 
 
 def _without_reasoning(text: str) -> str:
@@ -80,10 +94,11 @@ def plain_text(unit: str) -> str:
     unit = _BREAK.sub(" ", unit).strip()
     if unit.startswith("#"):
         unit = _HEADING_END.sub("", unit)
-    if unit.startswith("|") and unit.endswith("|"):  # a table's row
+    is_whole_row = unit.startswith("|") and unit.endswith("|")
+    if is_whole_row or unit.startswith("| ") or unit.endswith(" |"):  # a table's row, or a sentence of one
         unit = ", ".join(filter(None, map(str.strip, unit.split("|"))))
     unit = WIKI_HEADING.sub(r"\1", unit)
-    unit = _LINK.sub(r"\1", unit)
+    unit = _FOOTNOTE.sub("", _LINK.sub(r"\1", unit))
     unit = INLINE_CODE.sub(r"\1", unit)
     unit = _EMPHASIS.sub("", unit)
     unit = _LEADING_MARKERS.sub("", unit.strip())

@@ -17,20 +17,24 @@ _INSIDE_WORD = regex.compile(r"(?<=\w)['’](?=\w)|@[.,]@")
 _ORDINARY_WORD = regex.compile(r"\b(?:me|no|ok|OK|art|etc|fed|ill|[mM]ay|miss|mins?)(?=\. +\p{Lu})")
 # And they lack these, which papers put before numbers.
 _BEFORE_NUMBER = regex.compile(r"\b(?i:approx|eqn?s?|tab|thm|alg|refs?|sect|ch|pp)\.(?= +\(?\d)")
-_FOOTNOTES = regex.compile(r"(?<=[.!?\"”)])(?:\[\d{1,3}\])++")
+_RUSSIAN_REFERENCE = regex.compile(r"\b(?i:рис|табл|стр|гл)\.(?= +\d)")
+_FOOTNOTES = regex.compile(r"(?<=[.!?\"”)])(?:\[\^?\d{1,3}\])++")
+_GERMAN_OPENER = r"(?:Ich|Du|Er|Sie|Es|Wir|Man|Der|Die|Das|Eine?|Dann|Danach|Da|Doch|Aber|Und|Als|Am|Im|In)\b"
+_GERMAN_ORDINAL = regex.compile(rf"(?<=(?<!\S)\d{{1,3}})\.(?= +(?!{_GERMAN_OPENER})\p{{L}})")
 _ORDINAL = regex.compile(r"(?<=(?<!\S)\d{1,2})\.(?= +\p{L})")
-_ORDINAL_LANGUAGES = frozenset("cs da de et fi hr hu is lv nb nn no pl sk sl sr tr".split())
+_ORDINAL_LANGUAGES = frozenset("cs da et fi hr hu is lv nb nn no pl sk sl sr tr".split())
 
 # A mark with whatever closes after it. In tokenised text, spaces come between.
 _ENDING = regex.compile(
-    r"(?P<marks>[\p{STerm}…]++)[\p{Pe}\p{Quotation_Mark}*_~]*+(?:\[\d{1,3}\])*+"
+    r"(?P<marks>[\p{STerm}…]++)[\p{Pe}\p{Quotation_Mark}*_~]*+(?:\[\^?\d{1,3}\])*+"
     r"(?:\s++(?:''|[\p{Pe}”’»\p{STerm}]++)(?!\S))*+(?P<quote>\s++\"(?!\S))?"
 )
 _NEXT = regex.compile(r"\s*+(.?)")
 _GLUED_SENTENCES = regex.compile(r"(?<=\s\p{Ll}{2,30})[.!?]\p{Lu}\p{Ll}++[ ,]")
-_MEASURE = regex.compile(r"(?<=\d ?\p{L}{1,4})\.")
+_SHORT_FORM = regex.compile(r"(?<=\d ?\p{L}{1,4}|\b\p{L}\. ?\p{L})\.")  # "2 tbsp.", "т. е."
+_DASHED_ASIDE = regex.compile(r"(?<=[!?…]) +[—–] +\p{Ll}")
 _ONLY_MARKERS = regex.compile(
-    rf"(?:[\s*_]*+(?:{LINE_MARKER}|\d{{1,3}} ?\.|(?i:step) \d+\.|\p{{Lu}}\.))++[\s*_]*+"
+    rf"(?:[\s*_]*+(?:{LINE_MARKER}|\d{{1,3}} ?\.|(?i:step) \d+\.|(?:[IVX]{{2,4}}|\p{{Lu}})\.))++[\s*_]*+"
 )
 _WORD = regex.compile(r"[\p{L}\p{N}]")
 _LINE_BREAK = regex.compile(r"[^\S\n]*+(?:\n\s*+|(*SKIP)(*FAIL))")
@@ -93,7 +97,11 @@ def _library_starts(block: str, language: str) -> tuple[str, set[int]]:
     copy = _PAIRED.sub(" ", _INSIDE_WORD.sub(_as_letters, copy))
     if language == "en":
         copy = _BEFORE_NUMBER.sub(_as_letters, _ORDINARY_WORD.sub(_as_letters, copy))
-    elif language in _ORDINAL_LANGUAGES:  # "im 2. Stock"
+    elif language == "ru":
+        copy = _RUSSIAN_REFERENCE.sub(_as_letters, copy)
+    elif language == "de":  # "im 2. Stock", but not "Er wurde 18. Dann"
+        copy = _GERMAN_ORDINAL.sub(_as_letters, copy)
+    elif language in _ORDINAL_LANGUAGES:
         copy = _ORDINAL.sub(_as_letters, copy)
     starts = set()
     position = 0
@@ -151,11 +159,13 @@ def _is_quoted_aside(block: str, ending: "regex.Match[str]", end: int) -> bool:
 
 
 def _runs_on(block: str, ending: "regex.Match[str]", end: int, is_cased: bool) -> bool:
-    """Whether lower case follows a quotation, an ellipsis or a measure such as "2 tbsp."."""
+    """Whether lower case follows a quotation, an ellipsis or a short form such as "2 tbsp."."""
+    if is_cased and _DASHED_ASIDE.match(block, end):  # speech that is set off by dashes
+        return True
     if not _NEXT.match(block, end)[1].islower():
         return False
-    is_measure = is_cased and _MEASURE.match(block, ending.start())
-    return bool(is_measure or ending["marks"] in ("...", "…") or _is_quoted_aside(block, ending, end))
+    is_short_form = is_cased and _SHORT_FORM.match(block, ending.start())
+    return bool(is_short_form or ending["marks"] in ("...", "…") or _is_quoted_aside(block, ending, end))
 
 
 def _whole_sentences(block: str, cuts: list[int]) -> Iterator[Span]:

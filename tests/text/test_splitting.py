@@ -33,6 +33,16 @@ def test_hard_cases(case):
         "\n\n".join(f"### {number}. {step} ###" for number, step in enumerate(STEPS, 1)),
         "\n".join(f"{number}) **{step}.**" for number, step in enumerate(STEPS, 7)),
         "\n".join(f"{'  ' * depth}- [ ] {step}" for depth, step in enumerate(STEPS)),
+        "\n".join(f"✅ {step}" for step in STEPS),
+        "\n".join(f"-{step}" for step in STEPS),
+        "\n".join(f"{number}.{step}" for number, step in enumerate(STEPS, 1)),
+        "\n".join(f"{number} - {step}" for number, step in enumerate(STEPS, 1)),
+        "\u2028".join(STEPS),
+        f'<thinking mode="deep">Hm. So.</thinking><final_answer>{PLAIN}</final_answer>',
+        f"---\ntitle: Soup\ntags:\n  - hot\n---\n{PLAIN}\n\n[1]: https://example.org/soup",
+        f"<details><!-- A draft. -> Mend it. -->{PLAIN}<pre><code>x = 1. Y</code></pre></details>",
+        PLAIN.replace("parsnips.", "parsnips.[^1]").replace("broth", "broth[^note]"),
+        "| {}. {}. |\n|---|\n| {} |\n| {} |".format(*STEPS),
         "\n".join(f"• {step}" for step in STEPS),
         "\n" + ",\n".join(f"{step}." for step in STEPS),
         " <newline> <newline> ".join(f"{step}." for step in STEPS) + " <newline>",
@@ -64,6 +74,35 @@ def test_the_layout_does_not_change_what_is_read(text):
 )
 def test_sentences_come_back_as_typed(sentences):
     assert split_text(" ".join(sentences)) == sentences
+
+
+@pytest.mark.parametrize(
+    ("language", "sentences"),
+    [
+        ("ru", ["Он жил на ул. Ленина, т. е. в центре.", "См. рис. 3.", "— Привет! — сказал он.", "Всё."]),
+        ("de", ["Er wurde 18.", "Dann zog er in den 2. Stock.", "Der 100. Geburtstag war schön."]),
+        ("en", ["IV. Dry it.", "Then rest."]),
+    ],
+)
+def test_short_forms_and_numbers_of_each_language(language, sentences):
+    assert split_text(" ".join(sentences), language) == sentences
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Here is how to do it.", "boil the water", "add the tea", "wait five minutes"],
+        ["Steps:", "boil the water", "add the tea", "Enjoy!"],
+        ["Boil the water", "add the tea", "pour it."],
+        [
+            "Sure. This is how to make a good cup of tea at home.",
+            "boil the water in a large heavy pot on the stove",
+            "add the leaves and a small pinch of salt to it",
+        ],
+    ],
+)
+def test_steps_in_lower_case_stay_apart_beside_punctuated_lines(lines):
+    assert split_text("\n".join(lines))[-2:] == lines[-2:]
 
 
 def test_a_wrapped_line_may_start_with_a_name():
