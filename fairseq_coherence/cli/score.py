@@ -42,14 +42,21 @@ class Tally:
     texts: int = 0
     total: float = 0.0
     empty: int = 0
+    empty_total: float = 0.0
     first_empty: str = ""
+    single: int = 0  # texts of one sentence, under a next-step teacher
+    first_single: str = ""
 
     def add(self, document: Document, score: TextScore) -> None:
         self.texts += 1
         self.total += score.reward
         if not score.sentences:
             self.empty += 1
+            self.empty_total += score.reward
             self.first_empty = self.first_empty or document.place
+        elif len(score.sentences) == 1 and score.end is not None:
+            self.single += 1
+            self.first_single = self.first_single or document.place
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -148,12 +155,28 @@ def _print_text(number: int, score: TextScore) -> None:
         print(f"    {score.end:+.3f}  (end)")
 
 
-def _print_summary(tally: Tally, name: str, args: argparse.Namespace) -> None:
+def _warn_of_hollow_texts(tally: Tally) -> None:
+    """They stay in the mean, or a system would gain by not answering."""
     if tally.empty:
-        logger.warning(
+        message = (
             f"{tally.empty:,} of {tally.texts:,} texts have no sentence to judge, and count in the mean as "
             f"empty texts (first: {tally.first_empty})"
         )
+        if others := tally.texts - tally.empty:
+            message += f". The mean of the others is {(tally.total - tally.empty_total) / others:+.3f}"
+        logger.warning(message)
+    if tally.single:
+        message = (
+            f"{tally.single:,} of {tally.texts:,} texts are one sentence, which has no order to judge, and "
+            f"get the lowest score (first: {tally.first_single})"
+        )
+        if 2 * tally.single > tally.texts:
+            message += ". If the file is one text with a sentence a line, pass --format whole"
+        logger.warning(message)
+
+
+def _print_summary(tally: Tally, name: str, args: argparse.Namespace) -> None:
+    _warn_of_hollow_texts(tally)
     mean = tally.total / tally.texts
     if not args.json:
         print(f"{mean:+.3f}  mean reward of {tally.texts:,} texts in {name}")

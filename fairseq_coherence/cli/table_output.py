@@ -32,7 +32,7 @@ def output_rows(args: argparse.Namespace, path: str) -> Iterator[AddRow]:
 
         def add(row: Mapping[str, Any], new_columns: Mapping[str, Any]) -> None:
             # The user's own `coherence` may be people's ratings, so it is never written over.
-            for name in new_columns.keys() & row.keys() - renamed.keys():
+            for name in sorted(new_columns.keys() & row.keys() - renamed.keys()):
                 renamed[name] = f"input_{name}"
                 while renamed[name] in row:
                     renamed[name] = f"input_{renamed[name]}"

@@ -9,12 +9,12 @@ from typing import Any
 
 from fairseq_coherence.corpora.losses import NO_TEXT
 from fairseq_coherence.corpora.plain_text import LAYOUTS, read_passages
+from fairseq_coherence.corpora.wrappers import unwrapped
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.lists import as_list
-from fairseq_coherence.files.records import OpenFile, Record, json_records, table_records
+from fairseq_coherence.files.records import OpenFile, Record, json_records, lookup, table_records
 from fairseq_coherence.files.skips import BadRecord, SkipLog
 from fairseq_coherence.files.sources import files_under
-from fairseq_coherence.files.table_output import from_text_cell
 from fairseq_coherence.files.tables import column_key
 from fairseq_coherence.text import chat
 
@@ -25,6 +25,7 @@ _FIELDS_NAMED = 20
 # JSON can hold, escaped, what reading a file drops: terminal colours and padding.
 _NOT_TEXT = re.compile(r"\x1b\[[0-9;]*m|[\0\ufeff]")
 _COLUMN_NAME = re.compile(r'"?(?:[^\W\d]\w*(?:[ .-]\w+){0,2})?"?')
+_ROW_ID = re.compile(r'"?[A-Za-z_-]{0,12}\d+"?(?:\t|[,;](?!\s|\d{3}\b))')  # but not "1,000 men"
 _LIST_END = re.compile(r"""["'}]\s*\]$""")
 
 
@@ -49,7 +50,7 @@ class Document:
 
     def column(self, name: str) -> Any:
         """A field of `row`, whatever its case, or None. A table's cells are strings."""
-        return _lookup(self.row, name)
+        return lookup(self.row, name)
 
 
 @dataclass(frozen=True)
@@ -94,11 +95,12 @@ def documents_in(file: OpenFile, fields: Fields, format: str | None, skipped: Sk
     has_named_fields = bool(fields.text or fields.source)
     if format is None and file.is_json:
         format = "json"
-    elif format is None and (has_named_fields or file.suffix in ("csv", "tsv") or _has_header(file)):
+    elif format is None and (has_named_fields or file.suffix in ("csv", "tsv") or _is_table(file)):
         format = "table"
 
     if format == "json":
-        return _documents(_unwrapped(json_records(file, skipped), fields), fields, file.name, skipped)
+        records = unwrapped(json_records(file, skipped), fields.text or fields.usual)
+        return _documents(records, fields, file.name, skipped)
     if format == "table":
         return _documents(_rows(file, fields, skipped), fields, file.name, skipped, is_table=True)
     if has_named_fields:
@@ -109,8 +111,15 @@ def documents_in(file: OpenFile, fields: Fields, format: str | None, skipped: Sk
     )
 
 
+def _is_table(file: OpenFile) -> bool:
+    """Whether a file with another name, such as a pipe, has a header or ids that would be read as text."""
+    lines = [line for line in file.head.split("\n") if line.strip()]
+    rows_with_ids = sum(_ROW_ID.match(line) is not None for line in lines)
+    return _has_header(file) or rows_with_ids >= max(2, len(lines) / 2)
+
+
 def _has_header(file: OpenFile) -> bool:
-    """Whether a file with another name, such as a pipe, starts as a table does: `id,answer`."""
+    """Whether it starts as a table does: `id,answer`."""
     first = file.first_line
     for separator in ",;\t":
         names = first.split(separator)
@@ -137,23 +146,6 @@ def _rows(file: OpenFile, fields: Fields, skipped: SkipLog) -> Iterator[Record]:
             f"a column 'text', or one named by --text-field{source}. For one text a line, pass --format text"
         )
     return table_records(file, is_header, expected, skipped)
-
-
-def _unwrapped(records: Iterable[Record], fields: Fields) -> Iterator[Record]:
-    """The records inside a wrapper such as `{"data": [...]}`, and all others as they are."""
-    names = [name.partition(".")[0] for name in fields.text or fields.usual]
-    for record in records:
-        lists = []
-        if isinstance(record.value, dict) and all(_lookup(record.value, name) is None for name in names):
-            lists = [
-                each for each in record.value.values() if chat.is_chat(each) and not chat.has_roles(each)
-            ]
-        if len(lists) == 1:
-            yield from (
-                Record(item, f"{record.place}, item {number}") for number, item in enumerate(lists[0], 1)
-            )
-        else:
-            yield record
 
 
 def _documents(
@@ -185,7 +177,7 @@ def _document(row: Mapping[str, Any], place: str, fields: Fields, is_table: bool
     """The row's document, which is empty where the row lacks a part, and what it lacks."""
 
     def value_of(name: str) -> Any:
-        value = _lookup(row, name)
+        value = lookup(row, name)
         return _cell_value(value) if is_table and value is not None else value
 
     values = [value_of(name) for name in fields.text or [_usual_text_field(row, fields)]]
@@ -206,14 +198,13 @@ def _document(row: Mapping[str, Any], place: str, fields: Fields, is_table: bool
     parts = (part for value in values for part in ([value] if isinstance(value, str) else value))
     sentences = [_NOT_TEXT.sub("", part) for part in parts]
     is_running_text = len(values) == 1 and isinstance(values[0], str)
-    return Document(
-        sentences[0] if is_running_text else sentences, source or None, place, row, messages
-    ), fault
+    text = sentences[0] if is_running_text else list(filter(str.strip, sentences))
+    return Document(text, source or None, place, row, messages), fault
 
 
 def _cell_value(cell: str) -> Any:
     """A cell's text, or the list of sentences or messages that it spells. A broken list gives None."""
-    cell = from_text_cell(cell).strip()
+    cell = cell.strip()
     try:
         return as_list(cell)
     except BadRecord:
@@ -223,24 +214,8 @@ def _cell_value(cell: str) -> Any:
 def _usual_text_field(row: Mapping[str, Any], fields: Fields) -> str:
     if len(row) == 1:
         return next(iter(row))
-    present = [name for name in fields.usual if _lookup(row, name) is not None]
-    return next((name for name in present if _lookup(row, name)), present[0] if present else "text")
-
-
-def _lookup(record: Any, name: str) -> Any:
-    """A field's value, whatever the key's case. `meta.title` looks in `meta`, and `choices.0` in a list."""
-    outer, dot, inner = name.partition(".")
-    if isinstance(record, list) and outer.isdecimal() and int(outer) < len(record):
-        return _lookup(record[int(outer)], inner) if dot else record[int(outer)]
-    if not isinstance(record, Mapping):
-        return None
-    if name in record:
-        return record[name]
-    wanted = column_key(name)
-    for key, value in record.items():
-        if column_key(key) == wanted:
-            return value
-    return _lookup(_lookup(record, outer), inner) if dot else None
+    present = [name for name in fields.usual if lookup(row, name) is not None]
+    return next((name for name in present if lookup(row, name)), present[0] if present else "text")
 
 
 def _is_sentences(value: Any) -> bool:

@@ -53,6 +53,11 @@ def read_passages(file: OpenFile, layout: str | None, blank_lines: bool = False)
         layout = "paragraphs"
     if layout == "paragraphs":
         return _paragraphs(lines, file.name)
+    if layout is None and _may_be_one_paragraph(_groups(head[:_LINES_SAMPLED])):
+        logger.warning(
+            f"{file.name} is read as one text a line, but many lines end in mid-sentence. "
+            "If it is wrapped prose, pass --format paragraphs. If not, pass --format text"
+        )
     if blank_lines:
         return (Passage(line, number, is_line=True) for number, line in lines)
     return _filled_lines(lines, file.name, is_guess=layout is None)
@@ -88,6 +93,16 @@ def _are_paragraphs(groups: list[list[str]]) -> bool:
     lines = [line for group in groups for line in group]
     single = sum("\t" not in line and len(split_text(line)) < 2 for line in lines)
     return 2 * single > len(lines)
+
+
+def _may_be_one_paragraph(groups: list[list[str]]) -> bool:
+    """With no blank line and no capitals to go by, wrapped prose looks like texts that were cut short."""
+    if len(groups) != 1 or len(groups[0]) < 2:
+        return False
+    lines = groups[0][:-1]
+    width = max(map(len, lines))
+    cut = sum(len(line) >= _FULL_LINE * width and not ENDS_WITH_MARK.match(line) for line in lines)
+    return width in WRAPPING_WIDTHS and 2 * cut >= len(lines)
 
 
 def _is_wikitext_paragraph(line: str) -> bool:

@@ -3,7 +3,7 @@
 import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,7 +11,8 @@ from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.json_stream import BrokenJson, json_values
 from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.sources import FilePath, display_name
-from fairseq_coherence.files.tables import HeaderTest, Table
+from fairseq_coherence.files.table_output import from_text_cell
+from fairseq_coherence.files.tables import HeaderTest, Table, column_key
 from fairseq_coherence.files.text import MAX_RECORD, TOO_LONG, read_pieces, split_lines
 from fairseq_coherence.text.chat import has_roles
 
@@ -85,7 +86,24 @@ def json_records(file: OpenFile, skipped: SkipLog) -> Iterator[Record]:
 def table_records(file: OpenFile, is_header: HeaderTest, expected: str, skipped: SkipLog) -> Iterator[Record]:
     """Each row, under the header's own names. `is_header` and `expected` are those of `Table`."""
     for row in Table(file.name, file.lines(), is_header, expected).rows(skipped):
-        yield Record(row.typed, f"{file.name}, line {row.line}")
+        cells = {name: from_text_cell(cell) for name, cell in row.typed.items()}
+        yield Record(cells, f"{file.name}, line {row.line}")
+
+
+def lookup(record: Any, name: str) -> Any:
+    """A field's value, whatever the key's case. `meta.title` looks in `meta`, and `choices.0` in a list."""
+    outer, dot, inner = name.partition(".")
+    if isinstance(record, list) and outer.isdecimal() and int(outer) < len(record):
+        return lookup(record[int(outer)], inner) if dot else record[int(outer)]
+    if not isinstance(record, Mapping):
+        return None
+    if name in record:
+        return record[name]
+    wanted = column_key(name)
+    for key, value in record.items():
+        if column_key(key) == wanted:
+            return value
+    return lookup(lookup(record, outer), inner) if dot else None
 
 
 def _line_values(name: str, lines: Iterable[str], skipped: SkipLog) -> Iterator[Record]:

@@ -107,6 +107,9 @@ class Table:
         try:
             cells = next(reader)
         except csv.Error:  # harmless in a row such as: "Best" pie, flour
+            unquoted = line.split("\t")
+            if self.separator == "\t" and len(unquoted) == len(self.columns) and len(line) <= MAX_RECORD:
+                return unquoted, 1, ""  # many programs write TSV with no quoting, so the quotes are text
             cells = _cells(line, self.separator)
             if reader.line_num > 1 or line.count('"') % 2:
                 fault = "a quote that is not closed"

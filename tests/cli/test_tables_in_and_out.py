@@ -66,6 +66,25 @@ def test_every_row_comes_back_with_its_scores_and_can_be_scored_again(tmp_path, 
     assert [row["input_coherence"] for row in again] == [row["coherence"] for row in rows]
 
 
+def test_the_apostrophe_of_a_csv_does_not_reach_another_format(tmp_path):
+    run(f"score in.csv {FIELDS} --output out.csv")
+    run(f"score out.csv {FIELDS} --output out.jsonl")
+    assert [row["Answer"] for row in rows_of(tmp_path / "out.jsonl")] == [row["Answer"] for row in ROWS]
+
+
+def test_texts_that_have_no_order_to_judge_are_counted(tmp_path, scores):
+    assert f"The mean of the others is {sum(scores[:3]) / 3:+.3f}" in run(f"score in.csv {FIELDS}").err
+    (tmp_path / "one.txt").write_text(GOOD.replace(". ", ".\n"))
+    warning = run("score one.txt").err
+    assert "3 of 3 texts are one sentence" in warning and "--format whole" in warning
+
+
+@pytest.mark.parametrize("code", ["jp", "xx", "german"])
+def test_an_unknown_language_is_refused(code):
+    result = run(f"score in.csv {FIELDS} --language {code}")
+    assert result.code == 2 and "ISO 639-1" in result.err
+
+
 def test_the_weakest_sentence_is_marked():
     sentences = run(f"score in.csv {FIELDS} --json").json()[0]["sentences"]
     weakest = min(sentences, key=lambda sentence: sentence["reward"])

@@ -9,6 +9,7 @@ import pytest
 from fairseq_coherence.cli.prepare_documents import prepare_quietly
 from fairseq_coherence.corpora.documents import Fields, read_documents
 from fairseq_coherence.corpora.preparation import Preparation
+from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.text.splitting import split_text
 from tests.commands import coherence
@@ -25,6 +26,7 @@ straight ahead.
 Our kettle broke on Monday, so we boiled water in a
 saucepan. A new one came on Friday. It leaked.
 """
+TWO = ["He came. He left.", "She sat. She ate. She slept."]
 STORY = "It opened.\n\nIt was shut.\n\nAll is new.\n\n@highlight\n\nOpen again\n\n@highlight\n\nPiers\n"
 WIKITEXT = " \n = Weir = \n \n It is 2 @.@ 5 m . Old . Wet . \n \n = = Use = = \n \n It broke . So . \n"
 
@@ -70,6 +72,15 @@ def documents_of(path, **fields):
         ("strings.jsonl", '"He came. He left."\n"She sat."\n', [2, 1]),
         ("strings.json", '["He came. He left. He slept.", "She sat."]', [3, 1]),
         ("wrapper.json", json.dumps({"v": 1, "data": [{"text": "He came. He left."}] * 2}, indent=1), [2, 2]),
+        ("pandas.json", json.dumps({"id": {"0": 7, "1": 8}, "text": dict(enumerate(TWO))}), [2, 3]),
+        ("columns.json", json.dumps({"id": [7, 8], "text": TWO}), [2, 3]),
+        ("named.json", json.dumps({"stories": TWO}, indent=1), [2, 3]),
+        ("by_id.json", json.dumps({"a": {"text": TWO[0]}, "b": {"text": TWO[1]}}), [2, 3]),
+        ("labelled.json", json.dumps({"text": ["He came.", "He left."], "labels": [0, 1]}), [2]),
+        ("ready_made.json", json.dumps({"text": TWO}), [2]),
+        ("padded.jsonl", '["He came", "He left", "", " "]\n', [2]),
+        ("titled.txt", f"Export\n\nid,text\n1,{TWO[0]}\n2,{TWO[1]}\n", [2, 3]),
+        ("amounts.txt", "1,000 men came. They left.\n2,500 stayed. They ate.\n", [2, 2]),
         ("authors.json", json.dumps([{"author": "Ann", "text": "He came. He left."}] * 2), [2, 2]),
     ],
 )
@@ -103,6 +114,25 @@ def test_a_conversation_gives_its_question_and_answer(tmp_path, text):
     (tmp_path / "in").write_text(text)
     (document,) = documents_of(tmp_path / "in")
     assert (document.source, document.text, document.messages) == ("How?", CHAT[1]["content"], CHAT[:1])
+
+
+def test_one_paragraph_with_no_capitals_names_the_flag(tmp_path, caplog):
+    (tmp_path / "in").write_text(WRAPPED.lower().partition("\n\n")[0])
+    documents_of(tmp_path / "in")
+    assert "--format paragraphs" in caplog.text
+
+
+@pytest.mark.parametrize("row", ["{}\t{}\n", 'doc_{},"{}"\n'])
+def test_ids_without_a_header_are_not_read_as_text(tmp_path, row):
+    (tmp_path / "in.txt").write_text("".join(row.format(*each) for each in enumerate(TWO)))
+    with pytest.raises(UserError, match="unknown columns.*--format text"):
+        documents_of(tmp_path / "in.txt")
+
+
+def test_quotes_in_an_unquoted_tsv_are_text(tmp_path):
+    texts = ['"Hi," he said. She left.', '"Go away. He went.', "It rained."]
+    (tmp_path / "in.tsv").write_text("id\ttext\n" + "".join(f"7\t{text}\n" for text in texts))
+    assert [document.text for document in documents_of(tmp_path / "in.tsv")] == texts
 
 
 def test_a_folder_of_articles(tmp_path):
