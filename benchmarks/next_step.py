@@ -1,6 +1,7 @@
 """What a next-step teacher costs: as a reward in self-critical training, and as a guide in decoding."""
 
 import argparse
+import random
 import shlex
 import subprocess
 import sys
@@ -10,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import recipes
-from benchmarks.harness import Row, compare, place_batch, place_model
+from benchmarks.harness import MemoryRow, Row, Work, compare, place_batch, place_model
 from fairseq_coherence import restoring
 
 CANDIDATES = 4
-LIMIT = {"max_len_b": 120}  # for both sides; the small example keeps recipes of up to 80 words
+INPUTS = 8  # of an update, drawn at random as in training
+LIMIT = {"max_len_b": 120}  # for both sides
 TEACHER = (
     "--user-dir fairseq_coherence --task sentence_order --arch order_teacher --criterion sentence_order "
     "--order next_step --optimizer adam --lr 4e-3 --clip-norm 1 --batch-size 64 --max-update 300 "
@@ -43,26 +45,42 @@ def trained_models(args: argparse.Namespace) -> list[Path]:
     return [run / "bin", run / "mle" / "checkpoint_best.pt", teacher]
 
 
-def measure_reward(args: argparse.Namespace, corpus: Path, generator: Path, teacher: Path) -> Row:
-    flags = f"--criterion scst_teacher --reward next_step --teacher {shlex.quote(str(teacher))}"
-    trainer = recipes.trainer_of(args, corpus, flags, generator)
-    batches = recipes.training_batches(trainer.task, args.recipe_batches)
-    rewards = recipes.rewards_alone(trainer, batches)
-    reader = trainer.get_criterion().teachers["next_step"].reader
+def _trainer(args: argparse.Namespace, corpus: Path, generator: Path, teacher: Path, credit: str) -> Any:
+    flags = f"--criterion scst_teacher --credit {credit} --teacher {shlex.quote(str(teacher))}"
+    return recipes.trainer_of(args, corpus, flags, generator)
 
-    def with_new_sentences(work: Any) -> None:
-        """Training never shows the same batch twice running, so the teacher must not remember these."""
-        reader.sentence.cache_clear()
-        reader.source.cache_clear()
+
+def _with_new_sentences(trainer: Any, work: Work) -> Work:
+    """Training never shows the same batch twice running, so the teacher must not remember these."""
+
+    def forgetting() -> None:
+        _forget(trainer.get_criterion().teachers["next_step"])
         work()
 
-    return compare(
-        "A `next_step` reward",
-        lambda: with_new_sentences(rewards),
-        "its `scst_teacher` update",
-        lambda: with_new_sentences(recipes.updates(trainer, batches)),
-        args.repeats,
+    return forgetting
+
+
+def _forget(teacher: Any) -> None:
+    teacher.reader.sentence.cache_clear()
+    teacher.reader.source.cache_clear()
+
+
+def measure_training(args: argparse.Namespace, *models: Path) -> Iterator[Row | MemoryRow]:
+    sequence, siblings = (_trainer(args, *models, credit) for credit in ("sequence", "siblings"))
+    dataset, draw = sequence.task.dataset("train"), random.Random(1)
+    batches = [
+        dataset.collater([dataset[index] for index in draw.sample(range(len(dataset)), INPUTS)])
+        for _ in range(args.recipe_batches)
+    ]
+    rewards = _with_new_sentences(sequence, recipes.rewards_alone(sequence, batches))
+    of_texts, of_siblings = (
+        _with_new_sentences(trainer, recipes.updates(trainer, batches)) for trainer in (sequence, siblings)
     )
+    yield compare("A `next_step` reward", rewards, "its `--credit sequence` update", of_texts, args.repeats)
+    yield compare("`--credit siblings` update", of_siblings, "`--credit sequence`", of_texts, args.repeats)
+    if not args.no_memory:
+        usual, tenfold = (recipes.peak_at_length(siblings, batches[0], times) for times in (1, 10))
+        yield MemoryRow("`--credit siblings` update", usual, tenfold)
 
 
 class Decoder:
@@ -83,14 +101,14 @@ class Decoder:
     def __call__(self) -> int:
         """The number of tokens written."""
         if teacher := getattr(self.generator, "teacher", None):
-            teacher.reader.sentence.cache_clear()
+            _forget(teacher)
         found = (self.task.inference_step(self.generator, self.models, batch) for batch in self.batches)
         return sum(len(hypotheses[0]["tokens"]) for batch in found for hypotheses in batch)
 
 
-def measure(args: argparse.Namespace) -> Iterator[Row]:
+def measure(args: argparse.Namespace) -> Iterator[Row | MemoryRow]:
     corpus, generator, teacher = trained_models(args)
-    yield measure_reward(args, corpus, generator, teacher)
+    yield from measure_training(args, corpus, generator, teacher)
     guided = Decoder(args, corpus, generator, 1, guide=str(teacher), guide_candidates=CANDIDATES)
     beam = Decoder(args, corpus, generator, CANDIDATES)
     work = f"Guided decoding, {CANDIDATES} candidates ({guided() / beam():.2f}x the tokens)"

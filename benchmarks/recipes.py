@@ -18,6 +18,7 @@ from fairseq.trainer import Trainer
 from benchmarks.harness import MemoryRow, Row, Work, compare, fairseq_flags, peak_megabytes
 from benchmarks.plain_scst import PlainSelfCritical
 from fairseq_coherence import load
+from fairseq_coherence.errors import flag
 from fairseq_coherence.files.checkpoints import inspect_checkpoint, saved_settings
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "recipes" / "run.sh"
@@ -63,7 +64,9 @@ def trainer_of(
     argv = [str(corpus), *common.split(), *shlex.split(flags), *fairseq_flags(args).split()]
     saved = inspect_checkpoint(start) if start else None
     if saved:
-        argv += ["--arch", saved_settings(saved, "model")["_name"]]
+        settings = saved_settings(saved, "model")
+        sizes = [name for name in settings if name.endswith(("_embed_dim", "_hidden_size"))]
+        argv += ["--arch", settings["_name"], *(f"{flag(name)}={settings[name]}" for name in sizes)]
     cfg = convert_namespace_to_omegaconf(options.parse_args_and_arch(options.get_training_parser(), argv))
     task = tasks.setup_task(cfg.task)
     task.load_dataset("train")
@@ -113,7 +116,7 @@ def rewards_alone(trainer: Trainer, batches: list[dict[str, Any]]) -> Work:
     return lambda: [formula(type(calls[0])(*values)) for values in fields]
 
 
-def _peak(trainer: Trainer, batch: dict[str, Any], times: int) -> float:
+def peak_at_length(trainer: Trainer, batch: dict[str, Any], times: int) -> float:
     """With texts `times` as long, and rollouts that run to the same length."""
     target = torch.cat(
         [batch["target"][:, :-1].clamp(min=3).repeat(1, times), batch["target"][:, -1:]], dim=1
@@ -152,4 +155,4 @@ def measure(args: argparse.Namespace) -> Iterator[Row | MemoryRow]:
         ("fairseq's `lstm`", lstm),
         ("`scst_teacher`", self_critical),
     ):
-        yield MemoryRow(f"{name} update", _peak(trainer, typical, 1), _peak(trainer, typical, 10))
+        yield MemoryRow(f"{name} update", peak_at_length(trainer, typical, 1), peak_at_length(trainer, typical, 10))
