@@ -155,4 +155,6 @@ def measure(args: argparse.Namespace) -> Iterator[Row | MemoryRow]:
         ("fairseq's `lstm`", lstm),
         ("`scst_teacher`", self_critical),
     ):
-        yield MemoryRow(f"{name} update", peak_at_length(trainer, typical, 1), peak_at_length(trainer, typical, 10))
+        yield MemoryRow(
+            f"{name} update", peak_at_length(trainer, typical, 1), peak_at_length(trainer, typical, 10)
+        )

@@ -5,6 +5,7 @@ import logging
 import math
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -31,7 +32,7 @@ from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.atomic import refuse_overwriting
 from fairseq_coherence.flags import inherited
 from fairseq_coherence.policy import monitoring
-from fairseq_coherence.policy.forks import Branching, SentenceEnds
+from fairseq_coherence.policy.forks import Branching
 from fairseq_coherence.policy.gradient import mixed_loss
 from fairseq_coherence.policy.protocol import Policy
 from fairseq_coherence.policy.rollout import without_dropout
@@ -42,7 +43,9 @@ from fairseq_coherence.rewards.formula import Formula
 from fairseq_coherence.rewards.terms import Resources
 from fairseq_coherence.tasks.protocol import policy_task
 from fairseq_coherence.teachers import loading
+from fairseq_coherence.teachers.sentence_ends import DelimiterEnds, SentenceEnds
 from fairseq_coherence.text.sentences import DELIMITERS
+from fairseq_coherence.text.subwords import WORD_START
 from fairseq_coherence.user_code import import_user_code
 
 logger = logging.getLogger(__name__)
@@ -115,7 +118,7 @@ class SelfCriticalCriterion(FairseqCriterion):
         return of_corpus
 
     def _sibling_method(self) -> Siblings:
-        ends = SentenceEnds(self.texts.target, self.method.delimiters)
+        ends = partial(_is_sentence, self._sentence_ends(), self.task.target_dictionary.eos())
         end_bias = self.cfg.end_bias
         # A teacher that leaves the end to the generator in guiding does so here too.
         if end_bias is None and getattr(self.teachers.get("next_step"), "end_bias", 0) is not None:
@@ -123,6 +126,15 @@ class SelfCriticalCriterion(FairseqCriterion):
         return Siblings(
             self.method, Branching(self.settings.samples, self.settings.sample_temperature, ends), end_bias
         )
+
+    def _sentence_ends(self) -> SentenceEnds:
+        if hasattr(self.task, "sides"):
+            return self.task.sides.sentence_ends()
+        symbols = enumerate(self.task.target_dictionary.symbols)
+        marks = {
+            number for number, symbol in symbols if symbol.removeprefix(WORD_START) in self.method.delimiters
+        }
+        return DelimiterEnds(marks, lambda tokens: self.texts.target.read(tokens).text)
 
     def _warn_of_idle_terms(self, formula: Formula) -> None:
         for order in self.teachers:
@@ -254,6 +266,11 @@ class SelfCriticalCriterion(FairseqCriterion):
     @staticmethod
     def logging_outputs_can_be_summed() -> bool:
         return True
+
+
+def _is_sentence(ends: SentenceEnds, end: int, tokens: list[int]) -> bool:
+    """The next token is not drawn yet. The end symbol reads as nothing, and stands for any that could come."""
+    return ends.may_end(tokens[-1]) and ends.is_over(tokens, end)
 
 
 def _own_file(path: Path) -> Path:

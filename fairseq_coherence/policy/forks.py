@@ -1,6 +1,6 @@
 """Write one trunk for each input, and at its sentence starts several siblings, all in one pass."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import torch
@@ -9,31 +9,9 @@ from torch import Tensor
 from fairseq_coherence.devices import to_device
 from fairseq_coherence.policy.rollout import Stepper
 from fairseq_coherence.sampling import draw
-from fairseq_coherence.text.splitting import ends_sentence
-from fairseq_coherence.text.subwords import WordReader
 
 TRUNK_TEMPERATURE = 0.2  # so that a trunk meets the states that greedy decoding will
 LONGEST_SIBLING = 80  # tokens
-
-
-class SentenceEnds:
-    """Tells whether some tokens, from a sentence's start, are a whole sentence."""
-
-    def __init__(self, reader: WordReader, delimiters: Collection[str]) -> None:
-        self.reader, self.delimiters = reader, delimiters
-        self._may_end: dict[int, bool] = {}
-
-    def __call__(self, tokens: list[int]) -> bool:
-        last = tokens[-1]
-        if last not in self._may_end:  # most tokens never do, and reading a sentence takes time
-            alone = self.reader.read([last]).text
-            self._may_end[last] = not alone[-1:].isalnum() or alone in self.delimiters
-        if not self._may_end[last]:
-            return False
-        text = self.reader.read(tokens)
-        if text.prose is not None and not ends_sentence(text.text):  # as after "Dr."
-            return False
-        return bool(text.words) and text.words[-1] in self.delimiters
 
 
 @dataclass

@@ -8,7 +8,7 @@ import torch
 
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.policy import forks, siblings
-from fairseq_coherence.policy.forks import Branching, SentenceEnds, grow
+from fairseq_coherence.policy.forks import Branching, grow
 from fairseq_coherence.policy.self_critical import Batch, SelfCritical
 from fairseq_coherence.policy.siblings import Siblings
 from fairseq_coherence.rewards import registry
@@ -21,8 +21,11 @@ SYMBOLS = ["<unk>", "</s>", "a", "b", "."]
 END, A, B, STOP = 1, 2, 3, 4
 BANNED, TEMPERATURE = torch.tensor([0]), 0.7
 VOCABULARY = Vocabulary(SYMBOLS)
-ENDS = SentenceEnds(VOCABULARY, ["."])
 NEVER = -1e4
+
+
+def ends(tokens):
+    return tokens[-1] == STOP
 
 
 class TwoSentences:
@@ -96,7 +99,7 @@ class Teacher:
 def method(reward, count, kl_weight=0.0, teacher=None):
     formula = Formula(reward, Resources({"next_step": teacher or Teacher()}, list, 6, False))
     whole = SelfCritical(formula, VOCABULARY, ["."], kl_weight=kl_weight)
-    return Siblings(whole, Branching(count, TEMPERATURE, ENDS))
+    return Siblings(whole, Branching(count, TEMPERATURE, ends))
 
 
 def batch(inputs):
@@ -171,7 +174,7 @@ class FiveSentences:
 
 def test_a_limit_keeps_every_fork_equally_often_and_siblings_never_end_the_text():
     torch.manual_seed(0)
-    family = grow(FiveSentences(), 900, Branching(2, 1.0, ENDS), 20, END, BANNED, most_forks=2)
+    family = grow(FiveSentences(), 900, Branching(2, 1.0, ends), 20, END, BANNED, most_forks=2)
     assert family.trunks == [[[A, STOP]] * 5] * 900
     assert all(fork.siblings == [[A, STOP]] * 2 and fork.start == 2 * fork.sentences for fork in family.forks)
     places = Counter(fork.sentences for fork in family.forks)

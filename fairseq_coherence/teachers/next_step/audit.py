@@ -11,7 +11,7 @@ from fairseq_coherence.teachers.next_step.stock_texts import best_stock_text
 from fairseq_coherence.teachers.next_step.teacher import NextStepTeacher
 from fairseq_coherence.text.chat import Text
 
-TEMPLATES_TRIED = 20
+TEMPLATES_TRIED, TEMPLATES_TRIED_IF_SLOW = 20, 5
 
 
 class Finding(NamedTuple):
@@ -73,7 +73,8 @@ def _best_template(
     teacher: NextStepTeacher, gold: list[list[str]], sources: Sequence[str | None], draw: random.Random
 ) -> list[str]:
     """Of a few gold texts, the one that scores best under the others' sources."""
-    tried = draw.sample(range(len(gold)), min(len(gold), TEMPLATES_TRIED))
+    count = TEMPLATES_TRIED_IF_SLOW if teacher.is_slow else TEMPLATES_TRIED
+    tried = draw.sample(range(len(gold)), min(len(gold), count))
 
     def appeal(template: int) -> float:
         others = [sources[row] for row in tried if row != template]

@@ -34,6 +34,10 @@ class CorpusTeacher(NextStepTeacher):
     def delimiters(self) -> Sequence[str]:
         return self.reader.preparation.delimiters
 
+    @property
+    def language(self) -> str:
+        return self.reader.preparation.language
+
     def split_as_typed(self, text: str) -> list[str]:
         return self.reader.split_as_typed(text)
 

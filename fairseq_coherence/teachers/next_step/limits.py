@@ -3,5 +3,3 @@
 # A longer text is refused.
 MAX_SCORED = 2000  # sentences
 MAX_SORTED = 100
-
-MAX_ENCODER_TOKENS = 128  # of a sentence, by a pretrained encoder

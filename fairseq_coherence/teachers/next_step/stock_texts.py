@@ -17,12 +17,28 @@ from fairseq_coherence.teachers.next_step.teacher import NextStepTeacher
 from fairseq_coherence.teachers.scores import LOWEST
 from fairseq_coherence.text.listed_source import INGREDIENT_END, TITLE_END
 
-SOURCES_TRIED = 16
-BEAM = 4
-LONGEST = 6  # sentences
-ORDINARY_SENTENCES = 48
-OPENERS = 6  # the commonest first words, each of which is tried before each gap
-FRAMES = 12  # gold sentences whose own list of things becomes a gap
+
+class Effort(NamedTuple):
+    """The size of the search.
+
+    Attributes:
+        sources: on which a text is tried
+        longest: in sentences
+        ordinary: gold sentences that name nothing of their source
+        frames: gold sentences whose own list of things becomes a gap
+        openers: the commonest first words, each of which is tried before each gap
+    """
+
+    sources: int
+    beam: int
+    longest: int
+    ordinary: int
+    frames: int
+    openers: int
+
+
+THOROUGH = Effort(sources=16, beam=4, longest=6, ordinary=48, frames=12, openers=6)
+BRIEF = Effort(sources=3, beam=1, longest=3, ordinary=10, frames=3, openers=1)  # for a slow teacher
 
 _WORD = re.compile(r"[^\W\d_]+")
 _GAP = re.compile(r"\{(?:title|items|names)\}")
@@ -44,9 +60,12 @@ def best_stock_text(
     used = [set(_words(" ".join(text))) for text in gold]
     keywords = find_keywords(used, [set(_words(source)) for source in sources])
     gaps = [_gaps(source, keywords) for source in sources]
-    pool = _sentence_pool(gold, keywords, Counter(chain.from_iterable(used)))
-    tried = draw.sample(range(len(gold)), min(len(gold), SOURCES_TRIED))
-    template = _beam_search(teacher, pool, [sources[row] for row in tried], [gaps[row] for row in tried])
+    effort = BRIEF if teacher.is_slow else THOROUGH
+    pool = _sentence_pool(gold, keywords, Counter(chain.from_iterable(used)), effort)
+    tried = draw.sample(range(len(gold)), min(len(gold), effort.sources))
+    template = _beam_search(
+        teacher, pool, [sources[row] for row in tried], [gaps[row] for row in tried], effort
+    )
     return StockText(template, [[_fill(sentence, each) for sentence in template] for each in gaps])
 
 
@@ -69,9 +88,11 @@ def _gaps(source: str, keywords: set[str]) -> Gaps:
     }
 
 
-def _sentence_pool(gold: Sequence[Sequence[str]], keywords: set[str], texts_with: Counter[str]) -> list[str]:
+def _sentence_pool(
+    gold: Sequence[Sequence[str]], keywords: set[str], texts_with: Counter[str], effort: Effort
+) -> list[str]:
     sentences = [sentence for text in gold for sentence in text if _words(sentence)]
-    openers = Counter(sentence.split()[0] for sentence in sentences).most_common(OPENERS)
+    openers = Counter(sentence.split()[0] for sentence in sentences).most_common(effort.openers)
     with_gaps = [f"{word} {gap} ." for word, _ in openers for gap in ("{title}", "{items}", "{names}")]
     general, frames = [], []
     for sentence in dict.fromkeys(sentences):
@@ -85,16 +106,16 @@ def _sentence_pool(gold: Sequence[Sequence[str]], keywords: set[str], texts_with
         return -min((texts_with[word] for word in _words(_GAP.sub("", sentence))), default=0)
 
     general, frames = (sorted(dict.fromkeys(each), key=rarity) for each in (general, frames))
-    return list(dict.fromkeys(general[:ORDINARY_SENTENCES] + frames[:FRAMES] + with_gaps))
+    return list(dict.fromkeys(general[: effort.ordinary] + frames[: effort.frames] + with_gaps))
 
 
 def _beam_search(
-    teacher: NextStepTeacher, pool: list[str], sources: list[str], gaps: list[Gaps]
+    teacher: NextStepTeacher, pool: list[str], sources: list[str], gaps: list[Gaps], effort: Effort
 ) -> list[str]:
     """Of the templates that the beam passes through, the one with the best mean score as a whole text."""
     beam: list[tuple[float, list[str]]] = [(0.0, [])]
     passed = []
-    for _ in range(LONGEST):
+    for _ in range(effort.longest):
         extended = []
         for total, template in beam:
             steps = []  # (sources, pool)
@@ -106,7 +127,7 @@ def _beam_search(
                 (total + fmean(log_probs[number :: len(pool)]), [*template, sentence])
                 for number, sentence in enumerate(pool)
             ]
-        beam = sorted(extended, reverse=True)[:BEAM]
+        beam = sorted(extended, reverse=True)[: effort.beam]
         passed += [template for _, template in beam]
 
     def mean_score(template: list[str]) -> float:
