@@ -269,7 +269,7 @@ class SelfCriticalCriterion(FairseqCriterion):
 
 
 def _is_sentence(ends: SentenceEnds, end: int, tokens: list[int]) -> bool:
-    """The next token is not drawn yet. The end symbol reads as nothing, and stands for any that could come."""
+    """The next token is not drawn yet. The end symbol reads as nothing, and so stands for any."""
     return ends.may_end(tokens[-1]) and ends.is_over(tokens, end)
 
 
