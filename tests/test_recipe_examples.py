@@ -24,7 +24,7 @@ def test_the_guided_system_runs_though_most_recipes_are_over_its_limit(recipe_ru
     script = f"MAX_WORDS={limit} {ROOT}/examples/recipes/guided.sh out {recipe_run.folder}/recipes.jsonl"
     result = shell(script, tmp_path, shrink=True)
     assert result.returncode == 0, result.stderr
-    assert "4 candidates, guided" in result.stdout and f"--max-words {limit}" in result.stderr
+    assert "after fine-tuning" in result.stdout and f"--max-words {limit}" in result.stderr
 
 
 def test_the_hydra_commands_of_the_readme_train_all_three_models(recipe_run, tmp_path):

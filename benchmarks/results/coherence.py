@@ -1,52 +1,100 @@
-"""What a next-step teacher adds to recipes. The data are those of the `recipes` table.
+"""What a next-step teacher adds to recipes, as a reward and as a guide. The data are the `recipes` table's.
 
-With ROW@SEED, the teacher, the generator and its fine-tuning all take that seed.
+With ROW@SEED, the fine-tuning takes that seed. All seeds share the generator and the teachers.
 """
 
-from benchmarks.results.recipes import EVALUATE, FILES, GENERATOR, OVERLAP_REWARD, TEACHER
-from benchmarks.results.runner import Row, Table, decaying, validating_every
+import json
+import re
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchmarks.results.recipes import EVALUATE, FILES, OVERLAP_REWARD, TEACHER
+from benchmarks.results.runner import Row, Run, Table, best_of, decaying, validating_every
+from benchmarks.results.table import compact, markdown
 
 NEXT_STEP = (
     f"{TEACHER} --order next_step --batch-size 48 --clip-norm 1 --dropout 0.1 {decaying(5e-3, 2400, 50)}"
 )
+GENERATOR = (
+    "--task recipe_generation --arch recipe_checklist --clip-norm 1 --dropout 0 --encoder-embed-dim 96 "
+    "--encoder-hidden-size 48 --decoder-embed-dim 96 --decoder-hidden-size 128 --log-interval 20"
+)
+# Each takes about the same processor time.
+SIBLING_UPDATES, BLEU_UPDATES = 50, 130
 
 
 def table() -> Table:
-    checklist = f"{GENERATOR} --arch recipe_checklist"
-    reward = (
-        f"{checklist} --finetune-from-model {{checklist}} --batch-size 8 {decaying(3e-4, 1000, 20)} "
-        f"{validating_every(500)} --criterion scst_teacher --reward"
-    )
-    models = {
-        "next_step": NEXT_STEP,
-        "relative": f"{TEACHER} --order relative {decaying(2e-3, 400, 20)}",
-        "checklist": f"{checklist} --criterion cross_entropy {decaying(4e-3, 4000, 100)}",
-        "overlap": f"{reward} {OVERLAP_REWARD}",
-        "taught": f"{reward} {OVERLAP_REWARD}+0.2*next_step --teacher {{next_step}}",
-        "paper": f"{reward} relative_order+bleu4 --teacher {{relative}}",
+    likelihood = f"{GENERATOR} --criterion cross_entropy --batch-size 32"
+
+    def rewarded(updates: int) -> str:
+        return (
+            f"{GENERATOR} --criterion scst_teacher --finetune-from-model {{checklist}} --batch-size 16 "
+            f"--batch-size-valid 130 {decaying(1e-3, updates, 5)} {validating_every(updates)}"
+        )
+
+    pretrained = {
+        "next_step": f"{NEXT_STEP} --dropout 0 {decaying(5e-3, 2000, 50)}",
+        "judge": f"{TEACHER} --order relative --teacher-objective contrastive {decaying(3e-3, 300, 20)}",
+        "start": f"{likelihood} {decaying(5e-3, 4500, 100)} --max-update 2000 {validating_every(500)}",
+        "checklist": f"{likelihood} --finetune-from-model {{start}} {decaying(2.5e-3, 1200, 20)} "
+        f"{validating_every(300)} --seed 2",
     }
-    # Lengths and the guide's settings were chosen on the validation set.
-    decoding = "--max-len-b 100 --batch-size 64 --unkpen 99"
-    greedy, blocked = f"{decoding} --beam 1", "--no-repeat-ngram-size 4"
-    samples = f"{decoding} --sampling --temperature 0.5 --beam 4 --nbest 4 --min-len 45 {blocked}"
-    candidates, guided = f"{greedy} --guide-candidates 4 {blocked}", f"{greedy} --guide {{next_step}}"
-    rerank = "rerank --hyp {output}"
+    models = pretrained | {
+        "siblings": f"{rewarded(SIBLING_UPDATES)} --teacher {{next_step}}",
+        "bleu": f"{rewarded(BLEU_UPDATES)} --reward {OVERLAP_REWARD}",
+    }
+    greedy = "--beam 1 --max-len-b 150 --batch-size 130"
+    lengths = best_of("order_f1", *(f"--min-len {length}" for length in (55, 70)))
     rows = {
-        "overlap-candidates": Row("overlap", f"{candidates} --guide-end-bias=-0.5"),
-        "overlap-guided": Row("overlap", f"{guided} --guide-end-bias=-2.5"),
-        "overlap": Row("overlap", greedy),
-        "candidates": Row("checklist", f"{candidates} --guide-end-bias=-1"),
-        "guided": Row("checklist", guided),
-        "consensus": Row("checklist", samples, then=f"{rerank} --overlap rouge_l"),
-        "reranked": Row(
-            "checklist", samples, then=f"{rerank} --teacher {{next_step}} --src {{bin}}/{{split}}.jsonl"
-        ),
+        "tuned": Row("checklist", f"{greedy} --no-repeat-ngram-size 4", lengths),
         "greedy": Row("checklist", greedy),
-        "length": Row("checklist", f"{greedy} --min-len 45"),
-        "length-no-repeat": Row("checklist", f"{greedy} --min-len 45 {blocked}"),
+        "bleu": Row("bleu", greedy),
+        "siblings": Row("siblings", greedy),
+        "guided": Row("checklist", f"{greedy} --guide {{next_step}}"),
     }
-    shown = [f"{name}{seed}" for name in rows for seed in ("", "@2", "@3")]
-    once = {name: Row(name, greedy) for name in ("taught", "paper")}
-    once["taught-guided"] = Row("taught", f"{guided} --guide-end-bias=-2.5")
-    prepare = f"recipes --max-words 80 --vocab-size 2000 --allow-skips {FILES}"
-    return Table(prepare, models, rows | once, EVALUATE, [*shown, *once])
+    shown = "tuned greedy bleu bleu@2 bleu@3 siblings siblings@2 siblings@3 guided".split()
+    prepare = f"recipes --max-words 120 --vocab-size 2000 --allow-skips {FILES}"
+    return Table(prepare, models, rows, EVALUATE, shown, shared=list(pretrained))
+
+
+def tabulate(run: Run, name: str, rows: Sequence[str], split: str) -> str:
+    """The usual table, the same for the longer half of the recipes, and both teachers' mean scores."""
+    rows = rows or run.table.default_rows
+    tables = [run.tabulate(name, rows, split), _longer_half(run, name, rows, split), _judged(run, rows, split)]
+    return "\n\n".join(tables)
+
+
+def _longer_half(run: Run, name: str, rows: Sequence[str], split: str) -> str:
+    references = (run.bin / f"{split}.ref").read_text("utf-8").splitlines()
+    median = statistics.median(len(text.split()) for text in references)
+    kept = [number for number, text in enumerate(references) if len(text.split()) > median]
+    folder = run.out / "longer-half"
+    folder.mkdir(exist_ok=True)
+
+    def write(file: str, lines: Sequence[str]) -> Path:
+        (folder / file).write_text("".join(f"{lines[number]}\n" for number in kept), "utf-8")
+        return folder / file
+
+    recipes = write("recipes.jsonl", (run.bin / f"{split}.jsonl").read_text("utf-8").split("\n"))
+    outputs = {row: write(f"{row}.txt", _texts(run.output(row, split))) for row in rows}
+    scores = compact(run.evaluate(outputs, split, f"--ref {write('ref', references)} --recipes {recipes}"))
+    (run.out / f"{name}-longer-half{'' if split == 'test' else '.valid'}.json").write_text(f"{scores}\n")
+    return markdown(json.loads(scores)["systems"])
+
+
+def _texts(output: Path) -> list[str]:
+    """What fairseq-generate wrote, in the corpus's order."""
+    found = re.findall(r"^H-(\d+)\t\S+\t(.*)$", output.read_text("utf-8"), re.MULTILINE)
+    return [text for _, text in sorted(found, key=lambda line: int(line[0]))]
+
+
+def _judged(run: Run, rows: Sequence[str], split: str) -> str:
+    """The judge is the paper's relative-order teacher, which compares each text with its reference."""
+    lines = ["| Row | The teacher | The judge |", "|---|--:|--:|"]
+    for row in rows:
+        score = f"score --summary --json --hyp {{out}}/{row}.{split}.out"
+        ours = run.command(f"{score} --teacher {{next_step}} --src {{bin}}/{split}.jsonl")
+        judges = run.command(f"{score} --teacher {{judge}} --ref {{bin}}/{split}.ref")
+        lines.append(f"| `{row}` | {json.loads(ours)['reward']:.2f} | {json.loads(judges)['reward']:.3f} |")
+    return "\n".join(lines)

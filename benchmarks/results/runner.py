@@ -135,7 +135,7 @@ class Run:
         if not (folder / "done").exists():
             flags = self.table.models[model]
             corpus = "{bin}" if flags.startswith("--") else ""
-            arguments = self.arguments(f"{corpus} {flags} {_EVERY_TRAINING} --seed {seed or 1}", at + seed)
+            arguments = self.arguments(f"{corpus} --seed {seed or 1} {flags} {_EVERY_TRAINING}", at + seed)
             print(f"Training {name} (log: {folder}.log)", file=sys.stderr)
             _logged("fairseq-train", [*arguments, "--save-dir", str(folder)], self.out / f"{name}.log")
             (folder / "done").touch()

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# The best recipe system: a checklist generator, fine-tuned on BLEU, and guided by a next-step teacher.
+# A checklist generator before and after it is fine-tuned on a next-step teacher alone.
 #
-#   [MAX_WORDS=80] examples/recipes/guided.sh OUT_DIR RECIPE_FILE... [--valid F --test F]
+#   [MAX_WORDS=120] examples/recipes/guided.sh OUT_DIR RECIPE_FILE... [--valid F --test F]
 #
 # Run it again after an interruption, and it goes on from where it stopped.
 set -euo pipefail
@@ -11,23 +11,27 @@ shift
 SIZE=small
 source "$(dirname "$0")/steps.sh"
 
-words=${MAX_WORDS:-80}
-variant="guided MAX_WORDS=$words " corpus_flags=(--max-words "$words" --allow-skips --vocab-size 2000)
+words=${MAX_WORDS:-120}
+variant="next_step MAX_WORDS=$words " corpus_flags=(--max-words "$words" --allow-skips --vocab-size 2000)
 generator_flags+=(--arch recipe_checklist)
+teacher=$out/teacher/checkpoint_best.pt
 
 prepare "$@"
 train teacher --task sentence_order --arch order_teacher --criterion sentence_order --order next_step \
-    --batch-size 48 --clip-norm 1 --dropout 0.1 $(decaying 5e-3 2400 50)
+    --batch-size 48 --clip-norm 1 --dropout 0 $(decaying 5e-3 2000 50)
 train mle "${generator_flags[@]}" --criterion cross_entropy $(decaying 4e-3 4000 100)
-train scst "${generator_flags[@]}" --criterion scst_teacher --reward "$overlap_reward" \
-    --finetune-from-model "$out/mle/checkpoint_best.pt" --batch-size 8 $(decaying 3e-4 1000 20) $(every 500)
+train scst "${generator_flags[@]}" --criterion scst_teacher --teacher "$teacher" \
+    --finetune-from-model "$out/mle/checkpoint_best.pt" --batch-size 16 $(decaying 1e-3 50 5) $(every 50)
 
-decoding=(--max-len-b $((words + 20)) --batch-size 64 --unkpen 99)
+decoding=(--max-len-b $((words + 30)) --batch-size 64)
+generate mle test "${decoding[@]}"
 generate scst test "${decoding[@]}"
-as=candidates generate scst test "${decoding[@]}" --guide-candidates 4 --guide-end-bias=-0.5 --no-repeat-ngram-size 4
-as=guided generate scst test "${decoding[@]}" --guide "$out/teacher/checkpoint_best.pt" --guide-end-bias=-2.5
+as=guided generate mle test "${decoding[@]}" --guide "$teacher"
 
+for model in mle scst; do
+    printf '%s: %s\n\n' $model "$(awk -F '\t' '$1 == "H-0" { print $3 }' "$out/$model.test.out")"
+done
 fairseq-coherence evaluate --preset recipes --ref "$out/bin/test.ref" --recipes "$out/bin/test.jsonl" \
-    --hyp "$out/candidates.test.out" --name "4 candidates, no teacher" \
-    --hyp "$out/scst.test.out" --name greedy \
-    --hyp "$out/guided.test.out" --name "4 candidates, guided"
+    --hyp "$out/mle.test.out" --name "before fine-tuning" \
+    --hyp "$out/scst.test.out" --name "after fine-tuning" \
+    --hyp "$out/guided.test.out" --name "before, but guided"

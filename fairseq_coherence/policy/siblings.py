@@ -19,13 +19,14 @@ from fairseq_coherence.policy.protocol import ForkingPolicy
 from fairseq_coherence.policy.self_critical import Batch, Judged, SelfCritical
 from fairseq_coherence.rewards.next_sentences import judge_next_sentences
 from fairseq_coherence.rewards.texts import Texts
+from fairseq_coherence.teachers.next_step.repeats import is_repeat
 from fairseq_coherence.text.subwords import PlainText
 
 SPREAD_FLOOR = 0.5  # added to the siblings' standard deviation, so that near ties teach little
-ENDING_WEIGHT = 0.1
+ENDING_WEIGHT = 0.3
 ENDING_SHARPNESS = 3.0  # greedy decoding ends a text or does not, so the target should be decided too
 REPEAT_BIAS = 3.0  # added to the end's logit where every sibling repeats: there is nothing left to say
-END_BIAS = 0.5
+END_BIAS = -0.7  # a generator says in fewer words what a person would, and the teacher then lets it stop
 
 
 @dataclass
@@ -70,6 +71,8 @@ class Siblings:
                 "--credit siblings needs a term of --reward that judges each sentence, such as next_step: "
                 "add one, or use --credit sequence"
             )
+        if "next_step" in by_sentence.weights:
+            _enter_repeats(family, sentences)
         prefixes = [sentences[fork.input][: fork.sentences] for fork in family.forks]
         candidates = [list(map(read, fork.siblings)) for fork in family.forks]
         inputs = [fork.input for fork in family.forks]
@@ -120,6 +123,19 @@ class Siblings:
 def sibling_advantages(scores: Tensor) -> Tensor:
     """(forks, siblings): each score less its fork's mean, over their standard deviation plus a floor."""
     return (scores - scores.mean(1, keepdim=True)) / (scores.std(1, keepdim=True) + SPREAD_FLOOR)
+
+
+def _enter_repeats(family: Family, sentences: list[list[PlainText]]) -> None:
+    """Where a trunk goes on with a repeat, that sentence takes the place of half of the siblings.
+
+    Greedy decoding loops where samples hardly ever do, so samples alone would never be told not to.
+    """
+    written = [[sentence.text for sentence in trunk] for trunk in sentences]
+    for fork in family.forks:
+        before, after = written[fork.input][: fork.sentences], written[fork.input][fork.sentences :]
+        if after and is_repeat(after[0], before):
+            half = len(fork.siblings) // 2
+            fork.siblings[:half] = [family.trunks[fork.input][fork.sentences]] * half
 
 
 def _binary_divergence(logits: Tensor, reference: Tensor) -> Tensor:

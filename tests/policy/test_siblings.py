@@ -109,6 +109,7 @@ def batch(inputs):
 @pytest.mark.parametrize(("reward", "kl_weight"), [("toy", 0), ("next_step", 0), ("toy", 2.0)])
 def test_the_gradient_approaches_the_one_that_enumeration_gives(monkeypatch, reward, kl_weight):
     monkeypatch.setitem(registry.REGISTERED, "toy", by_sentence)
+    monkeypatch.setattr(siblings, "is_repeat", lambda *_: False)  # those are entered, not sampled
     inputs, count = 3000, 3
     policy, start = TwoSentences(1, inputs), TwoSentences(2, inputs)
 
@@ -128,9 +129,9 @@ def test_the_gradient_approaches_the_one_that_enumeration_gives(monkeypatch, rew
             drift = drift + ours * (ours / theirs).log() + (1 - ours) * ((1 - ours) / (1 - theirs)).log()
         exact_loss += reached * kl_weight * count * drift / tokens
         if reward == "next_step":
-            target = torch.sigmoid(torch.tensor(3 * ((0.4 if prefix else -3.0) + 0.5)))
+            target = torch.sigmoid(torch.tensor(3 * ((0.4 if prefix else -3.0) - 0.7)))
             ending = torch.nn.functional.binary_cross_entropy_with_logits(policy.end_logit(prefix), target)
-            exact_loss += reached * 0.1 * ending / 2
+            exact_loss += reached * 0.3 * ending / 2
     (exact,) = torch.autograd.grad(exact_loss, policy.table)
 
     torch.manual_seed(0)
@@ -150,6 +151,17 @@ def test_a_fork_whose_siblings_all_repeat_is_taught_to_end():
     brood = method("next_step", 4, teacher=Bored()).play(TwoSentences(1, 1), batch(1))
     assert brood.end_targets[0] < 0.05 and brood.end_targets[1] > 0.95
     assert not siblings.sibling_advantages(brood.scores).any()
+
+
+def test_a_trunks_repeat_competes_with_the_siblings():
+    torch.manual_seed(0)
+    family = method("next_step", 4).play(TwoSentences(1, 60), batch(60)).family
+    entered = {True: [], False: []}
+    for fork in family.forks:
+        first, *rest = family.trunks[fork.input]
+        if fork.sentences and rest:
+            entered[rest[0] == first].append(fork.siblings[:2] == rest * 2)
+    assert entered[True] and all(entered[True]) and not all(entered[False])
 
 
 def test_terms_of_whole_texts_are_set_apart_and_cannot_stand_alone():

@@ -2,7 +2,8 @@
 
 A teacher that only tells true sentences from false ones is content with any sentence that is not wrong, so
 a generator that it trains learns to say little. This part predicts the words that the text has yet to use:
-in its next sentence, and anywhere later. A sentence earns by the new words that were expected of it.
+in its next sentence, and anywhere later. A sentence earns by the new words that were expected of it,
+beyond those of the source.
 """
 
 from typing import NamedTuple
@@ -21,7 +22,7 @@ PLACES = 3  # what `Outlook.places` tells of a word
 NEXT_SHARE = 0.5  # of a word's worth; the rest is for its coming at all
 SENTENCE_COST = 8  # in words, so that a sentence of two sure words does not beat a full one
 # The worth for each word at which a sentence is as likely as not to say enough, and the slope there.
-ENOUGH, SLOPE = 0.15, 15.0
+ENOUGH, SLOPE = 0.06, 50.0
 
 
 class Outlook(NamedTuple):

@@ -296,7 +296,9 @@ class NextStepNetwork(nn.Module):
         rows, words = inputs.words_of(sentences)
         stems = inputs.stems[words]
         logits = self.expectation.logits_of_pairs(outlook, rows, self.embedding(inputs.words[words]), stems)
-        counts = outlook.is_new[rows, stems] & ~inputs.repeated[words] & (inputs.words[words] > UNKNOWN)
+        # The source's own words do not count, or a sentence would earn most by listing them all at once.
+        is_new = outlook.is_new[rows, stems] & (outlook.places[rows, stems, 0] == 0)
+        counts = is_new & ~inputs.repeated[words] & (inputs.words[words] > UNKNOWN)
         worth = logits.new_zeros(len(sentences)).index_add(0, rows, worth_of_words(logits) * counts)
         return says_enough(worth, inputs.lengths[sentences])
 
