@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Train a tiny next-step teacher and a tiny generator, and set aside the recipes to try them on.
+# Train a tiny next-step teacher and a tiny generator, reward it, and set aside recipes to try them on.
 # Usage: scripts/demo-recipes.sh OUT_DIR RECIPE_FILE...
 set -euo pipefail
 [ $# -ge 2 ] || { sed -n '2,3s/^# //p' "$0" >&2; exit 2; }
@@ -14,7 +14,10 @@ train() {
 prepare_once "$*" recipes "$@" --max-words 200 --allow-skips --vocab-size 1500
 train teacher --task sentence_order --arch order_teacher --criterion sentence_order --order next_step \
     --encoder-embed-dim 48 --encoder-hidden-size 48 $(decaying 2e-2 120 10)
-train generator --task recipe_generation --arch recipe_checklist --criterion cross_entropy \
-    --encoder-embed-dim 48 --encoder-hidden-size 48 --decoder-embed-dim 48 --decoder-hidden-size 48 \
-    $(decaying 3e-2 320 10)
+generator=(--task recipe_generation --arch recipe_checklist
+    --encoder-embed-dim 48 --encoder-hidden-size 48 --decoder-embed-dim 48 --decoder-hidden-size 48)
+train generator "${generator[@]}" --criterion cross_entropy $(decaying 3e-2 320 10)
+train_once rewarded "${generator[@]}" --criterion scst_teacher --teacher "$out/teacher/checkpoint_best.pt" \
+    --finetune-from-model "$out/generator/checkpoint_best.pt" --batch-size 16 --clip-norm 1 --dropout 0 \
+    --log-interval 5 --disable-validation $(decaying 3e-3 25 3)
 for kind in jsonl ref; do head -n 80 "$out/bin/test.$kind" >"$out/held-out.$kind"; done

@@ -27,10 +27,10 @@ SIBLING_UPDATES, BLEU_UPDATES = 50, 130
 def table() -> Table:
     likelihood = f"{GENERATOR} --criterion cross_entropy --batch-size 32"
 
-    def rewarded(updates: int) -> str:
+    def rewarded(rate: float, updates: int) -> str:
         return (
             f"{GENERATOR} --criterion scst_teacher --finetune-from-model {{checklist}} --batch-size 16 "
-            f"--batch-size-valid 130 {decaying(1e-3, updates, 5)} {validating_every(updates)}"
+            f"--batch-size-valid 130 {decaying(rate, updates, 5)} {validating_every(updates)}"
         )
 
     pretrained = {
@@ -41,8 +41,8 @@ def table() -> Table:
         f"{validating_every(300)} --seed 2",
     }
     models = pretrained | {
-        "siblings": f"{rewarded(SIBLING_UPDATES)} --teacher {{next_step}}",
-        "bleu": f"{rewarded(BLEU_UPDATES)} --reward {OVERLAP_REWARD}",
+        "siblings": f"{rewarded(1e-3, SIBLING_UPDATES)} --teacher {{next_step}}",
+        "bleu": f"{rewarded(6e-4, BLEU_UPDATES)} --reward {OVERLAP_REWARD}",
     }
     greedy = "--beam 1 --max-len-b 150 --batch-size 130"
     lengths = best_of("order_f1", *(f"--min-len {length}" for length in (55, 70)))
@@ -61,7 +61,11 @@ def table() -> Table:
 def tabulate(run: Run, name: str, rows: Sequence[str], split: str) -> str:
     """The usual table, the same for the longer half of the recipes, and both teachers' mean scores."""
     rows = rows or run.table.default_rows
-    tables = [run.tabulate(name, rows, split), _longer_half(run, name, rows, split), _judged(run, rows, split)]
+    tables = [
+        run.tabulate(name, rows, split),
+        _longer_half(run, name, rows, split),
+        _judged(run, rows, split),
+    ]
     return "\n\n".join(tables)
 
 

@@ -46,7 +46,7 @@ class SelfCriticalConfig(FairseqDataclass):
         None, "1 / beta of the paper's appendix (0.7 with siblings, else 0.5)"
     )
     end_bias: Optional[float] = option(
-        None, "with siblings, added to the teacher's logit of ending: higher gives shorter texts (-0.7)"
+        None, "with siblings, added to the teacher's logit of ending: higher gives shorter texts (-1)"
     )
     kl_weight: float = option(0.0, "a penalty for leaving the model that training started from")
     cider_sigma: float = option(6.0, "width of CIDEr-D's length penalty, in words")

@@ -26,7 +26,7 @@ SPREAD_FLOOR = 0.5  # added to the siblings' standard deviation, so that near ti
 ENDING_WEIGHT = 0.3
 ENDING_SHARPNESS = 3.0  # greedy decoding ends a text or does not, so the target should be decided too
 REPEAT_BIAS = 3.0  # added to the end's logit where every sibling repeats: there is nothing left to say
-END_BIAS = -0.7  # a generator says in fewer words what a person would, and the teacher then lets it stop
+END_BIAS = -1.0  # a generator says in fewer words what a person would, and the teacher then lets it stop
 
 
 @dataclass

@@ -129,7 +129,7 @@ def test_the_gradient_approaches_the_one_that_enumeration_gives(monkeypatch, rew
             drift = drift + ours * (ours / theirs).log() + (1 - ours) * ((1 - ours) / (1 - theirs)).log()
         exact_loss += reached * kl_weight * count * drift / tokens
         if reward == "next_step":
-            target = torch.sigmoid(torch.tensor(3 * ((0.4 if prefix else -3.0) - 0.7)))
+            target = torch.sigmoid(torch.tensor(3 * ((0.4 if prefix else -3.0) - 1)))
             ending = torch.nn.functional.binary_cross_entropy_with_logits(policy.end_logit(prefix), target)
             exact_loss += reached * 0.3 * ending / 2
     (exact,) = torch.autograd.grad(exact_loss, policy.table)
