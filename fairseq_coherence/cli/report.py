@@ -5,7 +5,6 @@ import dataclasses
 import json
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 from fairseq_coherence.cli.evaluation_input import (
     add_scoring_arguments,
@@ -33,6 +32,7 @@ from fairseq_coherence.recipes.lexicon import load_lexicon
 from fairseq_coherence.report import examples, picking
 from fairseq_coherence.report.flags import compare_flags
 from fairseq_coherence.report.logs import read_run
+from fairseq_coherence.report.names import file_names
 from fairseq_coherence.report.page import Page
 from fairseq_coherence.report.shading import Shader
 from fairseq_coherence.report.training import overlay
@@ -69,13 +69,12 @@ def run(args: argparse.Namespace) -> None:
     if args.log:
         _add_training(page, args.log)
     systems = read_systems(args.hyp, args.name or _short_names(args.hyp))
-    if systems:
-        _add_systems(page, systems, args)
+    references = _add_systems(page, systems, args) if systems else None
     if args.trees:
-        _add_trees(page, read_systems(args.trees, _short_names(args.trees)), args.id, args)
+        _add_trees(page, read_systems(args.trees, _short_names(args.trees)), args.id, None, args)
     else:
         shown = [example.id for example in page.examples]
-        _add_trees(page, list(filter(examples.has_trees, systems)), shown, args)
+        _add_trees(page, list(filter(examples.has_trees, systems)), shown, references, args)
     html = page.render()
     with atomic_file(args.output) as file:
         file.write(html.encode(errors="replace").decode())  # a file's name need not be valid Unicode
@@ -102,10 +101,7 @@ def _check(args: argparse.Namespace) -> None:
 
 
 def _short_names(paths: Sequence[str]) -> list[str]:
-    """Paths without the folders that they share: a page is passed on to people with other disks."""
-    parts = [Path(path).absolute().parts for path in paths]
-    shared = len(os.path.commonprefix([folders[:-1] for folders in parts]))
-    return ["/".join(names[shared:]) for names in parts]
+    return file_names([os.path.abspath(path) for path in paths])
 
 
 def _add_training(page: Page, paths: Sequence[str]) -> None:
@@ -116,16 +112,23 @@ def _add_training(page: Page, paths: Sequence[str]) -> None:
 
 
 def _add_trees(
-    page: Page, systems: Sequence[System], ids: list[int] | None, args: argparse.Namespace
+    page: Page,
+    systems: Sequence[System],
+    ids: list[int] | None,
+    references: Sequence[str] | None,
+    args: argparse.Namespace,
 ) -> None:
     for system in systems:
         _check_ids(ids or (), system)
-        page.trees.append((system.name, examples.grown_trees(system, args.examples, args.seed, ids)))
+        page.trees.append(
+            (system.name, examples.grown_trees(system, args.examples, args.seed, ids, references))
+        )
         if examples.trees_fit_words(system):
             page.orders.append((system.name, measure_orders(system)))
 
 
-def _add_systems(page: Page, systems: Sequence[System], args: argparse.Namespace) -> None:
+def _add_systems(page: Page, systems: Sequence[System], args: argparse.Namespace) -> list[str] | None:
+    """Returns each sample's reference, if the samples have their own."""
     preset, systems, pool = _line_up(systems, args)
     references = pool if PRESETS[preset].paired else None
     recipes = None
@@ -159,6 +162,7 @@ def _add_systems(page: Page, systems: Sequence[System], args: argparse.Namespace
     page.examples = examples.side_by_side(
         ids, systems, references, recipes, lexicon, rewards, gold_rewards, values, cooking
     )
+    return references
 
 
 def _line_up(systems: Sequence[System], args: argparse.Namespace) -> tuple[str, list[System], list[str]]:

@@ -1,6 +1,7 @@
 """YiSi-1 (Lo 2019) over a Hugging Face encoder, on single subwords and without semantic roles."""
 
 import math
+import os
 from collections import Counter
 from collections.abc import Sequence
 
@@ -64,7 +65,8 @@ class YiSi:
         self._layer = math.ceil(0.75 * depth) if layer is None else layer
         if self._layer > depth:
             raise UserError(f"--yisi-layer {layer}: {name} has {depth} layers")
-        self.signature = f"{name},layer-{self._layer},alpha-{RECALL_WEIGHT}"
+        shown = os.path.basename(os.path.abspath(name)) if os.path.isdir(name) else name
+        self.signature = f"{shown},layer-{self._layer},alpha-{RECALL_WEIGHT}"
 
     def scores(self, hypotheses: Sequence[str], references: Sequence[str]) -> np.ndarray:
         """From 0 to 1 for each pair. A subword's weight is its inverse frequency among the references."""

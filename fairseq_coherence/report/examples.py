@@ -47,6 +47,7 @@ class TreeExample:
     id: int
     source: str | None
     text: str
+    reference: str | None
     drawing: TreeDrawing
 
 
@@ -124,8 +125,17 @@ def _fitting_tree(system: System, sample: Sample, hypothesis: Hypothesis) -> Tre
     return tree if tree is not None and tree.size == len(hypothesis.tokenised.split()) else None
 
 
-def grown_trees(system: System, count: int, seed: int, ids: Sequence[int] | None = None) -> list[TreeExample]:
-    """Drawings of the trees of `ids`, or else of `count` trees drawn at random."""
+def grown_trees(
+    system: System,
+    count: int,
+    seed: int,
+    ids: Sequence[int] | None = None,
+    references: Sequence[str] | None = None,
+) -> list[TreeExample]:
+    """Drawings of the trees of `ids`, or else of `count` trees drawn at random.
+
+    Without `references`, a tree is shown beside its sample's T- line.
+    """
     if all(sample.hypotheses[0].alignment is None for sample in system.samples):
         raise UserError(f"{system.path} has no trees (A- lines): decode with --print-alignment")
     drawable = {}
@@ -143,6 +153,12 @@ def grown_trees(system: System, count: int, seed: int, ids: Sequence[int] | None
         ids = [candidates[row] for row in choose_ids(len(candidates), count, seed)]
     chosen = (drawable[id] for id in ids if id in drawable)
     return [
-        TreeExample(sample.id, sample.source, best.text, draw_tree(tree, best.tokenised.split()))
+        TreeExample(
+            sample.id,
+            sample.source,
+            best.text,
+            references[sample.id] if references else sample.reference,
+            draw_tree(tree, best.tokenised.split()),
+        )
         for sample, best, tree in chosen
     ]

@@ -1,6 +1,7 @@
 """Fill the report's template."""
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -10,13 +11,14 @@ from fairseq_coherence import __version__
 from fairseq_coherence.evaluation.comparison import Evaluation
 from fairseq_coherence.evaluation.orders import Orders
 from fairseq_coherence.metrics.statistics import CONFIDENCE
-from fairseq_coherence.report import drawing
+from fairseq_coherence.report import drawing, loops
 from fairseq_coherence.report.examples import Example, TreeExample
 from fairseq_coherence.report.flags import FlagTable
-from fairseq_coherence.report.picking import PICKS
+from fairseq_coherence.report.picking import PICKS, direction
 
 # Full shade needs a log-probability this far below 0, so that a page of good texts stays pale.
 _FAULTY_STEP = 4.0
+_MOST_COLUMNS = 11  # of scores in one table, which then fits a screen of 1,280 pixels
 
 
 @dataclass
@@ -44,8 +46,18 @@ class Page:
             strongest=max(strongest, _FAULTY_STEP) if ends else strongest,
             confidence=CONFIDENCE,
             plot=drawing,
+            fold=loops.fold,
+            direction=direction,
+            score_tables=_in_tables(self.evaluation.score_names) if self.evaluation else [],
             version=__version__,
         )
+
+
+def _in_tables(names: list[str]) -> list[list[str]]:
+    """The scores, shared evenly among as few tables as will hold them."""
+    tables = math.ceil(len(names) / _MOST_COLUMNS)
+    width = math.ceil(len(names) / tables) if tables else 1
+    return [names[start : start + width] for start in range(0, len(names), width)]
 
 
 @functools.cache

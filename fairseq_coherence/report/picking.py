@@ -19,6 +19,11 @@ _NEITHER_IS_BETTER = ("length_ratio", "mean_length", "mean_span", "unique")
 _DEFAULT_SCORES = ("teacher_reward", "rouge_l", "kendall_tau", "chrf", "bleu")
 
 
+def direction(score: str) -> int:
+    """1 if a higher value of the score is better, -1 if a lower one is, and otherwise 0."""
+    return 0 if score in _NEITHER_IS_BETTER else -1 if score in _LOWER_IS_BETTER else 1
+
+
 def choose_ids(available: int, count: int, seed: int) -> list[int]:
     """`count` ids below `available`, drawn at random and then sorted."""
     return sorted(random.Random(seed).sample(range(available), min(count, available)))

@@ -46,7 +46,9 @@ def check_page(document):
         return [element.text_content().strip() for element in document.xpath(path)]
 
     assert not document.xpath("//script | //img | //link | //*[@src] | //a[not(starts-with(@href, '#'))]")
-    assert texts("//head/title") == texts("//h1") == texts("//*[@id='scores']//tbody/tr[1]/th") == [MARKUP]
+    assert (
+        texts("//head/title") == texts("//h1") == texts("(//*[@id='scores']//tbody)[1]/tr[1]/th") == [MARKUP]
+    )
     table = [texts(f"//*[@id='scores']//{cells}") for cells in ("thead//th", "tbody/tr[1]/*")]
     assert dict(zip(*table, strict=True))["teacher_reward"] == "0.25"
     first = "//article[1]//div[@class='column'][1]"
@@ -140,3 +142,23 @@ def test_a_mistake_leaves_the_earlier_page(write, arguments, message):
     result = coherence(f"report {arguments} --output page")
     assert result.code == 2 and message in result.err
     assert Path("page").read_text() == "earlier\n"
+
+
+def test_the_page_tells_better_from_worse_folds_loops_and_shows_a_trees_reference(write):
+    gold = ["melt butter . stir . bake ."] * 20
+    write(good=generated(gold, gold), looping=generated(["bake . " + "melt butter . " * 40] * 20, gold))
+    write(trees=generated(["b a"], ["a b"], ["0-1"]))
+    assert coherence("report --hyp good --hyp looping --preset recipes --trees trees --output page").code == 0
+    page = lxml.html.parse("page")
+    heads = page.xpath("//table[@class='scores']/thead//th[position() > 1]")
+    cells = page.xpath("//table[@class='scores']/tbody/tr[2]/td")
+    shown = {
+        head.text_content(): (head.get("class"), cell.xpath("small")[0].text.split()[1:])
+        for head, cell in zip(heads, cells, strict=True)
+        if cell.xpath("small")
+    }
+    assert shown["repeated_sentences"] == ("lower", ["worse"]) and shown["bleu4"] == ("higher", ["worse"])
+    assert shown["length_ratio"] == ("", [])
+    looping = page.xpath("//article[1]//div[@class='column'][2]/p")[0]
+    assert looping.text_content().split() == "bake . melt butter × 40 .".split()
+    assert page.xpath("//figcaption/span[@class='note reference']/text()") == ["reference: a b"]

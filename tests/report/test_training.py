@@ -1,17 +1,17 @@
 import json
 
 import lxml.html
+import pytest
 
 from fairseq_coherence.report.flags import logged_flags
+from fairseq_coherence.report.names import file_names
 from tests.commands import coherence
 
-START = (
-    "2024-01-01 10:00:00 | INFO | fairseq_cli.train | {'_name': None, 'common': {'_name': None, 'seed': 1}, "
-)
+START = "2024-01-01 10:00:00 | INFO | fairseq_cli.train | settings: "
 
 
-def log(criterion, rewards):
-    config = f"{START}'checkpoint': {{'save_dir': 'run{rewards}'}}, 'criterion': {{{criterion}}}}}"
+def log(settings, rewards):
+    config = START + json.dumps({"save_dir": f"run{rewards}", **settings})
     steps = [
         {"epoch": 1, "num_updates": update, "loss": 1, "sample_reward": reward, "greedy_reward": reward + 1}
         for update, reward in enumerate(rewards, start=1)
@@ -20,24 +20,31 @@ def log(criterion, rewards):
 
 
 def test_flags_are_read_as_they_were_typed():
-    line = START + (
-        "'optimization': {'_name': None, 'lr': [0.001], 'max_update': 0}, "
-        "'model': Namespace(no_cross=False, betas=(0.9, 0.98), args='{\"beam\": 1}', _name='lstm'), "
-        "'task': {'_name': 'toy', 'data': \"it's, {x}: y=2\", 'batching': auto, "
-        "'decoder': {'embed_dim': 8}}, "
-        "'criterion': {'_name': 'scst_teacher', 'teacher': ['a].pt', 'b.pt']}, 'bpe': None}"
-    )
+    line = START + json.dumps({"arch": "lstm", "lr": [0.001], "data": "it's, {x}: y=2", "fp16": True})
     assert logged_flags(line) == {
-        **{"--seed": "1", "--lr": "0.001", "--max-update": "0"},
-        **{"--no-cross": "False", "--betas": "(0.9, 0.98)", "--args": '{"beam": 1}', "--arch": "lstm"},
-        **{"--task": "toy", "--data": "it's, {x}: y=2", "--batching": "auto", "--decoder-embed-dim": "8"},
-        **{"--criterion": "scst_teacher", "--teacher": "['a].pt', 'b.pt']", "--bpe": "None"},
+        "--arch": "lstm",
+        "--lr": "0.001",
+        "--data": "it's, {x}: y=2",
+        "--fp16": "on",
     }
+    assert logged_flags(line[:-9] + "}") == {}
+
+
+@pytest.mark.parametrize(
+    ("paths", "names"),
+    [
+        (["/home/ann/a.out", "/home/ann/secret/b.out"], ["a.out", "b.out"]),
+        (["/home/ann/mle/x/best.pt", "/home/ann/scst/x/best.pt"], ["mle/best.pt", "scst/best.pt"]),
+        (["/home/ann/a.out"] * 2, ["a.out"] * 2),
+    ],
+)
+def test_only_what_tells_files_apart_is_shown(paths, names):
+    assert file_names(paths) == names
 
 
 def test_runs_share_their_charts_and_show_where_their_flags_differ(write):
-    write(a=log("'credit': to_go, 'samples': 4", [0, 1]), b=log("'credit': '<b>', 'kl_weight': 1", [2, 3]))
-    write(bare=log("", [0])[1:])
+    write(a=log({"credit": "to_go", "teacher": "/home/ann/t.pt:/home/ann/u.pt"}, [0, 1]))
+    write(b=log({"credit": "<b>"}, [2, 3]), bare=log({}, [0])[1:])
     assert coherence("report --log a b bare --output page").code == 0
     page = lxml.html.parse("page")
     assert page.xpath("//figcaption/text()") == ["reward", "loss"]
@@ -51,6 +58,8 @@ def test_runs_share_their_charts_and_show_where_their_flags_differ(write):
     # On one scale, a's last greedy reward is level with b's first sampled one.
     assert lines["a: greedy"].xpath("circle/@cy")[-1] == lines["b: sampled"].xpath("circle/@cy")[0]
     assert page.xpath("//figure[1]//*[@class='key']/text()") == ["a", "b", "bare", "sampled", "greedy"]
-    assert page.xpath("//section/div/table/tbody/tr/*/text()") == ["--credit", "to_go", "<b>"]
-    assert page.xpath("//details//tbody/tr/*/text()") == ["--kl-weight", "–", "1", "--samples", "4", "–"]
-    assert "bare lacks the configuration" in page.getroot().text_content()
+    assert page.xpath("//section/div/table/tbody/tr/*/text()") == [
+        *("--credit", "to_go", "<b>"),
+        *("--teacher", "t.pt:u.pt", "default"),
+    ]
+    assert "bare lacks the settings: line" in page.getroot().text_content()
