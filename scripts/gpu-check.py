@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Run the CUDA tests, a resumable training and every benchmark, with no network: see docs/gpu.md.
+"""Run the CUDA tests, trainings and every benchmark, with no network: see docs/install.md.
 
-Each part is a process of its own, with a time limit. Run the command again, and it goes on with the parts
-that have not passed.
+The most informative parts come first. At the deadline the results are written and everything is stopped.
+Run the command again, and it goes on with the parts that have not passed.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import json
 import os
 import platform
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -29,6 +30,20 @@ NEEDED_FLAGS = {"pretrained": "--pretrained-models", "sorting": "--story-teacher
 TINY_BENCHMARKS = (
     "--repeats 1 --no-memory --recipe-batches 1 --tree-batches 1 --tree-sentences 2 --guided-recipes 2"
 )
+IWSLT14_SIZES = {
+    False: {"UPDATES": "3000", "DROPOUT": "0", "EVERY": "5"},
+    True: {"UPDATES": "2", "EVERY": "1000"},
+}
+# The order of the parts. Each is run after those that it needs, and the rest follow.
+FIRST = ("tests", "benchmark:insertion:float32", "benchmark:trees:float32", "iwslt14", "train:english")
+# The scripts that some parts run call these by name, and nothing is installed on the host.
+COMMANDS = {
+    "fairseq-coherence": "fairseq_coherence",
+    **{f"fairseq-{name}": f"fairseq_cli.{name}" for name in ("train", "generate", "interactive")},
+}
+# Runs its arguments. When its input closes, as it does even if this script is killed, it kills their group.
+WATCHED = 'exec 3<&0 </dev/null; (read -r _ <&3; kill -s KILL 0) & exec "$@" 3<&-'
+SECONDS_TO_WIND_UP = 2
 
 Command = list[Any]  # Python's arguments
 
@@ -39,6 +54,7 @@ class Part(NamedTuple):
     results: Callable[[str], dict[str, Any]]  # from the last command's standard output
     needs: tuple[str, ...] = ()  # parts that must have passed
     skipped: str = ""  # why it cannot run
+    environment: dict[str, str] = {}
 
 
 def test_part(args: argparse.Namespace) -> Part:
@@ -95,10 +111,8 @@ def training_parts(args: argparse.Namespace) -> Iterator[Part]:
         stack += (
             f" --{side}-embed-dim 128 --{side}-ffn-embed-dim 512 --{side}-layers 2 --{side}-attention-heads 4"
         )
-    tree = f"--task tree_translation --criterion coaching_kl {stack}"
-    annealed = (
-        f"{tree} --arch tree_transformer --slot-context on --anneal-end {updates} --rollin-end {updates}"
-    )
+    tree = f"--task tree_translation {stack}"
+    annealed = f"{tree} --arch tree_transformer"
     models = {
         "recipes/teacher": f"{teacher} --order relative --lr 1e-3",
         "recipes/next_step": f"{teacher} --order next_step --lr 4e-3",
@@ -106,7 +120,7 @@ def training_parts(args: argparse.Namespace) -> Iterator[Part]:
         "translation/transformer": f"{PEER_FLAGS} {stack}",
         "translation/sequential": annealed,
         "translation/level_parallel": f"{annealed} --level-parallel on",
-        "translation/insertion": f"{tree} --arch insertion_tree --oracle phrases --template-rate 0.2",
+        "translation/insertion": f"{tree} --arch insertion_tree --oracle phrases --template-rate 0.3",
     }
     common = "--user-dir fairseq_coherence --optimizer adam --clip-norm 1 --num-workers 0 --log-format json"
     common += " --save-interval-updates 200 --keep-interval-updates 1 --no-epoch-checkpoints" + " --cpu" * (
@@ -130,6 +144,55 @@ def training_parts(args: argparse.Namespace) -> Iterator[Part]:
         )
         commands = [[*command, "--max-update", str(stop)] for stop in stops]
         yield Part(f"train:{name}", commands, training_results, (f"prepare:{folder.parent.name}",))
+
+
+def iwslt14_part(args: argparse.Namespace) -> Part:
+    """The insertion tree beside fairseq's transformer, trained and scored as in docs/results.md."""
+    data, work = args.data / "iwslt14", args.out / "work" / "iwslt14"
+    rows = ["transformer-beam", "transformer", "insertion", "insertion-beam"]
+    return Part(
+        "iwslt14",
+        [["-m", "benchmarks.results", "parity", work, data, *rows]],
+        lambda _: json.loads((work / "parity.json").read_text("utf-8")),
+        skipped="" if data.is_dir() else f"it needs {data}",
+        environment={"PREPARE": "--tokenizer none", **IWSLT14_SIZES[args.tiny]},
+    )
+
+
+def ready_teacher_part(args: argparse.Namespace) -> Part:
+    from huggingface_hub import try_to_load_from_cache
+
+    from fairseq_coherence.teachers.ready.base_models import ALBERT
+
+    lacking = [str(args.data / name) for name in ("prose", "abstracts") if not (args.data / name).is_dir()]
+    for name, revision in (ALBERT, ("distilbert/distilgpt2", None)):
+        if not isinstance(try_to_load_from_cache(name, "model.safetensors", revision=revision), str):
+            lacking.append(f"{name} in the Hugging Face cache")
+    command = [ROOT / "scripts" / "train_english.py", args.data, args.out / "work" / "english"]
+    command += ["--user-dir", ROOT / "fairseq_coherence", "--log-format", "json"]
+    command += ["--updates", "31"] * args.tiny + ["--cpu"] * (args.device == "cpu")
+    skipped = f"it needs {', '.join(lacking)}" if lacking else ""
+    return Part("train:english", [command], training_results, skipped=skipped)
+
+
+def most_informative_first(parts: list[Part]) -> list[Part]:
+    by_name, ordered = {part.name: part for part in parts}, {}
+
+    def add(name: str) -> None:
+        for needed in by_name[name].needs:
+            add(needed)
+        ordered[name] = by_name[name]
+
+    for name in (*FIRST, *by_name):
+        add(name)
+    return list(ordered.values())
+
+
+def write_commands(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, module in COMMANDS.items():
+        (folder / name).write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m {module} "$@"\n')
+        (folder / name).chmod(0o755)
 
 
 def training_results(log: str) -> dict[str, Any]:
@@ -188,7 +251,13 @@ def run_part(part: Part, logs: Path, seconds: float) -> dict[str, Any]:
     for command in part.commands:
         with open(output, "w") as out, open(errors, "w") as err:
             process = subprocess.Popen(
-                [sys.executable, *command], stdout=out, stderr=err, cwd=ROOT, start_new_session=True
+                ["sh", "-c", WATCHED, "sh", sys.executable, *command],
+                env=os.environ | part.environment,
+                stdin=subprocess.PIPE,
+                stdout=out,
+                stderr=err,
+                cwd=ROOT,
+                start_new_session=True,
             )
         try:
             if process.wait(start + seconds - time.monotonic()):
@@ -199,12 +268,47 @@ def run_part(part: Part, logs: Path, seconds: float) -> dict[str, Any]:
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)  # the part and whatever it started
-            process.wait()
+            process.communicate()
         if result["status"] != "passed":
             break
     else:
         result |= part.results(output.read_text("utf-8"))
     return result | {"seconds": round(time.monotonic() - start, 1), "log": str(output)}
+
+
+def run_parts(parts: list[Part], report: dict[str, Any], path: Path, deadline: float, limit: float) -> None:
+    """Run the parts that have not passed, and keep `report` in the file `path` all along.
+
+    Args:
+        deadline: on the clock of `time.monotonic`
+        limit: seconds for one part
+    """
+    results = report["parts"]
+
+    def has_passed(name: str) -> bool:
+        return results.get(name, {}).get("status") == "passed"
+
+    def save() -> None:
+        path.with_suffix(".partial").write_text(json.dumps(report, indent=1) + "\n", encoding="utf-8")
+        path.with_suffix(".partial").replace(path)
+
+    results |= {part.name: {"status": "not run"} for part in parts if part.name not in results}
+    save()
+    for part in parts:
+        seconds = min(limit, deadline - time.monotonic())
+        if has_passed(part.name) or seconds <= 0:
+            continue
+        if part.skipped:
+            result = {"status": "skipped", "reason": part.skipped}
+        elif waiting := [name for name in part.needs if not has_passed(name)]:
+            result = {"status": "waiting", "reason": f"it needs {', '.join(waiting)}"}
+        else:
+            result = run_part(part, path.parent / "logs", seconds)
+        results[part.name] = result
+        save()
+        print(part.name, result["status"], result.get("reason", ""), flush=True)
+    if time.monotonic() >= deadline:
+        print("The deadline has come. Run the command again to go on.")
 
 
 def parse_arguments() -> tuple[argparse.ArgumentParser, argparse.Namespace]:
@@ -219,6 +323,9 @@ def parse_arguments() -> tuple[argparse.ArgumentParser, argparse.Namespace]:
     parser.add_argument(
         "--only", nargs="+", default=["*"], metavar="PATTERN", help="parts, such as 'train:*'"
     )
+    parser.add_argument(
+        "--deadline", type=float, default=25, metavar="MINUTES", help="for the whole run (25)"
+    )
     parser.add_argument("--minutes", type=float, default=9, help="the limit for each part (9)")
     parser.add_argument("--tiny", action="store_true", help="two updates and one repeat, to try the set-up")
     parser.add_argument("--list", action="store_true", help="print the parts' names, and run nothing")
@@ -229,13 +336,14 @@ def parse_arguments() -> tuple[argparse.ArgumentParser, argparse.Namespace]:
         args.out.resolve(),
         args.data.resolve(),
     )
-    if not args.minutes > 0:
-        parser.error("--minutes must be above 0")
+    if not (args.minutes > 0 and args.deadline > 0):
+        parser.error("--minutes and --deadline must be above 0")
     return parser, args
 
 
 def main() -> int:
     parser, args = parse_arguments()
+    deadline = time.monotonic() + 60 * args.deadline - SECONDS_TO_WIND_UP
     sys.path[:0] = SEARCH_PATH
     os.environ.update(PYTHONPATH=os.pathsep.join(SEARCH_PATH), HF_HUB_OFFLINE="1")
     # fairseq would otherwise train on every GPU.
@@ -243,6 +351,7 @@ def main() -> int:
     import torch
 
     parts = [test_part(args), *preparing_parts(args), *training_parts(args), *benchmark_parts(args)]
+    parts = most_informative_first([*parts, iwslt14_part(args), ready_teacher_part(args)])
     names = [part.name for part in parts]
     for pattern in args.only:
         if not fnmatch.filter(names, pattern):
@@ -266,23 +375,10 @@ def main() -> int:
     if report["setting"] != setting:
         parser.error(f"{path} is of a run with {report['setting']}: name another folder")
     (args.out / "logs").mkdir(parents=True, exist_ok=True)
-    results = report["parts"]
-
-    def status(name: str) -> str:
-        return results.get(name, {}).get("status", "not run")
-
-    for part in parts:
-        if waiting := [name for name in part.needs if status(name) != "passed"]:
-            results[part.name] = {"status": "waiting", "reason": f"it needs {', '.join(waiting)}"}
-        elif status(part.name) != "passed":
-            skip = {"status": "skipped", "reason": part.skipped}
-            results[part.name] = (
-                skip if part.skipped else run_part(part, args.out / "logs", 60 * args.minutes)
-            )
-        print(part.name, status(part.name), results[part.name].get("reason", ""), flush=True)
-        path.with_suffix(".partial").write_text(json.dumps(report, indent=1) + "\n", encoding="utf-8")
-        path.with_suffix(".partial").replace(path)
-    return int(any(status(part.name) not in ("passed", "skipped") for part in parts))
+    write_commands(args.out / "work" / "commands")
+    os.environ["PATH"] = f"{args.out / 'work' / 'commands'}{os.pathsep}{os.environ['PATH']}"
+    run_parts(parts, report, path, deadline, 60 * args.minutes)
+    return int(any(report["parts"][part.name]["status"] not in ("passed", "skipped") for part in parts))
 
 
 if __name__ == "__main__":

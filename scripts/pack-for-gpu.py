@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Pack the project, the packages that a GPU host lacks and a corpus into one archive: see docs/gpu.md."""
+"""Pack the project, the packages that a GPU host lacks and a corpus into one archive: see docs/install.md."""
 
 import argparse
 import itertools
@@ -53,6 +53,7 @@ SPLITS = ("train", "valid", "test")
 CORPORA = [f"recipes/{split}.jsonl" for split in SPLITS]
 CORPORA += [f"multi30k/{split}.{language}" for split in SPLITS for language in ("de", "en")]
 OPTIONAL_CORPORA = ["stories/valid.jsonl", "stories/test.jsonl"]
+OPTIONAL_CORPORA += [f"iwslt14/{split}.{language}" for split in SPLITS for language in ("de", "en")]
 
 
 def project_requirements() -> list[str]:
@@ -117,7 +118,7 @@ def add_corpora(data: Path, folder: Path, examples: int) -> None:
     for name in CORPORA + OPTIONAL_CORPORA:
         found = sorted(data.glob(f"{name}*"))  # it may be compressed
         if not found and name in CORPORA:
-            raise UserError(f"{data / name} is missing: see docs/gpu.md")
+            raise UserError(f"{data / name} is missing: see docs/install.md")
         for path in found[:1]:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             lines = itertools.islice(read_lines(path), examples)
