@@ -11,8 +11,8 @@ from benchmarks.recipes import training_batches
 from benchmarks.results.terms import as_template, sources_and_terms
 from benchmarks.trees import PEER, PEER_FLAGS, Decoder, build_trainer, finished_run, loading_and_updates
 
-FLAGS = "--task tree_translation --arch insertion_tree --criterion coaching_kl"
-ORACLES = {"phrases": "--oracle phrases", "coaching": "--oracle coaching --rollin-end 0"}
+FLAGS = "--task tree_translation --arch insertion_tree --template-rate 0"
+ORACLES = {"phrases": "--oracle phrases", "coaching": "--oracle coaching --depth-cost 0 --rollin-end 0"}
 BATCH = 64
 
 

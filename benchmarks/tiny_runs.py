@@ -14,9 +14,9 @@ import torch
 from fairseq import options, tasks
 
 from fairseq_coherence.recipes.synthetic import synthetic_recipes
+from tests import toy
 from tests.commands import coherence, fairseq, train
 from tests.recipe_run import write_recipes
-from tests.trees_in_fairseq import toy
 
 BATCH = 32
 SENTENCE_WORDS = 15

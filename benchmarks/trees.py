@@ -32,7 +32,7 @@ PAPER_SIZES = " ".join(
 )
 PEER = "fairseq's `transformer`"
 PEER_FLAGS = "--task translation --arch transformer --encoder-normalize-before --decoder-normalize-before"
-TREE_FLAGS = "--task tree_translation --arch tree_transformer --criterion coaching_kl"
+TREE_FLAGS = "--task tree_translation --arch tree_transformer --slot-context off"
 LIMIT = "--max-len-a 2 --max-len-b 10"  # the example's, for both sides
 DECODING_BATCH = 128
 
@@ -79,6 +79,7 @@ def build_trainer(args: argparse.Namespace, flags: str) -> Trainer:
     # The learning rate is too small to change the model, so every repeat does the same work.
     common = f"{PAPER_SIZES} --share-all-embeddings --dropout 0.1 --optimizer adam --lr 1e-12 --clip-norm 1"
     argv = [str(finished_run(args) / "bin"), *common.split(), *flags.split(), *fairseq_flags(args).split()]
+    argv += ["--max-update", "100000"]  # so that an annealed oracle stays at its start
     cfg = convert_namespace_to_omegaconf(options.parse_args_and_arch(options.get_training_parser(), argv))
     task = tasks.setup_task(cfg.task)
     torch.manual_seed(1)
@@ -110,8 +111,6 @@ class Decoder:
     ) -> None:
         run = finished_run(args)
         flags = ["--task", "translation" if name == "transformer" else "tree_translation"]
-        tuned = run / f"{name}.beam{beam}.threshold"
-        flags += tuned.read_text().split()[-2:] if tuned.exists() else []
         path = run / name / "checkpoint_best.pt"
         argv = [str(run / "bin"), "--path", str(path), "--beam", str(beam), *LIMIT.split(), *flags, *more]
         cfg = convert_namespace_to_omegaconf(

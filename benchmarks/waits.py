@@ -31,7 +31,7 @@ from fairseq_coherence.tree.networks.cache import TransformerReader
 
 RECIPE_STEPS = 40
 DECODER_PASSES = [(TransformerReader, "read"), (CachedDecoder, "read"), (Stepper, "logits")]
-TREES = {"tree_transformer": "--end-head on", "insertion_tree": ""}
+TREES = {"tree_transformer": "--end-head on", "insertion_tree": "--template-rate 0"}
 TREE_SEARCHES = {
     "greedy": {"beam": 1},
     "sampling": {"beam": 1, "sampling": True, "sampling_topp": 0.9},

@@ -21,9 +21,9 @@ stack() {
 : "${UPDATES:=4000}"
 dropout=$([ "$UPDATES" -gt 2000 ] && echo 0.1 || echo 0)
 small_run=($(stack 128 512 2) --dropout "$dropout" --adam-betas '(0.9,0.98)' --batch-size 64 $(decaying 3e-3 "$UPDATES" 200))
-small_policy=(--arch tree_transformer --slot-context on)
-small_annealing=(--anneal-start $((UPDATES / 4)) --anneal-end $((UPDATES * 3 / 4))
-    --rollin-start $((UPDATES / 4)) --rollin-end $((UPDATES * 3 / 4)))
+# The paper's LSTM and schedule.
+paper_lstm=(--arch tree_lstm --slot-context off --end-head off --bag-attention off)
+paper_annealing=(--anneal-start-epoch 20 --anneal-end-epoch 40 --rollin-end-epoch 100)
 finetuning=(--criterion scst_teacher --reward bleu4 $(decaying 3e-4 200 20))
 by_bleu=(--eval-bleu --eval-tokenized-bleu --best-checkpoint-metric bleu --maximize-best-checkpoint-metric)
 
@@ -31,7 +31,7 @@ by_bleu=(--eval-bleu --eval-tokenized-bleu --best-checkpoint-metric bleu --maxim
 prepare() { prepare_once "SIZE=$SIZE UPDATES=$UPDATES $*" "$@"; }
 
 # train NAME FLAG...
-train() { train_once "$1" --task "$task" --criterion coaching_kl --clip-norm 1 "${@:2}"; }
+train() { train_once "$1" --task "$task" --clip-norm 1 "${@:2}"; }
 
 # generate NAME OUTPUT FLAG...: the test set, into OUTPUT.out.
 generate() { generate_once "$1" "$2.out" --task "$task" --batch-size 128 "${@:3}"; }

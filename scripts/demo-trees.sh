@@ -8,12 +8,11 @@ source "$(dirname "$0")/../examples/tree_steps.sh"
 export OMP_NUM_THREADS=1
 
 prepare dialogues "$1" --tokenizer none --max-words 14 --allow-skips --held-out 60
-train policy --arch tree_transformer $(stack 48 96 1) --slot-context on --dropout 0 --oracle annealed \
-    --anneal-start 100 --anneal-end 250 --rollin-start 100 --rollin-end 250 --batch-size 32 --lr 1e-2 \
+train policy --arch tree_transformer $(stack 48 96 1) --dropout 0 --batch-size 32 --lr 1e-2 \
     --lr-scheduler polynomial_decay --warmup-updates 20 --total-num-update 400 --max-update 400
-generate policy trees --beam 4 --use-all-words --print-alignment
+generate policy trees --beam 4 --print-alignment
 
 echo "Each sentence was given as a bag of words. A word's number is its place in the order of generation."
 echo
 fairseq-coherence trees "$out/trees.out" --limit 3
-fairseq-coherence evaluate --preset reordering --hyp "$out/trees.out" --name "held-out bags"
+fairseq-coherence evaluate --preset reordering --ref "$out/bin/test.txt" --hyp "$out/trees.out" --name "held-out bags"

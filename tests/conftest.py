@@ -5,6 +5,8 @@ import hypothesis
 import pytest
 import torch
 
+pytest_plugins = ["tests.tree_runs"]
+
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, database=None
 )

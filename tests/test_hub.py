@@ -11,8 +11,8 @@ import torch
 
 from fairseq_coherence import load
 from fairseq_coherence.errors import UserError
+from tests import toy
 from tests.commands import coherence, generate, interactive, lines_of, train
-from tests.trees_in_fairseq import toy
 
 V1 = Path(__file__).parent / "fixtures" / "v1"
 SOUP = "Leeks and kale soup | leeks; oil; kale"
@@ -183,15 +183,14 @@ def test_prose_symbols_and_flags_all_reach_the_model_alike(subwords, tmp_path, t
     path, spm = tmp_path / "checkpoint_last.pt", subwords / "sentencepiece.model"
     flags = f"{subwords} --task {task} -s de -t en --path {path} --beam 1 --max-len-b 6 --min-len 6"
     stored = generate(flags)
-    symbols, prose = (
-        lines_of(stored, "S")[0][0],
-        (subwords / "test.de").read_text().splitlines()[0].replace(" .", "."),
-    )
-    assert symbols.startswith("▁") and lines_of(stored, "D") == lines_of(stored, "H")
+    symbols = lines_of(generate(f"{flags} --tokenizer space"), "S")[0][0]
+    prose = (subwords / "test.de").read_text().splitlines()[0].replace(" .", ".")
+    assert symbols.startswith("▁") and lines_of(stored, "S")[0] == [prose]
 
     typed = interactive(flags, [prose, symbols])
     told = interactive(f"{flags} --tokenizer moses --bpe sentencepiece --sentencepiece-model {spm}", [prose])
     assert lines_of(typed)[0] == lines_of(typed)[1] == lines_of(told)[0] == lines_of(stored)[0]
+    assert lines_of(stored, "D")[0] == lines_of(told, "D")[0]
     assert lines_of(typed, "S") == {0: [symbols], 1: [symbols]}
     assert lines_of(typed, "D") == {0: lines_of(told, "D")[0], 1: lines_of(stored)[0]}
     joined = interactive(f"{flags} --post-process sentencepiece", [prose])

@@ -26,8 +26,8 @@ def table() -> Table:
     checks = validating_every(max(updates // 6, 1))
     first = f"{sized(updates)} {checks}"
     second = f"{sized(updates, decaying(2e-3, more, 100))} {checks}"
-    tree = f"--task tree_translation {INSERTION} --criterion coaching_kl"
-    on_distilled = f"{{distilled}} {tree} {second} --finetune-from-model {{insertion}}"
+    tree = f"{translation.UNTUNED} {INSERTION}"
+    on_distilled = f"{{distilled}} {tree} {second} --template-rate 0 --finetune-from-model {{insertion}}"
     coaching = f"--oracle annealed --anneal-end {more // 3} --rollin-end {more // 3}"
     models = {
         "transformer": transformer(first),
@@ -59,6 +59,8 @@ def table() -> Table:
             rows[f"{model}-terms"] = with_terms(model, "--beam 1")
             rows[f"{model}-terms-narrow"] = with_terms(model, "--beam 2")
             rows[f"{model}-terms-beam"] = with_terms(model, "--beam 3")
-            rows[f"{model}-terms-rescored"] = with_terms(model, "--beam 3 --rescorer {transformer}")
+            rows[f"{model}-terms-rescored"] = with_terms(
+                model, "--beam 3 --rescorer {transformer} --rescore-weight 0.5"
+            )
     corpora = {"distilled": f"distill {{bin}} --path {{transformer}} --lenpen 1.5 {translation.LIMIT}"}
     return replace(translation.table(), models=models, rows=rows, default_rows=SHOWN, corpora=corpora)

@@ -20,6 +20,7 @@ from benchmarks.results.tree_settings import (
 
 LIMIT = "--max-len-a 2 --max-len-b 10"
 DECODING = f"{LIMIT} --post-process sentencepiece --batch-size 128"
+UNTUNED = "--task tree_translation --end-threshold 0.5"  # the rows that tune it do so with `tune-end`
 EVALUATE = "--preset translation --only bleu,bp,chrf,ribes --tokenize none --ref {bin}/{split}.en"
 # The trees have their end threshold, so the transformer's beam gets a tuned length penalty.
 LENGTHS = best_of("bleu", "--lenpen 1", "--lenpen 1.5", "--lenpen 2")
@@ -39,7 +40,7 @@ def transformer(size: str, criterion: str = "--criterion cross_entropy") -> str:
 
 def table() -> Table:
     updates = budget(1500)
-    policy = f"--task tree_translation {POLICY} {sized(updates)}"
+    policy = f"{UNTUNED} {POLICY} {sized(updates)}"
     models = {
         "transformer": transformer(sized(updates)),
         **{oracle: f"{policy} {imitating(oracle, updates)} --tree-encoding off" for oracle in ORACLES},

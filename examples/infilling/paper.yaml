@@ -10,6 +10,8 @@ task:
 
 model:
   _name: tree_lstm
+  slot_context: off
+  end_head: off
 
 criterion:
   _name: coaching_kl

@@ -7,11 +7,15 @@ common:
 task:
   _name: word_reordering
   data: ???
+  use_all_words: off
   eval_bleu: true
   eval_tokenized_bleu: true
 
 model:
   _name: tree_lstm
+  slot_context: off
+  end_head: off
+  bag_attention: off
 
 criterion:
   _name: coaching_kl

@@ -12,18 +12,18 @@ source "$(dirname "$0")/../tree_steps.sh"
 
 if [ "$SIZE" = paper ]; then
     prepare dialogues "$@"
-    flags=(--arch tree_lstm --lr 1e-3 --batch-size 32 --max-epoch 120)
+    flags=("${paper_annealing[@]}" --lr 1e-3 --batch-size 32 --max-epoch 120)
+    [ -n "${ARCH:-}" ] || flags+=("${paper_lstm[@]}")
 else
     prepare dialogues --vocab-size 4000 "$@"
-    flags=("${small_run[@]}" "${small_policy[@]}" "${small_annealing[@]}")
+    flags=("${small_run[@]}" --arch tree_transformer)
 fi
 if [ -n "${ARCH:-}" ]; then flags+=(--arch "$ARCH"); fi
-if [ "${ARCH:-}" = insertion_tree ] && [ "$oracle" = annealed ]; then flags+=(--oracle-prior phrases); fi
 train "$oracle" --oracle "$oracle" "${flags[@]}" "${by_bleu[@]}"
 
-generate "$oracle" "$oracle.greedy" --beam 1 --print-alignment
-generate "$oracle" "$oracle.all-words" --beam 1 --use-all-words --print-alignment
-generate "$oracle" "$oracle.beam" --beam 8 --use-all-words --print-alignment
+generate "$oracle" "$oracle.greedy" --beam 1 --use-all-words off --print-alignment
+generate "$oracle" "$oracle.all-words" --beam 1 --print-alignment
+generate "$oracle" "$oracle.beam" --beam 8 --print-alignment
 fairseq-coherence trees "$out/$oracle.beam.out" --limit 3
-fairseq-coherence evaluate --preset reordering --ref "$out/bin/test.txt" --hyp "$out/$oracle.greedy.out" --name greedy \
+fairseq-coherence evaluate --preset reordering --ref "$out/bin/test.txt" --hyp "$out/$oracle.greedy.out" --name "any words" \
     --hyp "$out/$oracle.all-words.out" --name "all words" --hyp "$out/$oracle.beam.out" --name "all words, beam 8"

@@ -7,24 +7,23 @@ if [ "$SIZE" = paper ]; then
     corpus_flags=(--bpe none)
     flags=($(stack 256 1024 4) --dropout 0.2 --adam-betas '(0.9,0.98)' --lr 5e-4 --lr-scheduler inverse_sqrt
         --warmup-updates 4000 --max-tokens 4096 --max-epoch 120)
-    policy=(--arch tree_transformer_iwslt_de_en)
-    annealing=() joined=()
+    policy=(--arch tree_transformer_iwslt_de_en "${paper_annealing[@]}")
+    tokens=(--tokenizer space)
 else
     corpus_flags=(--lowercase --vocab-size 4000 --joined-dictionary)
     flags=("${small_run[@]}" --share-all-embeddings)
-    policy=("${small_policy[@]}")
-    annealing=("${small_annealing[@]}")
-    joined=(--post-process sentencepiece)
-    by_bleu+=(--eval-bleu-remove-bpe sentencepiece)
+    policy=(--arch tree_transformer)
+    tokens=(--post-process sentencepiece)
+    by_bleu+=(--eval-bleu-remove-bpe sentencepiece) # for fairseq's own task
 fi
 limit=(--max-len-a 2 --max-len-b 10)
 
 # train_tree NAME FLAG...
-train_tree() { train "$1" "${policy[@]}" "${flags[@]}" "${by_bleu[@]}" ${annealing[@]+"${annealing[@]}"} "${@:2}"; }
+train_tree() { train "$1" "${policy[@]}" "${flags[@]}" "${by_bleu[@]}" "${@:2}"; }
 
-# train_insertion NAME FLAG...
+# train_insertion NAME FLAG...: in an order that takes half the passes.
 train_insertion() {
-    train "$1" --arch insertion_tree --oracle phrases --template-rate 0.3 --gap-order in_turn \
+    train "$1" --arch insertion_tree --oracle phrases --template-rate 0.3 \
         "${flags[@]}" "${by_bleu[@]}" "${@:2}"
 }
 
@@ -37,7 +36,7 @@ coach_insertion() {
     [ -f "$out/distilled/corpus.json" ] || fairseq-coherence distill "$out/bin" --destdir "$out/distilled" \
         --path "$out/$3/checkpoint_best.pt" --lenpen 1.5 "${limit[@]}" >&2
     corpus=distilled train "$1" --arch insertion_tree "${flags[@]}" "${by_bleu[@]}" "${second_stage[@]}" \
-        --oracle annealed --oracle-prior balanced --depth-cost 2 --anneal-end $((more / 3)) --rollin-end $((more / 3)) \
+        --oracle annealed --template-rate 0 --anneal-end $((more / 3)) --rollin-end $((more / 3)) \
         --finetune-from-model "$out/$2/checkpoint_best.pt"
 }
 
@@ -54,16 +53,11 @@ train_transformer() {
         --share-decoder-input-output-embed "${@:2}"
 }
 
-# translate NAME OUTPUT FLAG...
-translate() { generate "$1" "$2" "${limit[@]}" ${joined[@]+"${joined[@]}"} "${@:3}"; }
+# translate NAME OUTPUT FLAG...: into whole tokens, as the corpus's references are.
+translate() { generate "$1" "$2" "${limit[@]}" "${tokens[@]}" "${@:3}"; }
 
-# translate_tuned NAME BEAM: into NAME.beamBEAM.out, with the end threshold of the best validation BLEU.
-translate_tuned() {
-    local tuned=$out/$1.beam$2.threshold
-    [ -s "$tuned" ] || fairseq-coherence tune-end "$out/bin" --path "$out/$1/checkpoint_best.pt" --beam "$2" \
-        --thresholds 0.4,0.5,0.6,0.7,0.8 --limit 500 "${limit[@]}" >"$tuned"
-    translate "$1" "$1.beam$2" --beam "$2" $(tail -n 1 "$tuned") --print-step
-}
+# translate_tree NAME BEAM: into NAME.beamBEAM.out, with each hypothesis's passes.
+translate_tree() { translate "$1" "$1.beam$2" --beam "$2" --print-step; }
 
 # references SPLIT
 references() {

@@ -44,7 +44,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--sampling", action="store_true", default=None, help="sample, as a model with no source always does"
     )
     decoding.add_argument("--temperature", type=positive_number, metavar="T", help="of the softmax (1)")
-    decoding.add_argument("--end-threshold", type=float, metavar="P", help="of a tree model's end head (0.5)")
+    decoding.add_argument(
+        "--end-threshold", type=float, metavar="P", help="of a tree model's end head (as tuned)"
+    )
     decoding.add_argument("--guide", metavar="TEACHER", help="a next-step teacher that helps to choose")
 
 

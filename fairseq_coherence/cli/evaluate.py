@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     systems, references = match_references(args.preset, read_systems(args.hyp, args.name), args.ref)
-    if fault := scoring_fault(systems, references):
+    if fault := scoring_fault(systems, references, args.tokenize):
         raise UserError(fault)
     evaluation = evaluate(args.preset, systems, references, settings_of(args))
     print(json.dumps(evaluation.to_json(), indent=1) if args.json else format_table(evaluation))

@@ -2,8 +2,13 @@
 
 import argparse
 import json
+from typing import TYPE_CHECKING
 
 from fairseq_coherence.cli.values import whole_number
+from fairseq_coherence.errors import UserError
+
+if TYPE_CHECKING:
+    from fairseq_coherence.decoding.tree_end_tuning import Trial
 
 
 def _thresholds(text: str) -> list[float]:
@@ -31,21 +36,40 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     decoding = parser.add_argument_group("decoding", "Give the flags that you will decode with.")
     decoding.add_argument("--beam", type=whole_number(1), default=1, metavar="N", help="(1)")
     decoding.add_argument("--lenpen", type=float, default=1.0, help="(1)")
-    decoding.add_argument("--max-len-a", type=float, default=0.0, metavar="A", help="(0)")
-    decoding.add_argument("--max-len-b", type=whole_number(1), default=200, metavar="B", help="(200)")
-    decoding.add_argument("--use-all-words", action="store_true", help="for word_reordering")
+    decoding.add_argument("--max-len-a", type=float, metavar="A", help="at most A * source length + B tokens")
+    decoding.add_argument("--max-len-b", type=whole_number(1), metavar="B", help="see --max-len-a")
+    decoding.add_argument(
+        "--use-all-words", nargs="?", const="on", choices=("on", "off"), help="for word_reordering (on)"
+    )
+
+
+def _trials(args: argparse.Namespace) -> list["Trial"]:
+    # Here, so that --help does not wait for fairseq.
+    import torch
+
+    from fairseq_coherence.decoding.tree_end_tuning import EndTuner, batches_of
+    from fairseq_coherence.models.tree_base import TreeModel
+    from fairseq_coherence.restoring import restore
+
+    task, model = restore(args.path, args.data)
+    if not isinstance(model, TreeModel) or not model.network.options.end_head:
+        raise UserError(f"--path {args.path} has no end head to tune: train a tree model with --end-head on")
+    if args.use_all_words and task.source_kind != "bag":
+        raise UserError(f"--use-all-words is for word_reordering, but {args.path} is of --task {task.name}")
+    if args.use_all_words:
+        task.cfg.use_all_words = args.use_all_words
+    if torch.cuda.is_available() and not args.cpu:
+        model.cuda()
+    names = ("beam", "lenpen", "max_len_a", "max_len_b")
+    flags = argparse.Namespace(**{name: vars(args)[name] for name in names if vars(args)[name] is not None})
+    task.load_dataset(args.valid_subset)
+    dataset = task.dataset(args.valid_subset)
+    batches = batches_of(dataset, range(len(dataset))[: args.limit], args.batch_size)
+    return EndTuner(task, model, flags).search(batches, args.thresholds)
 
 
 def run(args: argparse.Namespace) -> None:
-    from fairseq_coherence.cli.end_tuning import (
-        EndTuner,  # here, so that --help does not wait for fairseq
-    )
-
-    flags = argparse.Namespace(
-        **{name: vars(args)[name] for name in ("beam", "lenpen", "max_len_a", "max_len_b")}
-    )
-    tuner = EndTuner(args.path, args.data, flags, args.use_all_words, args.cpu)
-    trials = tuner.search(tuner.batches(args.valid_subset, args.batch_size, args.limit), args.thresholds)
+    trials = _trials(args)
     best = max(trials, key=lambda trial: trial.merit)
     if args.json:
         print(

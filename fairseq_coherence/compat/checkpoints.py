@@ -5,7 +5,7 @@ from typing import Any
 
 from fairseq import checkpoint_utils
 
-from fairseq_coherence.compat import precision
+from fairseq_coherence.compat import precision, stored_settings
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.checkpoints import inspect_checkpoint, saved_settings
 
@@ -27,7 +27,9 @@ def load_checkpoint_to_cpu(path: str, *args: Any, **kwargs: Any) -> Any:
     # Some builds turn torch's guard off, so the file is vetted before they see it.
     if "://" not in str(path):
         inspect_checkpoint(path, again=False)
-    return _load_to_cpu(path, *args, **kwargs)
+    state = _load_to_cpu(path, *args, **kwargs)
+    stored_settings.upgrade(state)
+    return state
 
 
 @functools.wraps(_load_ensemble)

@@ -50,7 +50,7 @@ def keep_workers_in_step(cfg: Any, our_criterion: bool) -> None:
     if "TORCHELASTIC_RUN_ID" in os.environ and _launched_workers() > settings.distributed_world_size:
         raise UserError(
             f"torchrun started {_launched_workers()} workers, but each would train alone. Set "
-            "--distributed-world-size or, for fairseq-hydra-train on CPUs, see docs/scaling.md."
+            "--distributed-world-size or, for fairseq-hydra-train on CPUs, see docs/install.md."
         )
     # torch's own wrapper averages gradients only after exactly one call of `forward`, and rollouts go step
     # by step. fairseq also builds it for a GPU. The legacy one averages after the backward pass, always.

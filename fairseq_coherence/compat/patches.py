@@ -18,10 +18,12 @@ from fairseq.tasks import FairseqTask
 from fairseq.trainer import Trainer
 
 from fairseq_coherence.compat import (
+    arguments,
     batching,
     checkpoints,
     cut_files,
     distributed,
+    first_screen,
     interactive,
     messages,
     meters,
@@ -79,7 +81,12 @@ FOR_ANY_TASK = [
     Patch(AverageMeter, "state_dict", meters.state_dict, "--eval-bleu saves arrays that torch will not load"),
     Patch(NGramRepeatBlock, "forward", ngrams.blocker_forward, "--no-repeat-ngram-size blocks nothing"),
     Patch(FairseqTask, "filter_indices_by_size", shards.filter_indices_by_size, "--num-shards is ignored"),
-    Patch(options, "parse_args_and_arch", precision.parse_args_and_arch, "--bf16 is taken to mean a TPU"),
+    Patch(
+        options,
+        "parse_args_and_arch",
+        arguments.parse_args_and_arch,
+        "--bf16 is taken to mean a TPU, and a task cannot give defaults to fairseq's flags",
+    ),
     Patch(
         BaseFairseqModel, "prepare_for_inference_", precision.prepare_for_inference_, "decoding drops --bf16"
     ),
@@ -105,9 +112,11 @@ if not hasattr(np, "compat"):
 for _patch in FOR_OUR_RUNS + FOR_ANY_TASK:
     setattr(_patch.owner, _patch.name, _patch.replacement)
 
+first_screen.shorten_log()
 # Under fairseq's commands only: a user's mistake gets one line, and --input may be in any encoding.
 if messages.started_by_fairseq():
     messages.report_mistakes_in_one_line()
+    first_screen.hide_warnings_about_fairseq()
 after_import(
     "fairseq_cli.interactive",
     lambda: setattr(sys.modules["fairseq_cli.interactive"], "buffered_read", interactive.buffered_read),

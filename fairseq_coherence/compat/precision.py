@@ -11,7 +11,6 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from fairseq import options
 from fairseq.models import BaseFairseqModel
 from torch import Tensor
 from torch.nn import functional as F
@@ -19,11 +18,10 @@ from torch.overrides import TorchFunctionMode
 
 from fairseq_coherence.errors import UserError
 
-_parse = options.parse_args_and_arch
 _prepare_for_inference = BaseFairseqModel.prepare_for_inference_
 
 
-def _precision_flags(argv: list[str] | None) -> argparse.Namespace:
+def _precision_flags(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     for name in ("bf16", "fp16"):
         parser.add_argument(f"--{name}", f"--memory-efficient-{name}", action="store_true")
@@ -32,16 +30,17 @@ def _precision_flags(argv: list[str] | None) -> argparse.Namespace:
     return parser.parse_known_args(argv)[0]
 
 
-@functools.wraps(_parse)
-def parse_args_and_arch(parser: Any, input_args: list[str] | None = None, *args: Any, **kwargs: Any) -> Any:
-    given = _precision_flags(input_args)
+def check_flags(argv: list[str]) -> None:
+    given = _precision_flags(argv)
     if given.bf16 and (given.fp16 or given.amp):
         raise UserError("choose one of --bf16, --fp16 and --amp")
-    parsed = _parse(parser, input_args, *args, **kwargs)
-    settings = parsed[0] if isinstance(parsed, tuple) else parsed  # a tuple under `parse_known`
-    if getattr(settings, "bf16", False) and not given.tpu and not importlib.util.find_spec("torch_xla"):
+
+
+def keep_bf16_off_tpus(settings: argparse.Namespace, argv: list[str]) -> None:
+    """Undo what fairseq's parser makes of `--bf16`."""
+    wants_tpu = _precision_flags(argv).tpu
+    if getattr(settings, "bf16", False) and not wants_tpu and not importlib.util.find_spec("torch_xla"):
         settings.tpu = False
-    return parsed
 
 
 def cast_if_asked(models: list[Any], overrides: dict[str, Any] | None) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from fairseq_coherence.errors import UserError
+from fairseq_coherence.errors import UserError, flag
 from fairseq_coherence.files.checkpoints import settings_of
 
 logger = logging.getLogger(__name__)
@@ -23,8 +23,14 @@ _TRAINING_SETTINGS = {
     "optimization": ("clip_norm", "lr", "sentence_avg", "update_freq"),
     "checkpoint": ("best_checkpoint_metric",),
 }
+# With the criterion's flags, these say what a run learns and which checkpoint is its best.
+_OBJECTIVE = {
+    *("order", "teacher_objective", "min_window", "max_window", "negatives"),
+    *("criterion", "template_rate", "gap_order", "use_all_words", "best_checkpoint_metric"),
+}
 _NO_PART_OF_TRAINING = re.compile(
     r"_.*|.*_path|data|sentence_cache|dump_samples|finetune_from_model|eval_bleu_print_samples"
+    r"|report_accuracy|end_threshold|template_order|rescorer|rescore_weight"
 )
 
 
@@ -34,8 +40,11 @@ def is_ours(thing: Any) -> bool:
 
 
 def _flag(name: str, value: Any) -> str:
-    flag = "--" + name.replace("_", "-")
-    return {"True": flag, "False": f"no {flag}"}.get(str(value), f"{flag} {value}")
+    if name == "use_all_words":
+        return f"{flag(name)} {_shown(value)}"
+    if value is True:
+        return flag(name)
+    return f"no {flag(name)}" if value is False or value in (None, "") else f"{flag(name)} {value}"
 
 
 def model_differences(trainer: Any, saved: dict[str, Any]) -> list[str]:
@@ -51,29 +60,40 @@ def model_differences(trainer: Any, saved: dict[str, Any]) -> list[str]:
     ]
 
 
-def check_same_objective(trainer: Any, path: str, task: dict[str, Any], criterion: dict[str, Any]) -> None:
-    """A resumed run keeps its best score, which means nothing under another objective."""
-    saved = {**task, **criterion}
-    current = {**settings_of(trainer.cfg.task), **settings_of(trainer.cfg.criterion)}
-    for name in ("order", "teacher_objective", "reward"):
-        if name in saved and str(current.get(name, saved[name])) != str(saved[name]):
-            raise UserError(f"{path} is from a run with {_flag(name, saved[name])}: use a new --save-dir")
-
-
-def warn_of_changed_settings(trainer: Any, path: str, saved_cfg: dict[str, Any]) -> None:
-    """Name each training setting in which a resumed run differs from its checkpoint."""
+def check_resumed_settings(
+    trainer: Any, path: str, saved_cfg: dict[str, Any], keeps_best_score: bool
+) -> None:
+    """Refuse to resume under another objective, and name each other setting that has changed."""
     saved = _training_settings(saved_cfg)
-    current = _training_settings(OmegaConf.to_container(trainer.cfg, resolve=True, enum_to_str=True))
-    changes = [
-        f"--{name.replace('_', '-')} was {_shown(value)} and is now {_shown(current[name])}"
-        for name, value in saved.items()
-        if current.get(name, value) != value
-    ]
-    if changes:
+    cfg: Any = OmegaConf.to_container(trainer.cfg, resolve=True, enum_to_str=True)
+    current = _training_settings(cfg)
+    changed = [name for name, value in saved.items() if _differs(value, current.get(name, value))]
+    objective = {*_OBJECTIVE, *(cfg["criterion"] if isinstance(cfg["criterion"], dict) else ())}
+    if keeps_best_score and (refused := [name for name in changed if name in objective]):
+        flags = ", ".join(_flag(name, saved[name]) for name in refused)
+        raise UserError(
+            f"{path} is from a run with {flags}: use a new --save-dir, with --finetune-from-model to start "
+            "from its weights. To resume it, repeat its flags."
+        )
+    if changed:
+        changes = (
+            f"{flag(name)} was {_shown(saved[name])} and is now {_shown(current[name])}" for name in changed
+        )
         logger.warning(
             f"resuming {path} with other settings, so one checkpoint will mix both: {'; '.join(changes)}. "
             "To start a separate run, use a new --save-dir."
         )
+
+
+def _differs(saved: Any, current: Any) -> bool:
+    """One file under two paths is no difference, and neither is a file that has moved."""
+    if _shown(saved) == _shown(current):
+        return False
+    if not (isinstance(saved, str) and isinstance(current, str) and os.path.isfile(current)):
+        return True
+    if os.path.isfile(saved):
+        return not os.path.samefile(saved, current)
+    return os.path.basename(saved) != os.path.basename(current)
 
 
 def _training_settings(cfg: Any) -> dict[str, Any]:
@@ -82,6 +102,8 @@ def _training_settings(cfg: Any) -> dict[str, Any]:
     for group in ("task", "criterion", "optimizer", "lr_scheduler"):
         if isinstance(cfg.get(group), dict):  # an older component's Namespace holds every flag of the run
             found |= cfg[group]
+    if name := settings_of(cfg.get("criterion")).get("_name"):
+        found["criterion"] = name
     for group, names in _TRAINING_SETTINGS.items():
         found |= {name: value for name, value in settings_of(cfg.get(group)).items() if name in names}
     return {name: value for name, value in found.items() if not _NO_PART_OF_TRAINING.fullmatch(name)}
@@ -97,7 +119,7 @@ def check_training_flags(cfg: Any) -> None:
     """Refuse flags that training would ignore, or on which fairseq would fail without naming them."""
     checkpoint = cfg.checkpoint
     if (cfg.dataset.num_shards, cfg.dataset.shard_id) != (1, 0):
-        raise UserError("--num-shards and --shard-id split decoding, not training: see docs/scaling.md")
+        raise UserError("--num-shards and --shard-id split decoding, not training: see docs/install.md")
     if cfg.optimizer is None:
         raise UserError("--optimizer is required: try --optimizer adam")
     if not getattr(cfg.lr_scheduler, "_name", None):
@@ -129,12 +151,16 @@ def check_best_metric(trainer: Any) -> None:
         )
 
 
-def warn_of_fresh_start(trainer: Any) -> None:
-    """Called when no checkpoint was loaded."""
-    restore_file = trainer.cfg.checkpoint.restore_file
-    if restore_file != "checkpoint_last.pt":
-        logger.warning(
-            f"--restore-file {restore_file} does not exist, so training starts from random weights"
+def check_fresh_start(trainer: Any, filename: str) -> None:
+    """Called when `filename`, the checkpoint to go on from, is not there."""
+    settings = trainer.cfg.checkpoint
+    if "://" in filename:
+        return
+    if settings.restore_file != "checkpoint_last.pt" or filename == settings.get("continue_once"):
+        named_by = "--continue-once" if settings.restore_file == "checkpoint_last.pt" else "--restore-file"
+        raise UserError(
+            f"{named_by} {filename} does not exist. Without that flag, training resumes from --save-dir, "
+            "or starts from random weights if that has no checkpoint."
         )
     is_fine_tuning = getattr(trainer.cfg.criterion, "_name", None) == "scst_teacher"
     if is_fine_tuning and not getattr(trainer.task, "starts_pretrained", False):

@@ -10,10 +10,10 @@ import os
 import shutil
 from collections.abc import Iterator
 from typing import Any
-from unittest import mock
 
 import torch
 from fairseq import checkpoint_utils
+from fairseq.file_io import PathManager
 
 from fairseq_coherence.compat.trainer import CoherenceTrainer
 from fairseq_coherence.errors import UserError
@@ -49,13 +49,23 @@ def _copy(source: str, destination: str, overwrite: bool = True) -> bool:
     return True
 
 
+@contextlib.contextmanager
+def _writing_whole_files() -> Iterator[None]:
+    own = checkpoint_utils.torch_persistent_save, vars(PathManager)["copy"]
+    checkpoint_utils.torch_persistent_save = _write
+    PathManager.copy = staticmethod(_copy)
+    try:
+        yield
+    finally:
+        checkpoint_utils.torch_persistent_save, PathManager.copy = own
+
+
 @functools.wraps(_save_checkpoint)
-def save_checkpoint(cfg: Any, trainer: Any, *args: Any, **kwargs: Any) -> Any:
+def save_checkpoint(cfg: Any, trainer: Any, epoch_itr: Any, val_loss: Any) -> Any:
+    if not isinstance(trainer, CoherenceTrainer):
+        return _save_checkpoint(cfg, trainer, epoch_itr, val_loss)
+    if val_loss is not None and not cfg.no_save:
+        trainer.prepare_checkpoint()
     plain_files = "://" not in cfg.save_dir and not cfg.write_checkpoints_asynchronously
-    if not (isinstance(trainer, CoherenceTrainer) and plain_files):
-        return _save_checkpoint(cfg, trainer, *args, **kwargs)
-    with (
-        mock.patch.object(checkpoint_utils, "torch_persistent_save", _write),
-        mock.patch.object(checkpoint_utils.PathManager, "copy", _copy),
-    ):
-        return _save_checkpoint(cfg, trainer, *args, **kwargs)
+    with _writing_whole_files() if plain_files else contextlib.nullcontext():
+        return _save_checkpoint(cfg, trainer, epoch_itr, val_loss)

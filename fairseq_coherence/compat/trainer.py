@@ -7,30 +7,57 @@ from typing import Any
 from fairseq import checkpoint_utils
 from fairseq.trainer import Trainer
 
-from fairseq_coherence.compat import distributed, precision, run_checks, training
+from fairseq_coherence.compat import distributed, precision, run_checks, stored_settings, training
 from fairseq_coherence.compat.checkpoints import check_task
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.files.checkpoints import inspect_checkpoint, saved_settings
+from fairseq_coherence.files.checkpoints import inspect_checkpoint
 
 _init = Trainer.__init__
 
 
 class CoherenceTrainer(Trainer):
+    _epochs: Any = None  # the iterator over the training set
+
+    def get_train_iterator(self, *args: Any, **kwargs: Any) -> Any:
+        self._epochs = super().get_train_iterator(*args, **kwargs)
+        return self._epochs
+
+    def _share_done(self, batches_at_hand: int) -> float | None:
+        """Of the way to --max-update or --max-epoch, whichever is nearer."""
+        limits, shares = self.cfg.optimization, []
+        if limits.max_update:
+            shares.append(self.get_num_updates() / limits.max_update)
+        if limits.max_epoch and self._epochs is not None:
+            of_this_epoch = (self._epochs.iterations_in_epoch - batches_at_hand) / len(self._epochs)
+            shares.append((self._epochs.epoch - 1 + of_this_epoch) / limits.max_epoch)
+        return max(shares, default=None)
+
     def train_step(self, samples: list[Any], *args: Any, **kwargs: Any) -> Any:
-        training.set_current_update(self.get_num_updates())
-        with precision.training_context(self):
-            return super().train_step(distributed.without_empty_batches(self.cfg, samples), *args, **kwargs)
+        training.set_current_update(self.get_num_updates(), self._share_done(len(samples)))
+        try:
+            with precision.training_context(self):
+                return super().train_step(
+                    distributed.without_empty_batches(self.cfg, samples), *args, **kwargs
+                )
+        finally:
+            training.set_current_update(0)  # a criterion that is built later must not stand at this run's end
+
+    def prepare_checkpoint(self) -> None:
+        """Let the task finish a model that was just validated, and is about to be saved."""
+        if hasattr(self.task, "prepare_checkpoint") and self.should_save_checkpoint_on_current_rank:
+            is_last = (self._share_done(0) or 0) >= 1
+            self.task.prepare_checkpoint(self.get_model(), self.get_num_updates(), is_last)
 
     def load_checkpoint(self, filename: str, reset_optimizer: bool = False, *args: Any, **kwargs: Any) -> Any:
         run_checks.check_best_metric(self)
         if not os.path.isfile(filename):
-            run_checks.warn_of_fresh_start(self)
+            run_checks.check_fresh_start(self, filename)
             return super().load_checkpoint(filename, reset_optimizer, *args, **kwargs)
         # fairseq never shows the checkpoint to the task, so other dictionaries would pass unseen.
         state = inspect_checkpoint(filename)
         check_task(self.task, filename, state)
         misfit = f"{filename} does not fit this model. Repeat the --arch and size flags of its run"
-        if flags := run_checks.model_differences(self, saved_settings(state, "model")):
+        if flags := run_checks.model_differences(self, stored_settings.model_settings(state)):
             raise UserError(f"{misfit}: it was trained with {', '.join(flags)}")
         if not reset_optimizer:
             self._check_resumed_run(filename, state, keeps_best_score=not kwargs.get("reset_meters"))
@@ -43,9 +70,6 @@ class CoherenceTrainer(Trainer):
             raise
 
     def _check_resumed_run(self, path: str, state: dict[str, Any], keeps_best_score: bool) -> None:
-        if keeps_best_score:
-            groups = saved_settings(state, "task"), saved_settings(state, "criterion")
-            run_checks.check_same_objective(self, path, *groups)
         if state.get("last_optimizer_state") is not None:
             for kind, current in (("criterion", self.get_criterion()), ("optimizer", self.optimizer)):
                 saved, name = state["optimizer_history"][-1][f"{kind}_name"], type(current).__name__
@@ -54,7 +78,7 @@ class CoherenceTrainer(Trainer):
                         f"{path} is from another kind of run: use a new --save-dir, or --reset-optimizer. "
                         f"Its {kind} is {saved}, not {name}."
                     )
-        run_checks.warn_of_changed_settings(self, path, state.get("cfg") or {})
+        run_checks.check_resumed_settings(self, path, state.get("cfg") or {}, keeps_best_score)
 
 
 def _with_our_methods(kind: type) -> type:

@@ -7,11 +7,18 @@ from typing import Any
 import torch
 
 _updates_done = 0
+_share_done: float | None = 0.0
 
 
-def set_current_update(updates_done: int) -> None:
-    global _updates_done
+def set_current_update(updates_done: int, share_done: float | None = 0.0) -> None:
+    global _updates_done, _share_done
     _updates_done = updates_done
+    _share_done = share_done
+
+
+def share_of_run() -> float | None:
+    """How much of the run was done before this update, from 0 to 1. None if it has no length."""
+    return _share_done
 
 
 def current_update() -> int:

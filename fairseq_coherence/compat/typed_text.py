@@ -18,15 +18,15 @@ class TypedText:
     """A corpus's preparation, in the place of --tokenizer and --bpe.
 
     Attributes:
-        is_raw: whether the last text was typed as prose and not as the corpus's symbols. Output is decoded
-            only then, so that whoever types symbols gets symbols back.
+        is_raw: whether output is decoded into plain text. It is, unless the last text was typed as the
+            corpus's symbols: whoever types symbols gets symbols back.
     """
 
     def __init__(self, preparation: Preparation, subwords_are_joined: bool = False) -> None:
         """`subwords_are_joined` says that --post-process joins them before `decode` is called."""
         self.preparation = preparation
         self._output = dataclasses.replace(preparation, subwords="") if subwords_are_joined else preparation
-        self.is_raw = False
+        self.is_raw = not subwords_are_joined  # --post-process alone asks for the corpus's whole tokens
 
     def encode(self, text: str, role: str = "source") -> str:
         typed, symbols = " ".join(text.split()), self.preparation.encode(text, role)

@@ -3,7 +3,7 @@
 import logging
 import math
 from dataclasses import dataclass, replace
-from typing import Any, Optional
+from typing import Any, Literal, Optional
 
 from fairseq.criterions import FairseqCriterion, register_criterion
 from fairseq.dataclass import FairseqDataclass
@@ -11,39 +11,49 @@ from fairseq.logging import metrics
 from omegaconf import II
 from torch import Tensor
 
-from fairseq_coherence.compat.training import current_update, separate_workers_randomness
+from fairseq_coherence.compat.run_config import record_settings
+from fairseq_coherence.compat.training import current_update, separate_workers_randomness, share_of_run
 from fairseq_coherence.criterions.logs import add_up
-from fairseq_coherence.errors import UserError, require_range
+from fairseq_coherence.errors import UserError, flag, require_range
 from fairseq_coherence.flags import inherited, option
 from fairseq_coherence.models.tree_base import TREE_TASKS
 from fairseq_coherence.tasks.tree_base import TreeTask
-from fairseq_coherence.tree.slots.imitation import Imitation, linear_decay
+from fairseq_coherence.tree.imitation import Imitation, linear_decay
+from fairseq_coherence.tree.oracles import Oracle
 from fairseq_coherence.user_code import import_user_code
 
 logger = logging.getLogger(__name__)
 
-Updates = Optional[int]  # noqa: UP045  (fairseq cannot parse `int | None`)
+Count = Optional[int]  # noqa: UP045  (fairseq cannot parse `int | None`)
+MIDDLE_HALF = 0.25, 0.75  # of the run, over which beta and rho fall unless flags say when
 
 
 @dataclass
 class CoachingKLConfig(FairseqDataclass):
-    oracle: str = option(
-        "annealed",
-        "left_right, uniform, balanced, phrases, coaching, annealed, or a name given to register_oracle",
+    oracle: Optional[str] = option(
+        None,
+        "left_right, uniform, balanced, phrases, coaching, annealed, or a name given to register_oracle "
+        "(annealed; for insertion_tree, left_right in translation and uniform in a language model)",
     )
-    oracle_prior: str = option("uniform", "the fixed oracle from which annealing and the roll-in start")
-    depth_cost: float = option(
-        0.0, "nats that coaching takes from a word for each place off its span's middle, for shallower trees"
+    oracle_prior: Optional[str] = option(
+        None,
+        "the fixed oracle from which annealing and the roll-in start "
+        "(uniform; for insertion_tree, balanced in translation and phrases in reordering)",
+    )
+    depth_cost: Optional[float] = option(
+        None,
+        "nats that coaching takes from a word for each place off its span's middle, for shallower trees "
+        "(0; 2 for insertion_tree in translation, without --oracle-prior)",
     )
     oracle_module: str = option("", "a Python file or module that calls register_oracle")
-    anneal_start: Updates = option(None, "the update at which beta starts to fall from 1")
-    anneal_end: Updates = option(None, "the update at which beta reaches 0")
-    rollin_start: Updates = option(None, "the update at which rho starts to fall from 1")
-    rollin_end: Updates = option(None, "the update at which rho reaches 0")
-    anneal_start_epoch: int = option(20, "without --anneal-end: beta starts to fall after this many epochs")
-    anneal_end_epoch: int = option(40, "without --anneal-end: beta is 0 after this many epochs")
-    rollin_start_epoch: int = option(0, "without --rollin-end: rho starts to fall after this many epochs")
-    rollin_end_epoch: int = option(100, "without --rollin-end: rho is 0 after this many epochs")
+    anneal_start: Count = option(None, "the update at which beta starts to fall from 1")
+    anneal_end: Count = option(None, "the update at which beta is 0 (it falls over the run's middle half)")
+    rollin_start: Count = option(None, "the update at which rho starts to fall from 1")
+    rollin_end: Count = option(None, "the update at which rho is 0 (it falls over the run's middle half)")
+    anneal_start_epoch: Count = option(None, "as --anneal-start, after this many epochs")
+    anneal_end_epoch: Count = option(None, "as --anneal-end, after this many epochs")
+    rollin_start_epoch: Count = option(None, "as --rollin-start, after this many epochs")
+    rollin_end_epoch: Count = option(None, "as --rollin-end, after this many epochs")
     rollin_sample: bool = option(
         False, "the policy rolls in by sampling a valid word, not by taking its best"
     )
@@ -52,24 +62,65 @@ class CoachingKLConfig(FairseqDataclass):
 
 @dataclass(frozen=True)
 class Schedule:
-    start: int
-    end: int
-    in_updates: bool
+    """When beta or rho falls from 1 to 0."""
+
+    start: float
+    end: float
+    unit: Literal["updates", "epochs", "runs"]
 
     @classmethod
     def from_flags(cls, cfg: CoachingKLConfig, name: str) -> "Schedule":
-        start, end = getattr(cfg, f"{name}_start"), getattr(cfg, f"{name}_end")
-        if start is not None and end is None:
-            raise UserError(f"--{name}-start needs --{name}-end")
-        unit = "-epoch" if end is None else ""
-        if end is None:
-            start, end = getattr(cfg, f"{name}_start_epoch"), getattr(cfg, f"{name}_end_epoch")
-        if not 0 <= (start or 0) <= end:
-            raise UserError(f"--{name}-start{unit} must be from 0 to --{name}-end{unit} ({end})")
-        return cls(start or 0, end, in_updates=not unit)
+        """`name` is "anneal" or "rollin". Updates go before epochs, so that they can override a YAML file."""
+        for unit, suffix in (("updates", ""), ("epochs", "_epoch")):
+            start_name, end_name = f"{name}_start{suffix}", f"{name}_end{suffix}"
+            start, end = getattr(cfg, start_name), getattr(cfg, end_name)
+            if end is None and start is not None:
+                raise UserError(f"{flag(start_name)} needs {flag(end_name)}")
+            if end is None:
+                continue
+            if not 0 <= (start or 0) <= end:
+                raise UserError(f"{flag(start_name)} must be from 0 to {flag(end_name)} ({end})")
+            return cls(start or 0, end, unit)  # type: ignore[arg-type]
+        return cls(*MIDDLE_HALF, "runs")
 
     def value(self, task: TreeTask) -> float:
-        return linear_decay(current_update() if self.in_updates else task.epoch - 1, self.start, self.end)
+        now = {"updates": current_update(), "epochs": task.epoch - 1, "runs": share_of_run()}[self.unit]
+        if now is None:
+            raise UserError(
+                "beta and rho fall over the middle half of the run, and this run has no length: "
+                "give --max-update or --max-epoch, or else --anneal-end and --rollin-end"
+            )
+        return linear_decay(now, self.start, self.end)
+
+    def __str__(self) -> str:
+        if self.unit == "runs":
+            return "over the middle half of the run"
+        return f"between {self.unit} {self.start} and {self.end}"
+
+
+def chosen_oracle(cfg: CoachingKLConfig, task: TreeTask) -> Oracle:
+    """The oracle of the flags. What they leave open is the model's default, and goes into the checkpoint."""
+    default = task.default_order
+    anneals = any(value is not None for value in (cfg.oracle_prior, cfg.anneal_end, cfg.anneal_end_epoch))
+    oracle = task.find_oracle(cfg.oracle or ("annealed" if anneals or cfg.depth_cost else default.oracle))
+    prior_name, depth_cost = cfg.oracle_prior or "uniform", 0.0
+    if oracle.uses_policy and cfg.oracle_prior is None:
+        prior_name, depth_cost = default.prior, default.depth_cost
+    if cfg.depth_cost is not None:
+        require_range(cfg, "depth_cost", 0, 100)
+        depth_cost = cfg.depth_cost
+    prior = task.find_oracle(prior_name, "--oracle-prior")
+    if prior.uses_policy:
+        raise UserError(
+            f"--oracle-prior needs a fixed oracle, such as phrases, but {prior.name} uses the policy"
+        )
+    if prior.name != "uniform" and not oracle.uses_policy:
+        raise UserError(f"--oracle-prior is for --oracle annealed or coaching, not {oracle.name}")
+    if depth_cost and not oracle.uses_policy:
+        raise UserError(f"--depth-cost is for --oracle annealed or coaching, not {oracle.name}")
+    chosen = {"oracle": oracle.name, "oracle_prior": prior.name, "depth_cost": depth_cost}
+    record_settings(task.cfg, "criterion", chosen)
+    return replace(oracle, prior=None if prior.name == "uniform" else prior, depth_cost=depth_cost)
 
 
 @register_criterion("coaching_kl", dataclass=CoachingKLConfig)
@@ -80,25 +131,23 @@ class CoachingKL(FairseqCriterion):
             raise UserError(f"--criterion coaching_kl needs {TREE_TASKS}")
         if cfg.oracle_module:
             import_user_code(cfg.oracle_module, "--oracle-module")
-        oracle, prior = task.find_oracle(cfg.oracle), task.find_oracle(cfg.oracle_prior, "--oracle-prior")
-        if prior.uses_policy:
-            raise UserError(
-                f"--oracle-prior needs a fixed oracle, such as phrases, but {prior.name} uses the policy"
+        self.oracle = chosen_oracle(cfg, task)
+        self.sample_rollin = cfg.rollin_sample
+        self.sums_actions = inherited(cfg.sentence_avg, False)
+        self.beta = Schedule.from_flags(cfg, "anneal")
+        self.rho = Schedule.from_flags(cfg, "rollin")
+        if self.oracle.uses_policy:
+            # While rho is 1, the roll-in is the prior's, which needs no model.
+            prior = Imitation(self.oracle).prior
+            task.precompute_trajectories(prior)
+            logger.info(
+                f"oracle: {self.oracle.name}, from {prior.name}; beta falls {self.beta}, and rho {self.rho}"
             )
-        if prior.name != "uniform" and not oracle.uses_policy:
-            raise UserError(f"--oracle-prior is for --oracle annealed or coaching, not {oracle.name}")
-        require_range(cfg, "depth_cost", 0, 100)
-        if cfg.depth_cost and not oracle.uses_policy:
-            raise UserError(f"--depth-cost is for --oracle annealed or coaching, not {oracle.name}")
-        self.oracle = replace(
-            oracle, prior=None if prior.name == "uniform" else prior, depth_cost=cfg.depth_cost
-        )
-        self.sample_rollin, self.sums_actions = cfg.rollin_sample, inherited(cfg.sentence_avg, False)
-        self.beta, self.rho = Schedule.from_flags(cfg, "anneal"), Schedule.from_flags(cfg, "rollin")
-        if not self.oracle.uses_policy and (self.beta.in_updates or self.rho.in_updates):
-            logger.warning(f"--oracle {cfg.oracle} does not use the policy, so beta and rho stay 1")
-        # While rho is 1, the roll-in of any oracle that uses the policy is its prior's.
-        task.precompute_trajectories(prior if oracle.uses_policy else oracle)
+        else:
+            task.precompute_trajectories(self.oracle)
+            logger.info(f"oracle: {self.oracle.name}")
+            if {self.beta.unit, self.rho.unit} != {"runs"}:
+                logger.warning(f"--oracle {self.oracle.name} does not use the policy, so beta and rho stay 1")
 
     def imitation(self, training: bool) -> Imitation:
         """Validation stands at the schedules' end, so that its losses can be compared across a run."""

@@ -12,18 +12,17 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from fairseq_coherence.compat.lengths import length_limit_is_unset
 from fairseq_coherence.data.typed_words import Respelling
-from fairseq_coherence.decoding.generation_flags import complete_flags, refuse_other_flags
+from fairseq_coherence.decoding.generation_flags import DEFAULTS, complete_flags, refuse_other_flags
 from fairseq_coherence.decoding.tree_searches import Found, TreeSearch, search_for
 from fairseq_coherence.devices import to_device
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.tree.insertion.constraints import Request
-from fairseq_coherence.tree.insertion.outputs import Written
+from fairseq_coherence.tree.decoding import Distribution, Request, Written
 from fairseq_coherence.tree.oracles import Oracle, find_oracle
-from fairseq_coherence.tree.slots.constraints import GAP, OutputVocabulary
-from fairseq_coherence.tree.slots.rollin import sentences_of
-from fairseq_coherence.tree.slots.scoring import Distribution
-from fairseq_coherence.tree.structure import EDGE, PAD, UNKNOWN, Tree
+from fairseq_coherence.tree.structure import EDGE, GAP, PAD, UNKNOWN, Tree
+from fairseq_coherence.tree.trajectories import sentences_of
+from fairseq_coherence.tree.vocabulary import OutputVocabulary
 
 logger = logging.getLogger(__name__)
 
@@ -49,15 +48,26 @@ class SearchSettings:
     sampling_topp: float = -1.0
     temperature: float = 1.0
     score_reference: bool = False
+    # No flags: these follow from which flags were given.
+    has_length_limit: bool = True
+    writes_unknown: bool = False
+
+    @classmethod
+    def flag_names(cls) -> list[str]:
+        return [field.name for field in dataclasses.fields(cls) if field.name in DEFAULTS]
 
     @classmethod
     def from_flags(cls, args: Any) -> "SearchSettings":
         """Refuses, by name, any other flag that was set. `args` may leave flags out."""
-        flags, names = complete_flags(args), [field.name for field in dataclasses.fields(cls)]
+        flags, names = complete_flags(args), cls.flag_names()
         refuse_other_flags(flags, {*names, "print_alignment", "print_step"}, "the tree generator")
         if str(flags.print_alignment) == "soft":
             raise UserError("the tree generator cannot honour --print-alignment soft")
-        return cls(**{name: getattr(flags, name) for name in names})
+        return cls(
+            **{name: getattr(flags, name) for name in names},
+            has_length_limit=not length_limit_is_unset(flags),
+            writes_unknown=bool(flags.unkpen or flags.unkpen_given),
+        )
 
     def __post_init__(self) -> None:
         for holds, complaint in [
@@ -108,15 +118,28 @@ class TreeGenerator:
         settings: SearchSettings,
         read_prompt: Callable[[list[int]], Prompt],
         max_words: int,
+        longest_target: int = 0,
         end_threshold: float = 0.5,
         fixed_first: bool = False,
         find_oracle: Callable[[str], Oracle] = find_oracle,
         rescoring: Rescoring | None = None,
     ) -> None:
-        """`symbols` are the model's own. `read_prompt` takes a row of `src_tokens` without its padding."""
-        self.settings, self.read_prompt, self.max_words = settings, read_prompt, max_words
-        self.end_threshold, self.fixed_first = end_threshold, fixed_first
-        self.find_oracle, self.rescoring = find_oracle, rescoring
+        """
+        Args:
+            symbols: the model's own
+            read_prompt: takes a row of `src_tokens` without its padding
+            max_words: what the model's positions allow
+            longest_target: of the training set, for which the default length limit leaves room
+        """
+        self.settings = settings
+        self.read_prompt = read_prompt
+        self.max_words = max_words
+        self.longest_target = longest_target
+        self.end_threshold = end_threshold
+        self.fixed_first = fixed_first
+        self.find_oracle = find_oracle
+        self.rescoring = rescoring
+        self.warns_of_cuts = True
         self.vocabulary = OutputVocabulary.of(symbols)
         self.length_penalty = 0.0 if settings.unnormalized else settings.lenpen
         # fairseq-preprocess pads a dictionary with made-up words.
@@ -130,9 +153,11 @@ class TreeGenerator:
         return itertools.count(int(torch.randint(1 << 62, ())))
 
     def word_limit(self, prompt: Prompt) -> int:
-        return min(
-            int(self.settings.max_len_a * len(prompt.source) + self.settings.max_len_b), self.max_words
-        )
+        limit = int(self.settings.max_len_a * len(prompt.source) + self.settings.max_len_b)
+        if not self.settings.has_length_limit:
+            given = max(len(prompt.source), prompt.required_words)
+            limit = max(limit, self.longest_target, 2 * given + 10)
+        return min(limit, self.max_words)
 
     def warn_if_over_limit(self, prompt: Prompt, place: str) -> None:
         if prompt.required_words > self.word_limit(prompt):
@@ -148,8 +173,10 @@ class TreeGenerator:
         tokens, networks = sample["net_input"]["src_tokens"], [model.network for model in models]
         prompts = [self.read_prompt([token for token in row if token != PAD]) for row in tokens.tolist()]
         penalties = None if self.penalties is None else to_device(self.penalties, tokens.device)
-        distribution = Distribution(self.vocabulary, self.settings.temperature, self.end_threshold, penalties)
-        search = search_for(networks)(networks, distribution, self.length_penalty, self.fixed_first)
+        distribution = Distribution(self.settings.temperature, self.end_threshold, penalties)
+        search = search_for(networks)(
+            networks, self.vocabulary, distribution, self.length_penalty, self.fixed_first
+        )
         if self.settings.score_reference:
             return self._score_references(search, prompts, sample.get("target"))
         if "id" in sample and any(prompt.required_words > self.word_limit(prompt) for prompt in prompts):
@@ -160,12 +187,26 @@ class TreeGenerator:
             some = prompts[start : start + size]
             found = self._search(search, some, tokens.device)
             results += self._ranked(some, found, networks[0].embedding.weight)
+        if self.warns_of_cuts:
+            self._warn_of_cuts(prompts, results)
         return results
+
+    def _warn_of_cuts(self, prompts: list[Prompt], results: list[list[dict[str, Any]]]) -> None:
+        cut = sum(
+            prompt.bag is None and prompt.required_words < self.word_limit(prompt) <= len(best["tokens"]) - 1
+            for prompt, (best, *_) in zip(prompts, results, strict=True)
+        )
+        if cut:
+            logger.warning(
+                f"{cut} of {len(prompts)} outputs reached the length limit, and may be cut short: "
+                "--max-len-b sets it, up to --max-target-positions"
+            )
 
     def _request(self, prompt: Prompt) -> Request:
         limits = self.word_limit(prompt), self.settings.min_len
         if prompt.template is None:
-            return Request(*limits, bag=prompt.bag)
+            unknown = self.settings.writes_unknown or prompt.bag is not None  # a bag's words must be placed
+            return Request(*limits, bag=prompt.bag, unknown=unknown)
         return Request(*limits, prompt.template, unknown=False)
 
     @torch.inference_mode()

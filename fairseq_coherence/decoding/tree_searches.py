@@ -1,7 +1,7 @@
 """The two ways to search, behind one interface: slot by slot for the paper's policies, or on tensors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import torch
@@ -9,12 +9,12 @@ from torch import Tensor
 
 from fairseq_coherence.devices import to_device, to_lists
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.tree.decoding import Distribution, Request, Written
+from fairseq_coherence.tree.imitation import Imitation
 from fairseq_coherence.tree.insertion.beam import best_sentences
-from fairseq_coherence.tree.insertion.constraints import Request
-from fairseq_coherence.tree.insertion.level import ActionModel, mean_probability
+from fairseq_coherence.tree.insertion.level import ActionModel
 from fairseq_coherence.tree.insertion.likelihood import action_log_probs
 from fairseq_coherence.tree.insertion.network import InsertionNetwork
-from fairseq_coherence.tree.insertion.outputs import Written
 from fairseq_coherence.tree.insertion.rollin import complete_by_oracle, complete_by_policy
 from fairseq_coherence.tree.insertion.sampling import Sampling
 from fairseq_coherence.tree.insertion.single_path import grow
@@ -22,20 +22,14 @@ from fairseq_coherence.tree.insertion.trees import Trees
 from fairseq_coherence.tree.networks.ensemble import ensemble_of
 from fairseq_coherence.tree.oracles import Oracle
 from fairseq_coherence.tree.slots.beam import BeamSearch
-from fairseq_coherence.tree.slots.constraints import (
-    GAP,
-    AllWords,
-    AnyWords,
-    OutputVocabulary,
-    Rules,
-    Template,
-)
-from fairseq_coherence.tree.slots.imitation import Imitation
+from fairseq_coherence.tree.slots.constraints import AllWords, AnyWords, Rules, Template
+from fairseq_coherence.tree.slots.hypothesis import Hypothesis
 from fairseq_coherence.tree.slots.rollin import roll_in_oracle, roll_in_policy
-from fairseq_coherence.tree.slots.scoring import Distribution, Hypothesis, Scorer
+from fairseq_coherence.tree.slots.scoring import Scorer
 from fairseq_coherence.tree.slots.single_path import Greedy, Sampler, single_path
-from fairseq_coherence.tree.structure import END, PAD, UNKNOWN
+from fairseq_coherence.tree.structure import END, GAP, PAD, UNKNOWN
 from fairseq_coherence.tree.trajectories import is_word, stack_trees
+from fairseq_coherence.tree.vocabulary import OutputVocabulary
 
 
 class Found(NamedTuple):
@@ -50,6 +44,7 @@ class TreeSearch:
     """`source` is always (rows, length), with one row for each request or target."""
 
     networks: Sequence[Any]
+    vocabulary: OutputVocabulary
     distribution: Distribution
     length_penalty: float
     fixed_first: bool = False
@@ -95,14 +90,14 @@ class SlotSearch(TreeSearch):
     """For tree_lstm and tree_transformer."""
 
     def greedy(self, source: Tensor, requests: Sequence[Request]) -> list[Found]:
-        choosers = [Greedy(self.distribution.vocabulary) for _ in requests]
+        choosers = [Greedy(self.vocabulary) for _ in requests]
         return self._single_paths(ensemble_of(self.networks).encode(source), requests, choosers, 1)
 
     def sample(
         self, source: Tensor, requests: Sequence[Request], seeds: Sequence[int], top_k: int, top_p: float
     ) -> list[Found]:
         rows, requests = _repeated_rows(source, requests, len(seeds))
-        choosers = [Sampler(self.distribution.vocabulary, seed, top_k, top_p) for seed in seeds]
+        choosers = [Sampler(self.vocabulary, seed, top_k, top_p) for seed in seeds]
         return self._single_paths(
             ensemble_of(self.networks).encode(source).select(rows), requests, choosers, None
         )
@@ -110,11 +105,11 @@ class SlotSearch(TreeSearch):
     def beam(
         self, source: Tensor, requests: Sequence[Request], width: int, nbest: int, every: bool
     ) -> list[list[Found]]:
-        network, vocabulary = ensemble_of(self.networks), self.distribution.vocabulary
+        network, vocabulary = ensemble_of(self.networks), self.vocabulary
         rules = [self._rules(request, vocabulary) for request in requests]
         nbest = width if every else nbest
         searches = [BeamSearch(rule, vocabulary, width, nbest, self.length_penalty).run() for rule in rules]
-        scorer = Scorer(network, network.encode(source), rules, self.distribution, width)
+        scorer = Scorer(network, network.encode(source), rules, self.vocabulary, self.distribution, width)
         return [list(map(self._found, hypotheses)) for hypotheses in scorer.run(searches)]
 
     def score(self, source: Tensor, targets: Tensor, oracle: Oracle) -> list[Found]:
@@ -145,10 +140,10 @@ class SlotSearch(TreeSearch):
         self, encoded: Any, requests: Sequence[Request], choosers: Sequence[Greedy], shortlist: int | None
     ) -> list[Found]:
         network = ensemble_of(self.networks)
-        rules = [self._rules(request, self.distribution.vocabulary) for request in requests]
+        rules = [self._rules(request, self.vocabulary) for request in requests]
         pairs = zip(rules, choosers, strict=True)
         searches = [single_path(rule, chooser, network.options.end_head) for rule, chooser in pairs]
-        scorer = Scorer(network, encoded, rules, self.distribution, shortlist)
+        scorer = Scorer(network, encoded, rules, self.vocabulary, self.distribution, shortlist)
         return [self._found(hypotheses[0]) for hypotheses in scorer.run(searches)]
 
     def _rules(self, request: Request, vocabulary: OutputVocabulary) -> Rules:
@@ -205,11 +200,8 @@ class LevelSearch(TreeSearch):
             trees = complete_by_policy(self.networks[0], encoded[0], trees, Imitation(oracle))
         else:
             trees = complete_by_oracle(trees, oracle, torch.Generator(targets.device))
-        settings = self.distribution.temperature, self.distribution.end_threshold
-        pairs = zip(self.networks, encoded, strict=True)
-        log_probs = mean_probability(
-            [action_log_probs(network, each, trees, *settings) for network, each in pairs]
-        )
+        model = ActionModel(self.networks, replace(self.distribution, penalties=None))
+        log_probs = action_log_probs(model, encoded, trees)
         columns = (
             trees.written.sum(1),
             targets,
@@ -224,15 +216,14 @@ class LevelSearch(TreeSearch):
 
     @property
     def _model(self) -> ActionModel:
-        settings = self.distribution
-        return ActionModel(self.networks, settings.temperature, settings.end_threshold, settings.penalties)
+        return ActionModel(self.networks, self.distribution)
 
     def _encode(self, source: Tensor) -> list[Any]:
         return [network.encode(source) for network in self.networks]
 
     def _found(self, tree: Written, request: Request) -> Found:
         if request.bag:  # the network cannot tell a bag's unknown words apart, so they keep the bag's order
-            size = self.distribution.vocabulary.size
+            size = self.vocabulary.size
             unknown = (word for word in request.bag if word == UNKNOWN or word >= size)
             tree = tree._replace(words=[next(unknown) if word == UNKNOWN else word for word in tree.words])
         fixed, passes = [at for at, level in enumerate(tree.levels) if not level], tree.passes

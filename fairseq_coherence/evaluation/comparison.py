@@ -107,7 +107,7 @@ def evaluate(
     signature["version"] = __version__
     unknown = sum(len(UNKNOWN.findall(text)) for text in references) if preset.masks_unknown_words else 0
     counts = {"references": sum(map(bool, references)), "unknown_reference_words": unknown, **preset.counts}
-    if fault := scoring_fault(systems, references):
+    if fault := scoring_fault(systems, references, settings.tokenize):
         logger.warning(fault)
     _warn(missing, counts)
     signed = "|".join(f"{key}:{value}" for key, value in signature.items())

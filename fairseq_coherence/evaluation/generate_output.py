@@ -18,7 +18,7 @@ MAX_TEXT_CHARACTERS = 100_000  # some metrics take time in the square of the len
 _RECORD = re.compile(r"([STHDPA])-(\d{1,12})(?:\t(.*)|\s*)", re.DOTALL)
 _LOG_LINE = re.compile(r"[\d\-]+ [\d:,]+ \| [A-Z]+ \| fairseq|(INFO|DEBUG|WARNING):fairseq")
 _TOTAL = re.compile(r"Translated ([\d,]+) sentences \(")
-_SHARD = re.compile(r"'num_shards': (\d{1,9}), 'shard_id': (\d{1,9})")
+_SHARD = re.compile(r"num_shards['\"]: (\d{1,9}), ['\"]shard_id['\"]: (\d{1,9})")
 
 
 @dataclass

@@ -28,6 +28,8 @@ from fairseq_coherence.tree.structure import Tree
 logger = logging.getLogger(__name__)
 
 _SUBWORD_MARKS = {re.compile("▁"): "sentencepiece", re.compile(r"[^\s@]@@ "): "subword_nmt"}
+_MOSES_MARK = re.compile("&apos;|@-@")  # which sacrebleu's tokenisers do not undo
+_SPACED_MARK = re.compile(r"&apos;|@-@|\w [.,](?!\S)")
 _STRAY_SHARE = 0.01  # of the texts: so few marks are part of the text
 
 
@@ -67,8 +69,10 @@ def read_systems(paths: Sequence[str], names: Sequence[str] | None = None) -> li
     return [System(name, path, read_samples(path)) for name, path in named]
 
 
-def scoring_fault(systems: Sequence[System], references: Sequence[str]) -> str | None:
-    """Why scores of these texts would be wrong, and the cure. None if no such reason is known."""
+def scoring_fault(
+    systems: Sequence[System], references: Sequence[str], tokenize: str | None = None
+) -> str | None:
+    """Why scores of these texts under --tokenize would be wrong, and the cure. None if no reason is known."""
     named_texts = [(system.path, system.texts) for system in systems] + [("the reference", references)]
     for name, texts in named_texts:
         for mark, scheme in _SUBWORD_MARKS.items():
@@ -77,6 +81,13 @@ def scoring_fault(systems: Sequence[System], references: Sequence[str]) -> str |
                     f"{name} is in subwords, so its scores would be wrong: "
                     f"decode with --post-process {scheme}, and give --ref as whole words"
                 )
+    for system in systems:
+        if _is_plainer_than(system, references, _SPACED_MARK if tokenize == "none" else _MOSES_MARK):
+            return (
+                f"{system.path} has plain text, but the references are tokenised, so the scores would be "
+                "wrong: give --ref as plain text, or decode with --post-process sentencepiece "
+                "(--tokenizer space, for a corpus of whole words) to keep the tokens"
+            )
     if unknown := sum(text.count(UNKNOWN_REFERENCE) for text in references):
         return (
             f"the references have {unknown:,} {UNKNOWN_REFERENCE} for words outside the model's dictionary, "
@@ -84,6 +95,18 @@ def scoring_fault(systems: Sequence[System], references: Sequence[str]) -> str |
             "test.txt or test.en"
         )
     return None
+
+
+def _is_plainer_than(system: System, references: Sequence[str], mark: re.Pattern[str]) -> bool:
+    """Whether the D- lines have undone a tokeniser's `mark`, which the references still have."""
+
+    def has_marks(texts: Sequence[str]) -> bool:
+        return sum(bool(mark.search(text)) for text in texts) > _STRAY_SHARE * len(texts)
+
+    was_decoded = any(
+        sample.hypotheses[0].text != sample.hypotheses[0].tokenised for sample in system.samples
+    )
+    return was_decoded and has_marks(references) and not has_marks(system.texts)
 
 
 def check_same_inputs(systems: Sequence[System]) -> None:

@@ -3,17 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Optional
 
 import torch
 from fairseq.models import register_model
 from torch import Tensor
 
+from fairseq_coherence.compat.run_config import record_settings
 from fairseq_coherence.data.tree_dataset import RollIn
 from fairseq_coherence.errors import UserError, require_range
-from fairseq_coherence.flags import option
-from fairseq_coherence.models.tree_base import TreeMeasures, TreeModel, switch, tree_options
+from fairseq_coherence.flags import option, switch
+from fairseq_coherence.models.tree_base import DefaultOrder, TreeMeasures, TreeModel, tree_options
 from fairseq_coherence.models.tree_transformer import TreeTransformerConfig, stack_sizes
+from fairseq_coherence.tree.imitation import Imitation
 from fairseq_coherence.tree.insertion.likelihood import divergences
 from fairseq_coherence.tree.insertion.network import InsertionNetwork
 from fairseq_coherence.tree.insertion.policy import InsertionPolicy
@@ -21,10 +23,23 @@ from fairseq_coherence.tree.insertion.rollin import complete_by_oracle, complete
 from fairseq_coherence.tree.insertion.templates import TemplateDraw
 from fairseq_coherence.tree.insertion.trees import Trees
 from fairseq_coherence.tree.oracles import Oracle
-from fairseq_coherence.tree.slots.constraints import OutputVocabulary
-from fairseq_coherence.tree.slots.imitation import Imitation
+from fairseq_coherence.tree.vocabulary import OutputVocabulary
 
 _FIXED_SWITCHES = {"tree_encoding": False, "end_head": True, "level_parallel": True, "slot_context": True}
+
+
+class _Defaults(NamedTuple):
+    order: DefaultOrder
+    template_rate: float
+    gap_order: str
+
+
+# By the kind of source: the settings with the best BLEU in docs/results.md.
+_DEFAULTS = {
+    "sequence": _Defaults(DefaultOrder("left_right", "balanced", 2.0), 0.6, "in_turn"),
+    "bag": _Defaults(DefaultOrder("annealed", "phrases"), 0.0, "together"),
+    "none": _Defaults(DefaultOrder("uniform"), 0.9, "together"),
+}
 
 
 @dataclass
@@ -33,12 +48,15 @@ class InsertionTreeConfig(TreeTransformerConfig):
     end_head: str = option("on", "always on")
     level_parallel: str = option("on", "always on")
     slot_context: str = option("on", "always on")
-    template_rate: float = option(
-        0.0, "the share of training trees that start from some words of the target, as typed templates do"
+    template_rate: Optional[float] = option(
+        None,
+        "the share of training trees that start from some words of the target, as typed templates do "
+        "(0.6 for translation, 0.9 for a language model)",
     )
-    gap_order: str = option(
-        "together",
-        "a template's gaps grow together, in fewer passes, or in_turn, each seeing the earlier ones",
+    gap_order: Optional[str] = option(
+        None,
+        "a template's gaps grow together, in fewer passes, or in_turn, each seeing the earlier ones "
+        "(in_turn for translation, else together)",
     )
 
 
@@ -49,11 +67,12 @@ class InsertionTreeModel(TreeModel):
     network: InsertionNetwork
     policy_type = InsertionPolicy
 
-    def __init__(self, network: InsertionNetwork, cfg: InsertionTreeConfig) -> None:
+    def __init__(self, network: InsertionNetwork, cfg: InsertionTreeConfig, template_rate: float) -> None:
         super().__init__(network, cfg)
-        self.template_rate = cfg.template_rate
+        self.template_rate = template_rate
+        self.default_order = _DEFAULTS[network.options.source].order
         # The data loader keeps this copy on the CPU, wherever the model goes.
-        self._loader_templates = TemplateDraw(cfg.template_rate, network.attaches, network.attaches_to_left)
+        self._loader_templates = TemplateDraw(template_rate, network.attaches, network.attaches_to_left)
 
     @classmethod
     def build_model(cls, cfg: InsertionTreeConfig, task: Any) -> "InsertionTreeModel":
@@ -63,15 +82,11 @@ class InsertionTreeModel(TreeModel):
             if switch(cfg, name) != value:
                 flag, always = name.replace("_", "-"), "on" if value else "off"
                 raise UserError(f"--{flag} is always {always} in --arch insertion_tree")
-        require_range(cfg, "template_rate", 0, 1)
-        if cfg.template_rate and options.source == "bag":
-            raise UserError("--template-rate does not fit --task word_reordering, which takes no templates")
-        if cfg.gap_order not in ("together", "in_turn"):
-            raise UserError(f"--gap-order takes together or in_turn, not {cfg.gap_order}")
-        if cfg.gap_order == "in_turn" and not cfg.template_rate:
-            raise UserError("--gap-order in_turn needs --template-rate: only a template has several gaps")
+        template_rate, gap_order = _template_settings(cfg, options.source)
+        record_settings(cfg, "model", {"template_rate": template_rate, "gap_order": gap_order})
         vocabulary = OutputVocabulary.of(task.trained_symbols("target"))
-        return cls(InsertionNetwork(options, encoder, decoder, vocabulary, cfg.gap_order == "in_turn"), cfg)
+        network = InsertionNetwork(options, encoder, decoder, vocabulary, gap_order == "in_turn")
+        return cls(network, cfg, template_rate)
 
     def forward(
         self, source: Tensor, targets: Tensor, imitation: Imitation, trajectories: Any = None
@@ -94,6 +109,23 @@ class InsertionTreeModel(TreeModel):
     def measure(targets: Tensor, *trajectories: Tensor) -> TreeMeasures:
         trees = Trees(targets, *trajectories)
         return TreeMeasures(trees.open_slots().sum((1, 2)), *trees.depths_and_spans())
+
+
+def _template_settings(cfg: InsertionTreeConfig, source: str) -> tuple[float, str]:
+    """--template-rate and --gap-order, as they were given or else the task's defaults."""
+    defaults = _DEFAULTS[source]
+    rate = defaults.template_rate
+    if cfg.template_rate is not None:
+        require_range(cfg, "template_rate", 0, 1)
+        rate = cfg.template_rate
+    if rate and source == "bag":
+        raise UserError("--template-rate does not fit --task word_reordering, which takes no templates")
+    gap_order = cfg.gap_order or (defaults.gap_order if rate else "together")
+    if gap_order not in ("together", "in_turn"):
+        raise UserError(f"--gap-order takes together or in_turn, not {gap_order}")
+    if gap_order == "in_turn" and not rate:
+        raise UserError("--gap-order in_turn needs --template-rate: only a template has several gaps")
+    return rate, gap_order
 
 
 def _roll_in(

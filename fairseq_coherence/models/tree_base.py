@@ -13,11 +13,12 @@ from torch import Tensor
 from fairseq_coherence.data.tree_dataset import RollIn, roll_in_batch
 from fairseq_coherence.errors import UserError, flag
 from fairseq_coherence.files.text import read_lines
-from fairseq_coherence.flags import option
+from fairseq_coherence.flags import option, switch
 from fairseq_coherence.policy.protocol import Policy
+from fairseq_coherence.tree.imitation import Imitation
 from fairseq_coherence.tree.networks.base import TreeNetwork, TreeOptions
 from fairseq_coherence.tree.oracles import Oracle
-from fairseq_coherence.tree.slots.imitation import Imitation, imitate
+from fairseq_coherence.tree.slots.imitation import imitate
 from fairseq_coherence.tree.slots.policy import TreePolicy
 from fairseq_coherence.tree.structure import PAD
 from fairseq_coherence.tree.trajectories import depths_and_spans
@@ -32,17 +33,9 @@ class TreeModelConfig(FairseqDataclass):
     share_decoder_input_output_embed: bool = option(False, "always so in a tree model")
     share_all_embeddings: bool = option(False, "one embedding for both sides; needs a joined dictionary")
     tree_encoding: str = option("off", "on or off: encode a slot's path from the root, not its step")
-    end_head: str = option("off", "on or off: a binary output of its own for <end>")
+    end_head: str = option("on", "on or off: a binary output of its own for <end>")
     level_parallel: str = option("off", "on or off: fill a whole level of the tree in one pass")
-    slot_context: str = option("off", "on or off: also show each slot the nearest word on either side")
-
-
-def switch(cfg: Any, name: str) -> bool:
-    # YAML reads a bare `on` as true.
-    value = {"on": True, "true": True, "off": False, "false": False}.get(str(getattr(cfg, name)).lower())
-    if value is None:
-        raise UserError(f"{flag(name)} takes on or off, not {getattr(cfg, name)}")
-    return value
+    slot_context: str = option("on", "on or off: also show each slot the nearest word on either side")
 
 
 def require_positive(cfg: Any, *names: str) -> None:
@@ -84,15 +77,34 @@ class TreeMeasures(NamedTuple):
     spans: Tensor  # 0 where no word has a child
 
 
+class DefaultOrder(NamedTuple):
+    """What coaching_kl teaches a model unless its flags say otherwise."""
+
+    oracle: str = "annealed"
+    prior: str = "uniform"  # of an oracle that uses the policy
+    depth_cost: float = 0.0  # which goes with that prior
+
+
 class TreeModel(BaseFairseqModel):
     """Its trajectories are the slots and the actions of `stack_trees`."""
 
     policy_type: ClassVar[Callable[..., Policy]] = TreePolicy  # for self-critical training
+    default_order = DefaultOrder()
+    end_thresholds: Tensor  # (2,): for greedy decoding and for a beam, as training tuned them
 
     def __init__(self, network: TreeNetwork, cfg: Any) -> None:
         super().__init__()
         self.network = network
         self.embed_path = cfg.decoder_embed_path
+        self.register_buffer("end_thresholds", torch.full((2,), 0.5))
+
+    def tuned_end_threshold(self, beam: int) -> float:
+        stored = float(self.end_thresholds[int(beam > 1)])
+        return min(max(round(stored, 2), 0.01), 0.99)  # half precision may have rounded it
+
+    def upgrade_state_dict(self, state_dict: dict[str, Any]) -> None:
+        state_dict.setdefault("end_thresholds", torch.full((2,), 0.5))  # release 0.1 tuned none
+        super().upgrade_state_dict(state_dict)
 
     def forward(
         self, source: Tensor, targets: Tensor, imitation: Imitation, trajectories: Any = None

@@ -6,7 +6,7 @@ from typing import Any
 from fairseq.models import register_model
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.flags import option
+from fairseq_coherence.flags import option, switch
 from fairseq_coherence.models.tree_base import (
     TreeModel,
     TreeModelConfig,
@@ -21,6 +21,7 @@ class TreeLSTMConfig(TreeModelConfig):
     decoder_embed_dim: int = option(300, "width of the word embedding")
     decoder_hidden_size: int = option(1024, "width of the LSTM")
     decoder_layers: int = option(2, "number of LSTM layers")
+    bag_attention: str = option("on", "on or off: in reordering, each slot attends to the unused words")
 
 
 @register_model("tree_lstm", dataclass=TreeLSTMConfig)
@@ -33,4 +34,5 @@ class TreeLSTMModel(TreeModel):
             raise UserError(
                 "--level-parallel on needs --arch tree_transformer: an LSTM reads one slot at a time"
             )
-        return cls(TreeLSTM(options, cfg.decoder_embed_dim, cfg.decoder_hidden_size, cfg.decoder_layers), cfg)
+        sizes = cfg.decoder_embed_dim, cfg.decoder_hidden_size, cfg.decoder_layers
+        return cls(TreeLSTM(options, *sizes, switch(cfg, "bag_attention")), cfg)

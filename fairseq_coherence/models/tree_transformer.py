@@ -27,12 +27,13 @@ class TreeTransformerConfig(TreeModelConfig):
     decoder_layers: int = option(4, "number of decoder layers")
     decoder_attention_heads: int = option(4, "number of attention heads in the decoder")
     tree_encoding: str = option("on", "on or off: encode a slot's path from the root, not its step")
-    end_head: str = option("on", "on or off: a binary output of its own for <end>")
 
 
 @dataclass
 class TreeTransformerIwsltConfig(TreeTransformerConfig):
-    """The paper has one transformer, so the sizes are the same."""
+    """The paper's transformer."""
+
+    slot_context: str = option("off", "on or off: also show each slot the nearest word on either side")
 
 
 def stack_sizes(cfg: TreeTransformerConfig, side: str) -> StackSizes:

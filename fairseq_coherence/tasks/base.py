@@ -2,6 +2,7 @@
 
 import glob
 import itertools
+from argparse import Namespace
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -43,6 +44,13 @@ class CoherenceTask(FairseqTask):
         self._preparation: Preparation | None = None
         self.typed_text: TypedText | None = None  # set when `preparation` stands in for --tokenizer and --bpe
         self.epoch = 1
+
+    @classmethod
+    def training_defaults(cls, typed: Namespace) -> str:
+        """Flags that fairseq-train puts before the `typed` ones, which override them."""
+        if typed.criterion or "cross_entropy" in cls.criterions:  # which is fairseq's default
+            return ""
+        return f"--criterion {cls.criterions[0]}"
 
     def dictionary_paths(self) -> dict[str, Path]:
         """The corpus's dictionary files, by role: "source" and "target", or "target" alone."""

@@ -1,10 +1,13 @@
 """What the three tree tasks share: oracles and policies for the criterions, typed lines, and decoding."""
 
 import logging
+from argparse import Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from statistics import fmean
+from typing import Any, ClassVar, Optional
 
 import torch
 from fairseq.dataclass import FairseqDataclass
@@ -16,18 +19,18 @@ from fairseq_coherence.data.tree_dataset import RollIn, Sentences, TreeDataset
 from fairseq_coherence.decoding.tree_generator import Prompt, Rescoring, SearchSettings, TreeGenerator
 from fairseq_coherence.decoding.tree_searches import search_for
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.checkpoints import saved_settings
 from fairseq_coherence.flags import option
-from fairseq_coherence.models.tree_base import TreeModel
+from fairseq_coherence.models.tree_base import DefaultOrder, TreeModel
 from fairseq_coherence.policy.protocol import Policy
 from fairseq_coherence.policy.within import PolicyWithin
 from fairseq_coherence.tasks.protocol import PolicyTask, Role
 from fairseq_coherence.tasks.tree_typing import TypedWordsTask
 from fairseq_coherence.text.subwords import Vocabulary
+from fairseq_coherence.tree.imitation import Imitation
 from fairseq_coherence.tree.networks.base import SourceKind
 from fairseq_coherence.tree.oracles import COMMON_WORDS, Oracle, find_oracle
-from fairseq_coherence.tree.slots.constraints import GAP
-from fairseq_coherence.tree.slots.imitation import Imitation
-from fairseq_coherence.tree.structure import EDGE
+from fairseq_coherence.tree.structure import EDGE, GAP
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +42,10 @@ class TreeTaskConfig(FairseqDataclass):
     source_lang: str = field(default="", metadata={"help": "source language", "argparse_alias": "-s"})
     max_source_positions: int = option(1024, "most tokens in a source, a bag or a template")
     max_target_positions: int = option(1024, "most tokens in a target")
-    end_threshold: float = option(0.5, "decoding closes a slot when the end head's probability passes this")
+    end_threshold: Optional[float] = option(
+        None,
+        "decoding closes a slot when the end head's probability passes this (as training tuned it, or 0.5)",
+    )
     seed: int = II("common.seed")
 
 
@@ -52,12 +58,37 @@ class TreeTask(TypedWordsTask, PolicyTask):
         super().__init__(cfg, **kwargs)
         self.loader_oracle: Oracle | None = None  # see `precompute_trajectories`
         self.supervised_oracle = find_oracle("coaching")  # of self-critical training
+        self.default_order = DefaultOrder()  # the model's, once it is built
         self._loader_roll_in: Callable[[Oracle, Sequence[str], bool], RollIn] | None = None  # the model's
         self._commonest_words: Sequence[int] | None = None
+        self._longest_target = 0  # of the training set
+        self._writes_chains = False  # whether a checkpoint was taught to write from left to right
         self._has_criterion = False
         self._generator: TreeGenerator | None = None
         self._lines_read = 0
         self._warns_of_templates = False
+
+    @classmethod
+    def training_defaults(cls, typed: Namespace) -> str:
+        """Without --optimizer, also the settings of docs/results.md. A wider model gets a lower rate."""
+        flags = [super().training_defaults(typed)]
+        if typed.batch_size is None and typed.max_tokens is None:
+            flags.append("--batch-size 64")
+        if typed.optimizer is not None or typed.criterion == "scst_teacher":
+            return " ".join(flags)
+        rate = 3e-3 * 128 / max(typed.decoder_embed_dim or 256, 128)
+        flags.append(f"--optimizer adam --adam-betas (0.9,0.98) --clip-norm 1 --lr {rate:.3g}")
+        if typed.lr_scheduler is None and typed.max_update:
+            flags.append(f"--lr-scheduler polynomial_decay --total-num-update {typed.max_update}")
+            flags.append(f"--warmup-updates {min(200, typed.max_update // 2)}")
+        elif typed.lr_scheduler is None:
+            flags.append("--lr-scheduler inverse_sqrt --warmup-updates 200")
+        return " ".join(flags)
+
+    @property
+    def uses_all_words(self) -> bool:
+        """Whether every output is a permutation of its input."""
+        return False
 
     def read_prompt(self, tokens: list[int]) -> Prompt:
         """What a row of `src_tokens` asks for."""
@@ -71,16 +102,33 @@ class TreeTask(TypedWordsTask, PolicyTask):
         role = role if role in self.dictionaries else "target"
         return self._symbols[role]
 
+    @cached_property
+    def subword_scheme(self) -> str | None:
+        """The value of --post-process that joins the target's subwords, if it has any."""
+        vocabulary = Vocabulary(self.trained_symbols("target"))
+        if vocabulary.marks_starts:
+            return "sentencepiece"
+        return "subword_nmt" if vocabulary.marks_continuations else None
+
     def max_positions(self) -> tuple[int, int]:
         return self.cfg.max_source_positions, self.cfg.max_target_positions
 
     def state_dict(self) -> dict[str, Any]:
-        return {**super().state_dict(), "commonest_words": list(self._commonest_words or ())}
+        own = {"commonest_words": list(self._commonest_words or ()), "longest_target": self._longest_target}
+        return {**super().state_dict(), **own}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
+        self._longest_target = max(self._longest_target, state_dict.get("longest_target", 0))
         if self._commonest_words is None:  # older checkpoints have none, and were not trained with `phrases`
             self._commonest_words = state_dict.get("commonest_words") or find_oracle("phrases").commonest
+
+    def check_checkpoint(self, path: str, state: dict[str, Any]) -> None:
+        super().check_checkpoint(path, state)
+        taught = saved_settings(state, "criterion")
+        self._writes_chains |= "left_right" in map(
+            taught.get, ("oracle", "oracle_prior", "supervised_oracle")
+        )
 
     # Training
 
@@ -93,6 +141,7 @@ class TreeTask(TypedWordsTask, PolicyTask):
             )
         model = super().build_model(cfg, from_checkpoint)
         self._loader_roll_in = model.loader_roll_in
+        self.default_order = model.default_order
         if model.embed_path and not from_checkpoint:
             found = model.load_word_vectors(self.trained_symbols("target"))
             logger.info(f"{model.embed_path} has {found} of the {len(self.trained_symbols('target'))} words")
@@ -136,9 +185,9 @@ class TreeTask(TypedWordsTask, PolicyTask):
             losses, *rolled_in = model(source, targets, imitation, trajectories)
             return losses.sum(), max(int(model.measure(targets, *rolled_in).actions.sum()), 1)
 
-        use_all_words = getattr(self.cfg, "use_all_words", False)
+        use_all_words = self.uses_all_words
         policy = model.policy_type(
-            model.network, source, likelihood_loss, self.end_threshold(model), use_all_words
+            model.network, source, likelihood_loss, self.end_threshold([model]), use_all_words
         )
         # A bag may hold unknown words, which must then be placed.
         return policy if use_all_words else PolicyWithin(policy, model.network.without_unknown_word)
@@ -147,6 +196,8 @@ class TreeTask(TypedWordsTask, PolicyTask):
         raise NotImplementedError
 
     def tree_dataset(self, sources: Any, sizes: Any, targets: Sentences, split: str = "") -> TreeDataset:
+        if split == self.train_subset:
+            self._longest_target = int(targets.sizes.max(initial=0))
         roll_in = None
         if self.loader_oracle is not None and self._loader_roll_in is not None:
             symbols = self.trained_symbols("target")
@@ -168,27 +219,37 @@ class TreeTask(TypedWordsTask, PolicyTask):
 
     # Decoding
 
-    def end_threshold(self, model: TreeModel) -> float:
+    def end_threshold(self, models: Sequence[TreeModel], settings: SearchSettings | None = None) -> float:
+        """--end-threshold, or else what training tuned for this search. Samples and scores get 0.5."""
         threshold = self.cfg.end_threshold
+        if threshold is None:
+            if settings is None or settings.sampling or settings.score_reference or self.uses_all_words:
+                return 0.5
+            return fmean(model.tuned_end_threshold(settings.beam) for model in models)
         if not 0 < threshold < 1:
             raise UserError("--end-threshold must lie between 0 and 1")
-        if threshold != 0.5 and not model.network.options.end_head:
+        if threshold != 0.5 and not models[0].network.options.end_head:
             raise UserError("--end-threshold needs a model trained with --end-head on")
         return threshold
 
+    def places_fixed_words_first(self) -> bool:
+        """--template-order. A left-to-right policy never learned to write on a word's left."""
+        order = getattr(self.cfg, "template_order", None)
+        if order not in (None, "any", "fixed_first"):
+            raise UserError(f"--template-order takes any or fixed_first, not {order}")
+        return not self._writes_chains if order is None else order == "fixed_first"
+
     def build_generator(self, models: Any, args: Any, *more: Any, **unused: Any) -> TreeGenerator:
         search_for([model.network for model in models])
-        order = getattr(self.cfg, "template_order", "any")
-        if order not in ("any", "fixed_first"):
-            raise UserError(f"--template-order takes any or fixed_first, not {order}")
         settings = SearchSettings.from_flags(args)
         self._generator = TreeGenerator(
             self.trained_symbols("target"),
             settings,
             self.read_prompt,
             max_words=self.cfg.max_target_positions - 1,
-            end_threshold=self.end_threshold(models[0]),
-            fixed_first=order == "fixed_first",
+            longest_target=self._longest_target,
+            end_threshold=self.end_threshold(models, settings),
+            fixed_first=self.places_fixed_words_first(),
             find_oracle=self.find_oracle,
             rescoring=self.build_rescoring(settings),
         )

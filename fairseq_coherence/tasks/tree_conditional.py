@@ -1,15 +1,17 @@
-"""What reordering and translation add to a tree task: validation BLEU."""
+"""What reordering and translation add to a tree task: validation BLEU, and tuned end thresholds."""
 
 import json
 import logging
 from argparse import Namespace
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, Optional
 
 from fairseq.data import data_utils, encoders
 from fairseq.logging import metrics
 from sacrebleu.metrics import BLEU
 
+from fairseq_coherence.compat.run_config import run_setting
+from fairseq_coherence.decoding.tree_end_tuning import UPDATES_BETWEEN_TUNINGS, tune_in_training
 from fairseq_coherence.decoding.tree_generator import SearchSettings, TreeGenerator
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.flags import option
@@ -23,7 +25,7 @@ from fairseq_coherence.metrics.unknown_words import (
 )
 from fairseq_coherence.models.tree_base import TreeModel
 from fairseq_coherence.tasks.tree_base import TreeTask, TreeTaskConfig
-from fairseq_coherence.tree.slots.rollin import sentences_of
+from fairseq_coherence.tree.trajectories import sentences_of
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +44,11 @@ class ConditionalTreeConfig(TreeTaskConfig):
     eval_bleu_detok: str = option("space", "detokenise before BLEU, for instance with moses")
     eval_tokenized_bleu: bool = option(False, "score the tokens as they are, not sacrebleu's own")
     eval_bleu_remove_bpe: Optional[str] = field(
-        default=None, metadata={"help": "join subwords before BLEU", "argparse_const": "@@ "}
+        default=None,
+        metadata={
+            "help": "how to join subwords before BLEU (as the dictionary marks them)",
+            "argparse_const": "@@ ",
+        },
     )
     eval_bleu_print_samples: bool = option(
         False, "log each validation batch's first hypothesis and reference"
@@ -50,12 +56,25 @@ class ConditionalTreeConfig(TreeTaskConfig):
 
 
 class ConditionalTreeTask(TreeTask):
+    _tuned_at = 0  # the update at which this run last tuned the end thresholds
+
+    def prepare_checkpoint(self, model: TreeModel, updates: int, is_last: bool) -> None:
+        """Tune the end thresholds that the checkpoint carries, as often as that costs little."""
+        if self.uses_all_words or not model.network.options.end_head:
+            return
+        if self.cfg.end_threshold is not None:
+            model.end_thresholds.fill_(self.end_threshold([model]))
+        elif is_last or updates - self._tuned_at >= UPDATES_BETWEEN_TUNINGS:
+            self._tuned_at = updates
+            tune_in_training(self, model, run_setting(self, "dataset.valid_subset", "valid").split(",")[0])
+
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> TreeModel:
         model = super().build_model(cfg, from_checkpoint)
         if self.cfg.eval_bleu_print_samples and not self.cfg.eval_bleu:
             raise UserError("--eval-bleu-print-samples needs --eval-bleu")
         if self.cfg.eval_bleu:
             self._bleu_generator = self.build_generator([model], self._bleu_flags())
+            self._bleu_generator.warns_of_cuts = False
             self._detokeniser = self._build_detokeniser()
         return model
 
@@ -63,7 +82,7 @@ class ConditionalTreeTask(TreeTask):
         loss, sample_size, log = super().valid_step(sample, model, criterion)
         if self.cfg.eval_bleu:
             hypotheses, references = self.decode_texts(
-                self._bleu_generator, model, sample, self.cfg.eval_bleu_remove_bpe
+                self._bleu_generator, model, sample, self.cfg.eval_bleu_remove_bpe or self.subword_scheme
             )
             if self._detokeniser is not None:
                 hypotheses, references = (
@@ -104,7 +123,7 @@ class ConditionalTreeTask(TreeTask):
             flags = {"beam": 1, **json.loads(self.cfg.eval_bleu_args)}
         except (ValueError, TypeError):
             raise UserError('--eval-bleu-args must be a JSON object, such as {"beam": 4}') from None
-        known = {setting.name for setting in fields(SearchSettings)} - {"score_reference"}
+        known = set(SearchSettings.flag_names()) - {"score_reference"}
         for name, value in flags.items():
             if name not in known or not isinstance(value, int | float):
                 raise UserError(f"--eval-bleu-args: the tree generator cannot honour {name}: {value!r}")

@@ -1,12 +1,13 @@
 """--task tree_translation: translate, with or without a template for the target."""
 
+import logging
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Optional
 
 from fairseq.tasks import register_task
 
-from fairseq_coherence.data.templates import TEMPLATE_ORDER_HELP
+from fairseq_coherence.data.templates import GAP_MARK, TEMPLATE_ORDER_HELP
 from fairseq_coherence.data.tree_dataset import Sentences, TreeDataset
 from fairseq_coherence.data.typed_words import TypedTemplate
 from fairseq_coherence.decoding.tree_generator import Prompt, Rescoring, SearchSettings
@@ -15,18 +16,21 @@ from fairseq_coherence.errors import UserError, require_range
 from fairseq_coherence.flags import option
 from fairseq_coherence.tasks.tree_conditional import ConditionalTreeConfig, ConditionalTreeTask
 
+logger = logging.getLogger(__name__)
+
 SEPARATOR = "|||"  # stands for the tab on an `S-` line
+RESCORE_WEIGHT = 0.7
 
 
 @dataclass
 class TreeTranslationConfig(ConditionalTreeConfig):
     target_lang: str = field(default="", metadata={"help": "target language", "argparse_alias": "-t"})
-    template_order: str = option("any", TEMPLATE_ORDER_HELP)
+    template_order: Optional[str] = option(None, TEMPLATE_ORDER_HELP)
     rescorer: str = option(
         "", "a left-to-right checkpoint on the same corpus, which reranks the beam in one pass"
     )
-    rescore_weight: float = option(
-        0.5, "the rescorer's share of a candidate's score; the policy has the rest"
+    rescore_weight: Optional[float] = option(
+        None, f"the rescorer's share of a candidate's score; the policy has the rest ({RESCORE_WEIGHT})"
     )
 
 
@@ -39,9 +43,8 @@ class TreeTranslationTask(ConditionalTreeTask):
 
     def __init__(self, cfg: Any, **kwargs: Any) -> None:
         super().__init__(cfg, **kwargs)
-        self._rescorers: dict[
-            str, Rescorer
-        ] = {}  # by path, since Python callers build a generator for each call
+        # By path, since Python callers build a generator for each call.
+        self._rescorers: dict[str, Rescorer] = {}
 
     def languages(self) -> tuple[str, str]:
         given = self.cfg.source_lang, self.cfg.target_lang
@@ -83,10 +86,11 @@ class TreeTranslationTask(ConditionalTreeTask):
     def build_rescoring(self, settings: SearchSettings) -> Rescoring | None:
         path, weight = self.cfg.rescorer, self.cfg.rescore_weight
         if not path:
-            if weight != TreeTranslationConfig.rescore_weight:
+            if weight is not None:
                 raise UserError("--rescore-weight needs --rescorer")
             return None
-        require_range(self.cfg, "rescore_weight", 0, 1)
+        if weight is not None:
+            require_range(self.cfg, "rescore_weight", 0, 1)
         if settings.beam == 1 or settings.score_reference:
             raise UserError(
                 "--rescorer chooses among candidates: it needs --beam 2 or more, and no --score-reference"
@@ -94,10 +98,12 @@ class TreeTranslationTask(ConditionalTreeTask):
         if path not in self._rescorers:
             symbols = [self.trained_symbols(role) for role in ("source", "target")]
             self._rescorers[path] = Rescorer(path, self.cfg.data, symbols)
-        return Rescoring(self._rescorers[path].log_probs, weight)
+        return Rescoring(self._rescorers[path].log_probs, RESCORE_WEIGHT if weight is None else weight)
 
     def parse_line(self, line: str, encode_fn: Any) -> list[int]:
         source, _, template = line.partition("\t")
+        if GAP_MARK in source:
+            logger.warning(f"the source {source[:60]!r} holds {GAP_MARK}: a template must follow a tab")
         tokens = self.typed_ids(encode_fn(source), "source")
         return [*tokens, self.typed_template(template, encode_fn, SEPARATOR)] if template.strip() else tokens
 

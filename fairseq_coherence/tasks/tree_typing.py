@@ -7,10 +7,10 @@ from typing import Any
 from fairseq.data import Dictionary, encoders
 from omegaconf import OmegaConf
 
-from fairseq_coherence.data.templates import GAP_MARK, template_pieces
+from fairseq_coherence.data.templates import GAP_MARK, check_template, template_pieces
 from fairseq_coherence.data.typed_words import PrintingDictionary, Respelling, TypedTemplate, TypedWords
 from fairseq_coherence.tasks.base import CoherenceTask
-from fairseq_coherence.tree.slots.constraints import GAP
+from fairseq_coherence.tree.structure import GAP
 
 
 def moses(args: Any, source: str, target: str) -> Any:
@@ -60,6 +60,7 @@ class TypedWordsTask(CoherenceTask):
 
     def typed_template(self, line: str, encode_fn: Any, prefix: str = "") -> int:
         """The one id that stands for a template in `src_tokens`. It prints after `prefix`."""
+        check_template(line)
         if self.typed_text is not None:  # it notes whether text is typed raw, to answer in kind
             self.typed_text.encode(line.replace(GAP_MARK, " "), "target")
         pieces = template_pieces(line, *self._target_codec(encode_fn))

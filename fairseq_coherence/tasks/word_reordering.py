@@ -1,6 +1,6 @@
 """--task word_reordering: from a bag of words to their sentence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from fairseq_coherence.data import corpus
 from fairseq_coherence.data.tree_dataset import Bags, Sentences, TreeDataset
 from fairseq_coherence.decoding.tree_generator import Prompt
 from fairseq_coherence.files.text import read_lines
-from fairseq_coherence.flags import option
+from fairseq_coherence.flags import switch
 from fairseq_coherence.tasks.tree_base import MonolingualTreeTask
 from fairseq_coherence.tasks.tree_conditional import ConditionalTreeConfig, ConditionalTreeTask
 from fairseq_coherence.tree.structure import EDGE, UNKNOWN
@@ -19,13 +19,23 @@ from fairseq_coherence.tree.structure import EDGE, UNKNOWN
 
 @dataclass
 class WordReorderingConfig(ConditionalTreeConfig):
-    use_all_words: bool = option(False, "decode only permutations of the input")
+    use_all_words: str = field(
+        default="on",
+        metadata={
+            "help": "on: write every word of the input, once. off: write freely, as the paper does",
+            "argparse_const": "on",
+        },
+    )
 
 
 @register_task("word_reordering", dataclass=WordReorderingConfig)
 class WordReorderingTask(MonolingualTreeTask, ConditionalTreeTask):
     name = "word_reordering"
     source_kind = "bag"
+
+    @property
+    def uses_all_words(self) -> bool:
+        return switch(self.cfg, "use_all_words")
 
     def load_dataset(self, split: str, combine: bool = False, task_cfg: Any = None, **kwargs: Any) -> None:
         sentences = as_written = self.load_targets(split, combine)
@@ -44,7 +54,7 @@ class WordReorderingTask(MonolingualTreeTask, ConditionalTreeTask):
 
     def read_prompt(self, tokens: list[int]) -> Prompt:
         bag = sorted(tokens[:-1], key=self._rank)
-        return Prompt(bag, bag=bag if self.cfg.use_all_words or not bag else None)
+        return Prompt(bag, bag=bag if self.uses_all_words or not bag else None)
 
     def _rank(self, word: int) -> tuple[int, str]:
         """An order that depends neither on how a bag was typed nor on what was typed before it."""

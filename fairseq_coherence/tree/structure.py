@@ -12,6 +12,7 @@ from typing import NamedTuple
 # Ids below UNKNOWN are never words, so the first stands for the action `<end>`. It is not fairseq's `</s>`,
 # which stands for the EDGE of the sentence. The order is that of every fairseq dictionary.
 END, PAD, EDGE, UNKNOWN = range(4)
+GAP = -1  # in a template: zero or more free words
 PATH_STEPS = 32  # a slot remembers this many of the latest turns on its way from the root
 _PATH_BITS = (1 << PATH_STEPS) - 1
 _new = tuple.__new__  # skips a named tuple's Python constructor, which a beam would call for every move

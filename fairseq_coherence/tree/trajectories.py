@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fairseq_coherence.tree.structure import EDGE, END, PAD, GrowingTree
+from fairseq_coherence.tree.structure import EDGE, END, PAD, UNKNOWN, GrowingTree
 
 PADDING_DEPTH = 1 << 20  # below every real level, so that no real slot attends to padding
 
@@ -50,6 +50,11 @@ def stack_trees(trees: Sequence[GrowingTree]) -> tuple[Tensor, Tensor]:
         slots[row, :length] = slot_rows(tree, 0, length)
         actions[row, :length] = tree.actions
     return torch.from_numpy(slots), torch.from_numpy(actions)
+
+
+def sentences_of(targets: Tensor) -> list[list[int]]:
+    """The words of each row of `targets` (batch, length), without its end symbol and padding."""
+    return [[word for word in row if word >= UNKNOWN] for row in targets.tolist()]
 
 
 def is_word(actions: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from benchmarks.results import infilling, samples, table
 from benchmarks.results.__main__ import TABLES
 from benchmarks.results.runner import Run
 from benchmarks.results.tree_settings import passes_and_span
-from tests.trees_in_fairseq import toy
+from tests import toy
 from tests.warm_shell import ROOT, shell
 
 RESULTS = ROOT / "benchmarks" / "results"

@@ -8,8 +8,8 @@ from fairseq_coherence import load
 from fairseq_coherence.corpora.preparation import Preparation
 from fairseq_coherence.data import corpus
 from fairseq_coherence.text.listed_source import flatten
+from tests import toy
 from tests.commands import coherence, generate, lines_of, train
-from tests.trees_in_fairseq import toy
 
 RELEASED = Path(__file__).parents[1] / "fixtures" / "v1"
 

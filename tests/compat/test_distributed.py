@@ -42,6 +42,8 @@ DETERMINISTIC = {
 }
 UNEVEN = {"scst_uneven": f"uneven {SCST}", "coaching_uneven": f"uneven {COACHING} {ON_POLICY}"}
 
+RESUMED = {"scst": f"varied {SCST}", "coaching": f"varied {COACHING} {ON_POLICY}"}
+
 
 def in_one_update(arguments, workers):
     return f"{arguments} --update-freq {4 // workers} --max-epoch 1 --no-save --optimizer sgd"
@@ -75,6 +77,11 @@ def in_folder(folder, monkeypatch):
 def workers(folder):
     """For each run, what each of the two workers saw."""
     runs = {name: in_one_update(run, 2) for name, run in (SAMPLING | DETERMINISTIC | UNEVEN).items()}
+    for name, run in RESUMED.items():
+        saving = f"{run} --disable-validation --save-dir"
+        runs[f"{name}_whole"] = f"{saving} {name}_whole --max-update 3"
+        runs[f"{name}_stopped"] = f"{saving} {name} --max-update 1"
+        runs[f"{name}_resumed"] = f"{saving} {name} --max-update 3"
     (folder / "runs.json").write_text(json.dumps(runs))
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -128,6 +135,20 @@ def test_a_worker_left_without_a_batch_adds_nothing(workers, run):
     first, second = workers[run]
     assert logged(first)["train_bsz"] == 5
     assert torch.equal(first["end"], second["end"])
+
+
+@pytest.mark.parametrize("run", RESUMED)
+def test_two_workers_resume_to_the_weights_of_an_unbroken_run(workers, run):
+    for whole, stopped, resumed in zip(
+        *(workers[f"{run}_{kind}"] for kind in ("whole", "stopped", "resumed")), strict=True
+    ):
+        assert torch.equal(resumed["start"], stopped["end"]) and len(resumed["batches"]) == 2
+        torch.testing.assert_close(resumed["end"], whole["end"])
+
+
+def test_both_workers_fine_tune_the_model_that_was_named(workers):
+    saved = torch.load("start/checkpoint_last.pt")["model"]["encoder.embed_tokens.weight"].flatten()
+    assert all(torch.equal(worker["start"][: len(saved)], saved) for worker in workers["scst"])
 
 
 def test_workers_that_would_train_alone_are_stopped(monkeypatch):

@@ -35,11 +35,12 @@ def test_resuming_names_each_setting_that_differs(recipe_run, tmp_path):
     )
     flags += f" --finetune-from-model {recipe_run.writer} --max-rollout-tokens 5 --disable-validation"
     assert "other settings" not in fairseq("train", flags) + fairseq("train", f"{flags} --max-update 2")
-    log = fairseq("train", f"{flags} --max-update 3 --credit to_go --rl-weight 0.5 --lr 0.5")
+    with pytest.raises(UserError, match="--credit sequence, --rl-weight 0.97: use a new --save-dir"):
+        fairseq("train", f"{flags} --max-update 3 --credit to_go --rl-weight 0.5")
+    log = fairseq("train", f"{flags} --max-update 3 --clip-norm 2 --lr 0.5")
     (warning,) = (line for line in log.splitlines() if "other settings" in line)
     assert set(warning.split("both: ")[1].split(". To")[0].split("; ")) == {
-        "--credit was sequence and is now to_go",
-        "--rl-weight was 0.97 and is now 0.5",
+        "--clip-norm was 0.0 and is now 2.0",
         "--lr was 0.25 and is now 0.5",
     }
     with pytest.raises(UserError, match="Its optimizer is FairseqAdam, not SGD"):
@@ -50,6 +51,7 @@ def test_resuming_names_each_setting_that_differs(recipe_run, tmp_path):
     ("flags", "message"),
     [
         ("--finetune-from-model absent.pt", "absent.pt does not exist"),
+        ("--restore-file absent.pt", "--restore-file absent.pt does not exist. Without that flag"),
         ("--finetune-from-model a.pt --reset-meters", "--reset-meters"),
         ("--finetune-from-model a.pt --restore-file b.pt", "--restore-file"),
     ],

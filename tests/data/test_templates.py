@@ -1,7 +1,8 @@
 import pytest
 
 from fairseq_coherence.corpora.preparation import Preparation
-from fairseq_coherence.data.templates import Piece, template_pieces
+from fairseq_coherence.data.templates import Piece, check_template, template_pieces
+from fairseq_coherence.errors import UserError
 
 
 def test_a_gap_needs_no_spaces_around_it():
@@ -26,3 +27,21 @@ def test_a_word_that_would_not_read_back_keeps_its_spelling(word, piece):
 
     pieces = template_pieces(f"___ {word}", encode, lambda symbols: moses.decode(symbols.replace("▁", "")))
     assert pieces == [Piece("___"), piece]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["__ puppy __", "_ puppy _", "__puppy__", "___ a __ b", "[MASK] puppy ___", "... puppy …", "* puppy"],
+)
+def test_a_near_miss_of_a_gap_is_named(line):
+    with pytest.raises(UserError, match="which is no gap: write a gap as three underscores"):
+        check_template(line)
+
+
+@pytest.mark.parametrize(
+    ("line", "warns"),
+    [("___ wait ... ___", False), ("___ __init__ ___", False), ("", False), ("a_b c", True)],
+)
+def test_a_template_with_no_gap_gets_a_warning(line, warns, caplog):
+    check_template(line)
+    assert ("has no gap" in caplog.text) == warns

@@ -38,7 +38,7 @@ LAYERS = " ".join(
     for side in ("encoder", "decoder")
 )
 LSTM = "--arch tree_lstm --decoder-embed-dim 8 --decoder-hidden-size 8 --decoder-layers 1"
-TREES = "--criterion coaching_kl --oracle left_right"
+TREES = "--oracle left_right"
 TEACHER = "--arch order_teacher --criterion sentence_order --encoder-embed-dim 8 --encoder-hidden-size 8"
 # Each task with its kind of corpus, and the flags of its model.
 SETUPS = {
@@ -113,7 +113,7 @@ GENERATORS = {
     "recipe_generation": ("recipe_generation", {}, LEFT_TO_RIGHT),
     "document_generation": ("document_generation", {}, LEFT_TO_RIGHT | {"print_alignment"}),
     "guided": ("recipe_generation", {"guide_candidates": 2}, GUIDED),
-    "word_reordering": ("word_reordering", {}, TREE),
+    "word_reordering": ("word_reordering", {"use_all_words": "off"}, TREE),
     "tree_language_modeling": ("tree_language_modeling", {}, TREE),
     "tree_translation": ("tree_translation", {}, TREE),
 }

@@ -6,17 +6,19 @@ import itertools
 import torch
 import torch.nn.functional as F
 
+from fairseq_coherence.tree.decoding import Distribution
 from fairseq_coherence.tree.networks.base import TreeOptions
 from fairseq_coherence.tree.networks.lstm import TreeLSTM
 from fairseq_coherence.tree.networks.transformer import StackSizes, TreeTransformer
-from fairseq_coherence.tree.slots.constraints import OutputVocabulary
-from fairseq_coherence.tree.slots.scoring import Distribution, Scorer
+from fairseq_coherence.tree.slots.scoring import Scorer
 from fairseq_coherence.tree.structure import EDGE, END, PAD, UNKNOWN, GrowingTree
 from fairseq_coherence.tree.trajectories import stack_trees
+from fairseq_coherence.tree.vocabulary import OutputVocabulary
 
 VARIANTS = {
     "lstm": {"lstm": True, "source": "bag"},
     "lstm-sentence": {"lstm": True, "end_head": True, "tree_encoding": True, "slot_context": True},
+    "lstm-attending": {"lstm": True, "source": "bag", "bag_attention": True, "end_head": True},
     "transformer": {"source": "bag"},
     "transformer-head": {"end_head": True, "tree_encoding": True, "slot_context": True},
     "transformer-free": {"source": "none", "end_head": True},
@@ -28,12 +30,13 @@ def network(variant, vocabulary=9, seed=0):
     """Untrained, but with uneven outputs, so that no two actions tie."""
     given = dict(VARIANTS[variant])
     lstm = given.pop("lstm", False)
+    bag_attention = given.pop("bag_attention", False)
     switches = dict.fromkeys(["tree_encoding", "end_head", "level_parallel", "slot_context"], False)
     sizes = {"source_vocabulary": vocabulary, "vocabulary": vocabulary, "share_source_embedding": True}
     options = TreeOptions(**{"source": "sequence", "dropout": 0.1, **sizes, **switches, **given})
     torch.manual_seed(seed)
     stack = StackSizes(8, 16, 2, 2)
-    made = TreeLSTM(options, 8, 12, 2) if lstm else TreeTransformer(options, stack, stack)
+    made = TreeLSTM(options, 8, 12, 2, bag_attention) if lstm else TreeTransformer(options, stack, stack)
     with torch.no_grad():
         made.output_bias.normal_(std=0.3)[END] += 1.5
         made.embedding.weight.mul_(2 if lstm else 0.7)
@@ -95,5 +98,5 @@ def decode(net, sources, rules, search, shortlist, vocabulary=None, **settings):
     """`search(rule, vocabulary)` for each source."""
     vocabulary = vocabulary or OutputVocabulary(net.options.vocabulary)
     encoded = net.encode(batch(sources).to(net.embedding.weight.device))
-    scorer = Scorer(net, encoded, rules, Distribution(vocabulary, **settings), shortlist)
+    scorer = Scorer(net, encoded, rules, vocabulary, Distribution(**settings), shortlist)
     return scorer.run([search(rule, vocabulary) for rule in rules])

@@ -1,14 +1,17 @@
 import pytest
 import torch
 
-from fairseq_coherence.tree.networks.base import PathEncoding, Request, dropout
+from fairseq_coherence.tree.imitation import Imitation
+from fairseq_coherence.tree.networks.base import PathEncoding, SlotRange, dropout
+from fairseq_coherence.tree.networks.lstm import unused_words
 from fairseq_coherence.tree.oracles import find_oracle
 from fairseq_coherence.tree.slots.beam import BeamSearch
-from fairseq_coherence.tree.slots.constraints import GAP, AllWords, OutputVocabulary, Template
-from fairseq_coherence.tree.slots.imitation import Imitation, imitate
+from fairseq_coherence.tree.slots.constraints import AllWords, Template
+from fairseq_coherence.tree.slots.imitation import imitate
 from fairseq_coherence.tree.slots.policy import TreePolicy
-from fairseq_coherence.tree.structure import END, GrowingTree
+from fairseq_coherence.tree.structure import EDGE, END, GAP, PAD, GrowingTree
 from fairseq_coherence.tree.trajectories import stack_trees
+from fairseq_coherence.tree.vocabulary import OutputVocabulary
 from tests.tree.small_trees import VARIANTS, all_trees, batch, decode, dense_log_probs, network
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -25,7 +28,7 @@ def test_reading_every_tree_piece_by_piece_equals_the_full_pass(variant):
     while going := [i for i, tree in enumerate(trees) if read[i] < len(tree.actions)]:
         partial = [GrowingTree.from_actions(trees[i].actions[: read[i]]) for i in going]
         requests = [
-            Request(rows[i], states[i], t, read[i], net.readable(t))
+            SlotRange(rows[i], states[i], t, read[i], net.readable(t))
             for i, t in zip(going, partial, strict=True)
         ]
         features, after = reader.read(requests)
@@ -41,13 +44,21 @@ def test_a_level_parallel_slot_ignores_the_words_of_its_own_level():
     assert torch.equal(first[:3], second[:3]) and not torch.allclose(first[6], second[6])
 
 
-@pytest.mark.parametrize("variant", ["lstm", "transformer"])
+@pytest.mark.parametrize("variant", ["lstm", "lstm-attending", "transformer"])
 def test_neither_the_order_of_a_bag_nor_its_padding_counts(variant):
     net = network(variant)
     slots = stack_trees(all_trees([4, 5])[:1] * 3)[0]
     features = net(net.encode(batch([[4, 5, 6, 11], [3, 6, 4, 5], [4] * 9])), slots)
     assert torch.equal(features[0], features[1]) and not torch.allclose(features[0], features[2])
     torch.testing.assert_close(net(net.encode(batch([[6, 5, 4, 3]])), slots[:1])[0], features[0])
+
+
+def test_a_slot_attends_to_the_unused_copies_of_a_bags_words():
+    bag, written = batch([[5, 5, 4], [6]]), torch.tensor([[EDGE, 5, END, 4, 5], [EDGE, 6, END, END, PAD]])
+    unused = unused_words(bag, (written[:, :, None] == bag[:, None]).cumsum(1))
+    left = [[row[mask].tolist() for mask in masks] for row, masks in zip(bag, unused, strict=True)]
+    assert left[0] == [[5, 5, 4, EDGE], [5, 4, EDGE], [5, 4, EDGE], [5, EDGE], [EDGE]]
+    assert left[1] == [[6, EDGE], *[[EDGE]] * 4]
 
 
 def test_the_path_is_that_of_the_slot_about_to_be_filled():
@@ -65,7 +76,9 @@ def test_dropout_keeps_the_mean():
     assert dropped.max().item() == pytest.approx(1 / 0.7, abs=1e-4)
 
 
-@pytest.mark.parametrize("variant", ["lstm", "lstm-sentence", "transformer-head", "level-parallel"])
+@pytest.mark.parametrize(
+    "variant", ["lstm", "lstm-attending", "lstm-sentence", "transformer-head", "level-parallel"]
+)
 @pytest.mark.parametrize(
     ("device", "precision"),
     [

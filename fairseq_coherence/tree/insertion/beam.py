@@ -4,7 +4,6 @@ Hypotheses are ranked all along by the length-normalised score that ranks the fi
 one keeps its place in the beam for as long as it deserves it.
 """
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,18 +13,16 @@ from torch import Tensor
 
 from fairseq_coherence.devices import to_device
 from fairseq_coherence.sampling import top_words
-from fairseq_coherence.tree.insertion.constraints import Boundaries, Constraints, Request, start_trees
+from fairseq_coherence.tree.decoding import MAX_WIDENING, UNLIKELY_WORD, Request, Written
+from fairseq_coherence.tree.insertion.constraints import Boundaries, Constraints, start_trees
 from fairseq_coherence.tree.insertion.growth import Growth
 from fairseq_coherence.tree.insertion.level import ActionModel, Packing
-from fairseq_coherence.tree.insertion.outputs import DROP_FINISHED_BELOW, Outputs, Written
+from fairseq_coherence.tree.insertion.outputs import DROP_FINISHED_BELOW, Outputs
 from fairseq_coherence.tree.insertion.trees import true_first
 from fairseq_coherence.tree.networks.base import Encoded
-from fairseq_coherence.tree.slots.beam import MAX_WIDENING
 from fairseq_coherence.tree.structure import END, UNKNOWN
 
 _MOST_WIDENED = 1024  # hypotheses at a time
-# Once the beam is full, a slot that is this unlikely to go on is only closed, which spares its projection.
-_UNLIKELY_WORD = math.log(0.05)
 
 
 class _Moves(NamedTuple):
@@ -91,7 +88,7 @@ def _search(
         (close, go_on), boundaries = model.end_log_probs(growth.features), constraints.boundaries(growth)
         alive = (closing > -torch.inf)[:, None]
         is_full = alive.view(-1, width).all(1).repeat_interleave(width)[:, None]
-        in_doubt = (go_on > _UNLIKELY_WORD) | ~is_full | (growth.length < constraints.fewest)
+        in_doubt = (go_on > UNLIKELY_WORD) | ~is_full | (growth.length < constraints.fewest)
         in_doubt = growth.open & alive & (in_doubt if boundaries is None else in_doubt | boundaries.must_fill)
         in_doubt = growth.with_waiting_rows(in_doubt)
         closing = closing + close.where(growth.open & ~in_doubt, 0.0).sum(1)
@@ -180,7 +177,10 @@ def _advance(
     )
     is_last_slot = packing.real & ~F.pad(packing.real[:, 1:], (0, 1))
     last_chance = is_last_slot & growth.must_go_on(constraints.fewest)
-    actions, taken, scores = length[:, :0], scores.view(-1, 1)[:, :0], scores.view(-1, 1)
+    scores = scores.view(-1, 1)
+    # Both gain a column for each slot.
+    actions = length.new_zeros(len(scores), 0)
+    taken = scores.new_zeros(len(scores), 0)
     for column in range(packing.slots.size(1)):
         words, log_probs, costs = (values[parents, column] for values in moves[:3])
         barred = costs > room

@@ -8,35 +8,11 @@ import torch
 from torch import Tensor
 
 from fairseq_coherence.devices import to_device
+from fairseq_coherence.tree.decoding import Request
 from fairseq_coherence.tree.insertion.growth import CachedDecoder, Growth
 from fairseq_coherence.tree.insertion.level import Packing
 from fairseq_coherence.tree.insertion.network import InsertionNetwork
-from fairseq_coherence.tree.slots.constraints import GAP
-from fairseq_coherence.tree.structure import EDGE, PAD, UNKNOWN
-
-
-class Request(NamedTuple):
-    """What one output must be like. The limits count its fixed words too."""
-
-    max_words: int
-    min_words: int = 0
-    template: Sequence[int] = (GAP,)
-    bag: Sequence[int] | None = None  # the output is a permutation of these, whatever the other fields say
-    unknown: bool = True  # whether the policy may write `<unk>`
-
-    def level_zero(self) -> list[tuple[int, bool]]:
-        """The fixed words and the end symbol, each with whether a gap comes before it."""
-        items = [*self.template, EDGE]
-        return [
-            (word, before == GAP) for before, word in zip([None, *items], items, strict=False) if word != GAP
-        ]
-
-    def limits(self) -> tuple[int, int]:
-        """The fewest and the most words."""
-        if self.bag is not None:
-            return len(self.bag), len(self.bag)
-        most = max(self.max_words, sum(item != GAP for item in self.template))
-        return min(self.min_words, most), most
+from fairseq_coherence.tree.structure import EDGE, GAP, PAD, UNKNOWN
 
 
 class Boundaries(NamedTuple):

@@ -1,18 +1,18 @@
 """One level of a batch of trees: which slots take a word, and what the networks expect there."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fairseq_coherence.tree.decoding import Distribution
 from fairseq_coherence.tree.insertion.growth import CachedDecoder
 from fairseq_coherence.tree.insertion.network import InsertionNetwork
 from fairseq_coherence.tree.insertion.trees import true_first
 from fairseq_coherence.tree.networks.base import Encoded
+from fairseq_coherence.tree.networks.ensemble import ensemble_of
 
 
 class Packing(NamedTuple):
@@ -32,6 +32,10 @@ class Packing(NamedTuple):
             rows, slots = chosen.nonzero(as_tuple=True)
             columns = torch.arange(len(slots), device=slots.device)
             return cls(slots[None], chosen[:, slots], rows, columns, slots, 1) if len(slots) else None
+        return cls.of_many(chosen)
+
+    @classmethod
+    def of_many(cls, chosen: Tensor) -> "Packing | None":
         counts = chosen.sum(1)
         width, total, rows_in_use = torch.stack([counts.max(), counts.sum(), counts.count_nonzero()]).tolist()
         if not total:
@@ -57,43 +61,33 @@ class Packing(NamedTuple):
         return grid.new_zeros(like.shape).scatter(1, self.slots, grid * self.real)
 
 
-@dataclass(frozen=True)
 class ActionModel:
-    """The probabilities that decoding uses: one network's, or the mean of an ensemble's.
+    """The probabilities that decoding uses: one network's, or an ensemble's.
 
     `features` has one tensor for each network, as `Growth.features` does.
     """
 
-    networks: Sequence[InsertionNetwork]
-    temperature: float = 1.0
-    end_threshold: float = 0.5
-    penalties: Tensor | None = None  # (vocabulary,), taken from the words' log-probabilities
+    def __init__(self, networks: Sequence[InsertionNetwork], distribution: Distribution) -> None:
+        self.networks = networks
+        self.distribution = distribution
+        self.ensemble = ensemble_of(networks)
 
     def decoders(self, encoded: Sequence[Encoded]) -> list[CachedDecoder]:
         return [CachedDecoder(network, each) for network, each in zip(self.networks, encoded, strict=True)]
 
     def end_log_probs(self, features: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
         """Of closing each slot and of taking some word, both (rows, slots), from (rows, slots, dim)."""
-        logits = self._end_logits([each.flatten(0, 1) for each in features])
-        close, go_on = (mean_probability([F.logsigmoid(each * sign) for each in logits]) for sign in (1, -1))
-        return close.view(features[0].shape[:2]), go_on.view(features[0].shape[:2])
+        joined = _side_by_side(features)
+        temperature, threshold = self.distribution.temperature, self.distribution.end_threshold
+        logits = self.ensemble.end_logits(joined.flatten(0, 1), temperature, threshold).view(joined.shape[:2])
+        return F.logsigmoid(logits), F.logsigmoid(-logits)
 
     def word_log_probs(self, features: Sequence[Tensor]) -> Tensor:
         """(slots, vocabulary), given that a slot takes a word, from (slots, dim)."""
-        pairs = zip(self.networks, features, strict=True)
-        log_probs, *others = (network.output_log_probs(each, self.temperature) for network, each in pairs)
-        if others:  # a member counts as much as it believes in a word here
-            weights = F.logsigmoid(-torch.stack(self._end_logits(features))).log_softmax(0)
-            log_probs = (torch.stack([log_probs, *others]) + weights[:, :, None]).logsumexp(0)
-        return log_probs if self.penalties is None else log_probs - self.penalties
-
-    def _end_logits(self, features: Sequence[Tensor]) -> list[Tensor]:
-        pairs = zip(self.networks, features, strict=True)
-        return [network.end_logits(each, self.temperature, self.end_threshold) for network, each in pairs]
+        log_probs = self.ensemble.output_log_probs(_side_by_side(features), self.distribution.temperature)
+        penalties = self.distribution.penalties
+        return log_probs if penalties is None else log_probs - penalties
 
 
-def mean_probability(log_probs: Sequence[Tensor]) -> Tensor:
-    """The log of the mean of the probabilities."""
-    if len(log_probs) == 1:
-        return log_probs[0]
-    return torch.stack(list(log_probs)).logsumexp(0) - math.log(len(log_probs))
+def _side_by_side(features: Sequence[Tensor]) -> Tensor:
+    return features[0] if len(features) == 1 else torch.cat(list(features), -1)

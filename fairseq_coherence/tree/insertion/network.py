@@ -13,8 +13,8 @@ from fairseq_coherence.tree.insertion.trees import UNPLACED, Trees
 from fairseq_coherence.tree.insertion.turns import Turns
 from fairseq_coherence.tree.networks.base import Encoded, TreeOptions, dropout
 from fairseq_coherence.tree.networks.transformer import StackSizes, TreeTransformer
-from fairseq_coherence.tree.slots.constraints import OutputVocabulary
 from fairseq_coherence.tree.structure import EDGE
+from fairseq_coherence.tree.vocabulary import OutputVocabulary
 
 MAX_DISTANCE = 8  # in attention, words further apart than this look equally far
 MAX_COUNT = 64  # ranks and levels from here on share an embedding

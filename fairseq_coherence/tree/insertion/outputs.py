@@ -1,31 +1,15 @@
 """Finished trees: gathered on the device as rows leave a search, and copied to the host once."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from torch import Tensor
 
 from fairseq_coherence.devices import to_lists
+from fairseq_coherence.tree.decoding import Written
 from fairseq_coherence.tree.insertion.growth import Growth
 from fairseq_coherence.tree.structure import EDGE
 
 DROP_FINISHED_BELOW = 0.7  # of the rows; dropping them copies the others' caches
-
-
-class Written(NamedTuple):
-    """A finished tree. The lists are in reading order, without the end symbol."""
-
-    words: list[int]
-    levels: list[int]  # 0 for a fixed word
-    log_probs: list[float]  # 0 for a fixed word
-    closing: float  # the sum over all `<end>` actions
-
-    @property
-    def score(self) -> float:
-        return sum(self.log_probs) + self.closing
-
-    @property
-    def passes(self) -> int:
-        return max(self.levels, default=0) + 1
 
 
 class Outputs:

@@ -14,13 +14,14 @@ from torch import Tensor
 
 from fairseq_coherence.devices import to_device, without_gradients
 from fairseq_coherence.policy.protocol import Rollouts
-from fairseq_coherence.tree.insertion.constraints import Constraints, Request, start_trees
+from fairseq_coherence.tree.decoding import Distribution, Request
+from fairseq_coherence.tree.insertion.constraints import Constraints, start_trees
 from fairseq_coherence.tree.insertion.level import ActionModel, Packing
 from fairseq_coherence.tree.insertion.network import InsertionNetwork
 from fairseq_coherence.tree.insertion.sampling import Sampling
 from fairseq_coherence.tree.insertion.single_path import Decisions, grow
-from fairseq_coherence.tree.slots.rollin import sentences_of
 from fairseq_coherence.tree.structure import END
+from fairseq_coherence.tree.trajectories import sentences_of
 
 # An action is a word, or END, times `_WORD`, plus these flags.
 _PLACED, _WISHED, _WORD = 1, 2, 4
@@ -40,7 +41,7 @@ class InsertionPolicy:
 
     @without_gradients()
     def roll_out(self, inputs: Tensor, sampled: int, temperature: float, max_tokens: int) -> Rollouts:
-        model = ActionModel([self.network], temperature, self.end_threshold)
+        model = ActionModel([self.network], Distribution(temperature, self.end_threshold))
         encoded, requests = self.network.encode(self.source), self._requests(inputs, max_tokens)
         steps = 2 * max(request.limits()[1] for request in requests) + 1
         actions = inputs.new_zeros(
@@ -58,7 +59,7 @@ class InsertionPolicy:
 
     def log_probs(self, rollouts: Rollouts, temperature: float) -> Tensor:
         """Grows the trees again by their recorded actions, now with gradients."""
-        model = ActionModel([self.network], temperature, self.end_threshold)
+        model = ActionModel([self.network], Distribution(temperature, self.end_threshold))
         spare = rollouts.actions.size(1)
         actions, requests = F.pad(rollouts.actions, (0, 1)), self._requests(rollouts.inputs, spare)
         constraints = Constraints.of(requests, self.network)

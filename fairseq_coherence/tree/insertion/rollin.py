@@ -7,12 +7,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fairseq_coherence.devices import without_gradients
+from fairseq_coherence.tree.imitation import Imitation
 from fairseq_coherence.tree.insertion.growth import CachedDecoder, Growth
 from fairseq_coherence.tree.insertion.network import InsertionNetwork
 from fairseq_coherence.tree.insertion.trees import UNPLACED, Trees, true_first
 from fairseq_coherence.tree.networks.base import Encoded
 from fairseq_coherence.tree.oracles import Choices, Oracle, less_depth_cost, previous_occurrences, valid_words
-from fairseq_coherence.tree.slots.imitation import Imitation
 from fairseq_coherence.tree.structure import PAD
 
 

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from fairseq_coherence.sampling import top_words
-from fairseq_coherence.tree.insertion.constraints import Constraints, Request, share_out, start_trees
+from fairseq_coherence.tree.decoding import Request, Written
+from fairseq_coherence.tree.insertion.constraints import Constraints, share_out, start_trees
 from fairseq_coherence.tree.insertion.growth import Growth
 from fairseq_coherence.tree.insertion.level import ActionModel, Packing
-from fairseq_coherence.tree.insertion.outputs import DROP_FINISHED_BELOW, Outputs, Written
+from fairseq_coherence.tree.insertion.outputs import DROP_FINISHED_BELOW, Outputs
 from fairseq_coherence.tree.insertion.sampling import Sampling
 from fairseq_coherence.tree.insertion.trees import true_first
 from fairseq_coherence.tree.networks.base import Encoded

@@ -40,7 +40,7 @@ class Encoded:
         return Encoded(len(rows), tuple(tensor.index_select(0, rows) for tensor in self.tensors))
 
 
-class Request(NamedTuple):
+class SlotRange(NamedTuple):
     """Read slots `start` to `stop` - 1 of a tree. `state` is what reading the earlier ones returned."""
 
     row: int
@@ -50,12 +50,12 @@ class Request(NamedTuple):
     stop: int
 
 
-class Reader(Protocol):
+class SlotReader(Protocol):
     """Incremental decoding, without dropout. A state can be continued in many ways, at any later time."""
 
     reads_many: bool  # whether a request may hold more than one slot
 
-    def read(self, requests: Sequence[Request]) -> tuple[Tensor, Sequence[Any]]:
+    def read(self, requests: Sequence[SlotRange]) -> tuple[Tensor, Sequence[Any]]:
         """The features (slots, dim) of all requests, and their states.
 
         Requests come in the order of their rows. A row that one call leaves out is finished for good.
@@ -146,7 +146,7 @@ class TreeNetwork(nn.Module):
         """Features (batch, steps, dim) of whole trees' slots (batch, steps, columns), in one pass."""
         raise NotImplementedError
 
-    def reader(self, encoded: Encoded) -> Reader:
+    def reader(self, encoded: Encoded) -> SlotReader:
         raise NotImplementedError
 
     def readable(self, tree: GrowingTree) -> int:

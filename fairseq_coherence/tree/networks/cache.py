@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from fairseq_coherence.devices import to_device
-from fairseq_coherence.tree.networks.base import Encoded, Request, TreeOptions, WordEmbedding
+from fairseq_coherence.tree.networks.base import Encoded, SlotRange, TreeOptions, WordEmbedding
 from fairseq_coherence.tree.networks.layer import Layer, attend
 from fairseq_coherence.tree.trajectories import SlotColumns, slot_row
 
@@ -61,7 +61,7 @@ class TransformerReader:
         self.filled = [0] * encoded.size
         self.caches: dict[int, Tensor] = {}
 
-    def read(self, requests: Sequence[Request]) -> tuple[Tensor, Sequence[Any]]:
+    def read(self, requests: Sequence[SlotRange]) -> tuple[Tensor, Sequence[Any]]:
         self._drop_finished(requests)
         rows, visible, states = self._append(requests)
         layout, slots = self._lay_out(rows, visible)
@@ -71,7 +71,7 @@ class TransformerReader:
             x = layer.forward(x, attend_self, partial(self._attend_source, number, layout), 0.0)
         return self.network.norm(x), states
 
-    def _append(self, requests: Sequence[Request]) -> tuple[list[tuple[int, ...]], list[int], list[int]]:
+    def _append(self, requests: Sequence[SlotRange]) -> tuple[list[tuple[int, ...]], list[int], list[int]]:
         """Give each slot the next entry of its input's pool.
 
         Returns:
@@ -137,7 +137,7 @@ class TransformerReader:
     def _attend_source(self, layer: int, layout: _Layout, queries: Tensor) -> Tensor:
         return _attend(queries, self.sources[layer], self.source_mask, layout)
 
-    def _drop_finished(self, requests: Sequence[Request]) -> None:
+    def _drop_finished(self, requests: Sequence[SlotRange]) -> None:
         rows = sorted({request.row for request in requests})
         if len(rows) >= _DROP_FINISHED_BELOW * len(self.filled):
             return

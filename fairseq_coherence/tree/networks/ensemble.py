@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fairseq_coherence.errors import UserError, flag
-from fairseq_coherence.tree.networks.base import Encoded, Reader, Request, TreeNetwork
+from fairseq_coherence.tree.networks.base import Encoded, SlotRange, SlotReader, TreeNetwork
 
 
 def ensemble_of(networks: Sequence[TreeNetwork]) -> TreeNetwork:
@@ -48,7 +48,7 @@ class TreeEnsemble(TreeNetwork):
         pairs = zip(self.members, encoded.members, strict=True)
         return torch.cat([member(own, slots) for member, own in pairs], -1)
 
-    def reader(self, encoded: Any) -> Reader:
+    def reader(self, encoded: Any) -> SlotReader:
         pairs = zip(self.members, encoded.members, strict=True)
         return _EnsembleReader([member.reader(own) for member, own in pairs])
 
@@ -83,11 +83,11 @@ class TreeEnsemble(TreeNetwork):
 class _EnsembleReader:
     """A state is a tuple of the members' states."""
 
-    def __init__(self, readers: Sequence[Reader]) -> None:
+    def __init__(self, readers: Sequence[SlotReader]) -> None:
         self.readers = readers
         self.reads_many = all(reader.reads_many for reader in readers)
 
-    def read(self, requests: Sequence[Request]) -> tuple[Tensor, Sequence[Any]]:
+    def read(self, requests: Sequence[SlotRange]) -> tuple[Tensor, Sequence[Any]]:
         features, states = [], []
         for number, reader in enumerate(self.readers):
             own = [request._replace(state=request.state and request.state[number]) for request in requests]

@@ -4,17 +4,14 @@ Hypotheses advance one action at a time, and are ranked all along by the length-
 ranks the finished ones. By their raw scores, a cheap `<end>` would beat any word, and outputs would be short.
 """
 
-import math
 from collections.abc import Iterable, Iterator
 from operator import itemgetter
 
-from fairseq_coherence.tree.slots.constraints import AllWords, Options, OutputVocabulary, Rules
+from fairseq_coherence.tree.decoding import MAX_WIDENING, UNLIKELY_WORD
+from fairseq_coherence.tree.slots.constraints import AllWords, Rules
 from fairseq_coherence.tree.slots.hypothesis import Hypothesis, Search
 from fairseq_coherence.tree.structure import END, UNKNOWN
-
-MAX_WIDENING = 16  # of the beam, for an n-best list that comes out short
-# Once the beam is full, a slot that is this unlikely to go on is only closed, which spares its projection.
-UNLIKELY_WORD = math.log(0.05)
+from fairseq_coherence.tree.vocabulary import Options, OutputVocabulary
 
 _Move = tuple[Hypothesis, int, int, float]  # a parent, and the arguments of its `take`
 

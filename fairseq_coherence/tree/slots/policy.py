@@ -8,13 +8,14 @@ from torch import Tensor
 
 from fairseq_coherence.devices import to_device, to_lists, without_gradients
 from fairseq_coherence.policy.protocol import Rollouts
+from fairseq_coherence.tree.decoding import Distribution
 from fairseq_coherence.tree.networks.base import TreeNetwork
-from fairseq_coherence.tree.slots.constraints import AllWords, AnyWords, OutputVocabulary, Rules
-from fairseq_coherence.tree.slots.rollin import sentences_of
-from fairseq_coherence.tree.slots.scoring import Distribution, Scorer
+from fairseq_coherence.tree.slots.constraints import AllWords, AnyWords, Rules
+from fairseq_coherence.tree.slots.scoring import Scorer
 from fairseq_coherence.tree.slots.single_path import Greedy, Sampler, single_path
 from fairseq_coherence.tree.structure import EDGE, END, PAD, UNKNOWN, GrowingTree
-from fairseq_coherence.tree.trajectories import is_word, stack_trees
+from fairseq_coherence.tree.trajectories import is_word, sentences_of, stack_trees
+from fairseq_coherence.tree.vocabulary import OutputVocabulary
 
 FORCED_END = EDGE  # in `Rollouts.actions`: an `<end>` that the length limit left no choice about
 
@@ -42,8 +43,8 @@ class TreePolicy:
         if self.use_all_words:
             rules = [AllWords(bag) for bag in sentences_of(self.source[inputs])]
         # The temperature changes no greedy choice, so both kinds of row share each pass.
-        distribution = Distribution(vocabulary, temperature, self.end_threshold)
-        scorer = Scorer(self.network, encoded.select(inputs), rules, distribution, shortlist=None)
+        distribution = Distribution(temperature, self.end_threshold)
+        scorer = Scorer(self.network, encoded.select(inputs), rules, vocabulary, distribution, shortlist=None)
         end_head = self.network.options.end_head
         searches = [
             single_path(rule, chooser, end_head) for rule, chooser in zip(rules, choosers, strict=True)

@@ -9,14 +9,10 @@ import torch
 from torch import Tensor
 
 from fairseq_coherence.devices import to_device, without_gradients
-from fairseq_coherence.tree.networks.base import Encoded, Request, TreeNetwork
+from fairseq_coherence.tree.networks.base import Encoded, SlotRange, TreeNetwork
 from fairseq_coherence.tree.oracles import Choices, Oracle, previous_occurrences, valid_words
-from fairseq_coherence.tree.structure import UNKNOWN, GrowingTree
-
-
-def sentences_of(targets: Tensor) -> list[list[int]]:
-    """The words of each row of `targets` (batch, length), without its end symbol and padding."""
-    return [[word for word in row if word >= UNKNOWN] for row in targets.tolist()]
+from fairseq_coherence.tree.structure import GrowingTree
+from fairseq_coherence.tree.trajectories import sentences_of
 
 
 def roll_in_oracle(
@@ -155,7 +151,7 @@ def roll_in_policy(
         for row, roll_in in enumerate(roll_ins):
             if roll_in.tree.open_count:
                 stop = network.readable(roll_in.tree) if reader.reads_many else roll_in.read + 1
-                requests.append(Request(row, roll_in.state, roll_in.tree, roll_in.read, stop))
+                requests.append(SlotRange(row, roll_in.state, roll_in.tree, roll_in.read, stop))
         if not requests:
             return [roll_in.tree for roll_in in roll_ins]
         features, states = reader.read(requests)

@@ -8,7 +8,6 @@ import gc
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
@@ -17,20 +16,12 @@ from torch import Tensor
 
 from fairseq_coherence.devices import to_device, to_lists
 from fairseq_coherence.sampling import draw_words, top_words
-from fairseq_coherence.tree.networks.base import Encoded, Request, TreeNetwork
-from fairseq_coherence.tree.slots.constraints import OutputVocabulary, Rules, Template
+from fairseq_coherence.tree.decoding import Distribution
+from fairseq_coherence.tree.networks.base import Encoded, SlotRange, TreeNetwork
+from fairseq_coherence.tree.slots.constraints import Rules, Template
 from fairseq_coherence.tree.slots.hypothesis import Draws, Hypothesis, Scores, Search
 from fairseq_coherence.tree.structure import END, UNKNOWN
-
-
-@dataclass(frozen=True)
-class Distribution:
-    """How the network's outputs are turned into the probabilities that decoding uses."""
-
-    vocabulary: OutputVocabulary
-    temperature: float = 1.0
-    end_threshold: float = 0.5
-    penalties: Tensor | None = None  # (vocabulary,), taken from the words' log-probabilities
+from fairseq_coherence.tree.vocabulary import OutputVocabulary
 
 
 class _Slots(NamedTuple):
@@ -59,6 +50,7 @@ class Scorer:
         network: TreeNetwork,
         encoded: Encoded,
         rules: Sequence[Rules],
+        vocabulary: OutputVocabulary,
         distribution: Distribution,
         shortlist: int | None,
     ) -> None:
@@ -73,8 +65,8 @@ class Scorer:
         if width := max(len(rule.required) for rule in rules):
             padded = [[*rule.required, *[UNKNOWN] * (width - len(rule.required))] for rule in rules]
             self.required = network.embedding.known(to_device(padded, self.device))  # (rows, width)
-        if distribution.vocabulary.joining is not None and any(isinstance(rule, Template) for rule in rules):
-            self.joining = to_device(distribution.vocabulary.joining, self.device)
+        if vocabulary.joining is not None and any(isinstance(rule, Template) for rule in rules):
+            self.joining = to_device(vocabulary.joining, self.device)
         penalties = [0.0 if getattr(rule, "unknown", True) else math.inf for rule in rules]
         if any(penalties):
             self.unknown_penalties = to_device(penalties, self.device)  # (rows,)
@@ -100,7 +92,7 @@ class Scorer:
         """Make one pass of the network, and give each hypothesis its `next_scores`."""
         readable = self.network.readable
         requests = [
-            Request(row, h.state, h.tree, len(h.tree.actions), readable(h.tree)) for row, h in waiting
+            SlotRange(row, h.state, h.tree, len(h.tree.actions), readable(h.tree)) for row, h in waiting
         ]
         features, states = self.reader.read(requests)
         counts = [request.stop - request.start for request in requests]
@@ -175,8 +167,10 @@ class Scorer:
             for at, slot_ids, slot_values in zip(members, ids, values, strict=True):
                 words[at].update(zip(slot_ids, slot_values, strict=True))
             if kind:
-                for at, slot_ids, masses in zip(members, ids, next(tables), strict=True):
-                    drawn[at] = dict(zip(kind[0], zip(slot_ids, masses, strict=True), strict=True))
+                supports, masses = kind[0], next(tables)
+                for at, slot_ids, slot_masses in zip(members, ids, masses, strict=True):
+                    outcomes = zip(supports, slot_ids, slot_masses, strict=True)
+                    drawn[at] = {support: (action, mass) for support, action, mass in outcomes}
         for slot_words, row, values in zip(words, rows, read_required, strict=False):
             slot_words.update(zip(self.rules[row].required, values, strict=False))
         return read_ends, words, drawn

@@ -9,9 +9,10 @@ import math
 
 import numpy as np
 
-from fairseq_coherence.tree.slots.constraints import Options, OutputVocabulary, Rules, Template
+from fairseq_coherence.tree.slots.constraints import Rules, Template
 from fairseq_coherence.tree.slots.hypothesis import Draws, Hypothesis, Scores, Search, Support
 from fairseq_coherence.tree.structure import END
+from fairseq_coherence.tree.vocabulary import Options, OutputVocabulary
 
 
 class Greedy:

@@ -6,9 +6,7 @@ from statistics import fmean
 
 import pytest
 import torch
-from fairseq import tasks
 from fairseq.logging import metrics
-from omegaconf import OmegaConf
 
 from benchmarks.tiny_runs import TRANSFORMER as TINY
 from fairseq_coherence import load
@@ -16,24 +14,14 @@ from fairseq_coherence.criterions.coaching_kl import CoachingKL, CoachingKLConfi
 from fairseq_coherence.data import corpus
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.tree import oracles
+from tests import toy
 from tests.commands import coherence, fairseq, train
 from tests.shared_tiny_runs import tiny_runs
-from tests.trees_in_fairseq import toy
+from tests.tree_runs import build
 
 
 def weights(folder):
     return torch.load(folder / "checkpoint_last.pt")["model"]
-
-
-def build(data, task="word_reordering", arch="tree_lstm", task_flags=(), **model_flags):
-    """A task and its model, without a command's start-up time."""
-    task = tasks.setup_task(
-        OmegaConf.create({"_name": task, "data": str(data), "seed": 1, **dict(task_flags)})
-    )
-    sizes = {"decoder_embed_dim": 4, "decoder_layers": 1} | (
-        {"decoder_hidden_size": 4} if arch == "tree_lstm" else {}
-    )
-    return task, task.build_model(OmegaConf.create({"_name": arch, **sizes, **model_flags}))
 
 
 @pytest.mark.learning
@@ -133,7 +121,7 @@ def test_the_loaders_trees_change_with_the_epoch_alone(sentences):
 
 
 @pytest.mark.parametrize(
-    ("run", "flags"), [("reordering", f"{toy.LSTM} --use-all-words"), ("translation", "")]
+    ("run", "flags"), [("reordering", f"{toy.LSTM} --end-head off"), ("translation", "")]
 )
 @pytest.mark.learning
 def test_scst_teacher_follows_its_reward(request, run, flags, tmp_path):
@@ -275,9 +263,7 @@ def test_mistakes_about_a_parallel_corpus(pairs, tmp_path):
     with pytest.raises(UserError, match="--joined-dictionary"):
         build(pairs, "tree_translation", share_all_embeddings=True)
     with pytest.raises(UserError, match="--criterion cross_entropy does not fit"):
-        train(
-            f"{pairs} --task tree_translation {toy.LSTM} --max-update 1 --batch-size 4 --save-dir {tmp_path}"
-        )
+        train(f"{pairs} --task tree_translation {toy.LSTM} --criterion cross_entropy --save-dir {tmp_path}")
     shutil.copytree(pairs, tmp_path / "bin")
     for kind in ("bin", "idx"):
         shutil.copy(pairs / f"train.de-en.en.{kind}", tmp_path / "bin" / f"valid.de-en.en.{kind}")
@@ -297,6 +283,17 @@ def test_version_1_checkpoints_still_decode(arch, line, expected):
     assert (
         load(Path(__file__).parents[1] / "fixtures" / "v1" / f"{arch}.pt").generate(line, beam=3) == expected
     )
+
+
+def test_a_version_1_insertion_tree_keeps_the_options_that_it_was_trained_with():
+    writer = load(Path(__file__).parents[1] / "fixtures" / "v1" / "insertion_tree.pt")
+    assert (writer.models[0].template_rate, writer.models[0].network.gaps_in_turn) == (0, False)
+    source = ". US SEES DOG BIG THE"
+    for beam in (1, 3):
+        [free], [filled] = writer.hypotheses([source, f"{source}\t___ dog ___ us ___"], beam=beam)
+        assert (free.text, free.tree.levels) == ("the big dog sees us .", [[2], [0, 5], [1, 3], [4]])
+        assert filled.text == "dog us"
+        assert [free.score, filled.score] == pytest.approx([-0.0043571, -0.0009678], abs=1e-5)
 
 
 def test_fairseqs_own_transformer_resumes_after_eval_bleu(pairs, tmp_path):

@@ -11,14 +11,13 @@ from benchmarks.pretended_device import PretendedDevice
 from fairseq_coherence import load
 from fairseq_coherence.criterions.coaching_kl import CoachingKL, CoachingKLConfig
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.tree.imitation import Imitation
 from fairseq_coherence.tree.oracles import find_oracle
-from fairseq_coherence.tree.slots.imitation import Imitation
 from fairseq_coherence.tree.structure import Tree
+from tests import toy
 from tests.commands import coherence, fairseq, generate, interactive, train
-from tests.trees_in_fairseq import toy
-from tests.trees_in_fairseq.conftest import QUIETLY, trained
-from tests.trees_in_fairseq.test_training import build
-from tests.trees_in_fairseq.toy import SPLITS, best
+from tests.toy import SPLITS, best
+from tests.tree_runs import QUIETLY, build, trained
 
 SIZES = f"{toy.transformer()} --arch insertion_tree"
 
@@ -139,8 +138,10 @@ def test_a_language_model_follows_a_reward(sentences, tmp_path):
     module = toy.write_lines(
         tmp_path / "mine.py", [*code, "    return [-abs(len(t.split()) - 2) for t in texts]"]
     )
+    model = f"{sentences} --task tree_language_modeling {toy.transformer(16)} --arch insertion_tree"
+    train(f"{model} --lr 1e-9 --max-update 1 --disable-validation --save-dir {tmp_path}/start")
     log = train(
-        f"{sentences} --task tree_language_modeling {toy.transformer(16)} --arch insertion_tree "
+        f"{model} --finetune-from-model {tmp_path}/start/checkpoint_last.pt "
         f"--criterion scst_teacher --reward-module {module} --reward few_words --rl-weight 0.999 "
         "--baseline leave_one_out --samples 2 --max-rollout-tokens 8 --sample-temperature 1 --lr 0.01 "
         f"--batch-size 32 --max-epoch 10 --validate-interval 10 --no-save --save-dir {tmp_path}"
@@ -197,7 +198,10 @@ def test_a_high_depth_cost_turns_coaching_into_balanced_trees(sentences, arch):
     trajectories = model.loader_roll_in(find_oracle("balanced"), (), False)(words, torch.Generator())
     balanced = model(words, words, Imitation(find_oracle("balanced")), trajectories)[0].item() / 15
     assert loss_and_depth(depth_cost=100.0) == pytest.approx((balanced, 3), abs=1e-4)
-    assert loss_and_depth()[0] != pytest.approx(balanced, abs=1e-4)
+    # This policy likes its words from left to right, by 1.5 nats a place. Only a cost can outweigh that.
+    model.network.embedding.weight.data.zero_()
+    model.network.output_bias.data[4:11] = -1.5 * torch.arange(7)
+    assert [loss_and_depth(depth_cost=cost)[1] for cost in (0.0, 1.0, 2.0)] == [7, 7, 3]
 
 
 def test_only_training_trees_start_from_templates(sentences):

@@ -1,10 +1,12 @@
+"""Toy corpora and tree policies that many tests share. conftest.py loads these fixtures."""
+
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
+from tests import toy
 from tests.commands import coherence, fairseq, train
-from tests.trees_in_fairseq import toy
 
 # At a constant rate, the last few updates would decide how good a checkpoint is.
 SETTLING = "--force-anneal 20 --lr-shrink 0.8"
@@ -50,6 +52,20 @@ def pairs(tmp_path_factory):
     return folder / "bin"
 
 
+def build(data, task="word_reordering", arch="tree_lstm", task_flags=(), **model_flags):
+    """A task and its model, without a command's start-up time."""
+    from fairseq import tasks
+    from omegaconf import OmegaConf
+
+    task = tasks.setup_task(
+        OmegaConf.create({"_name": task, "data": str(data), "seed": 1, **dict(task_flags)})
+    )
+    sizes = {"decoder_embed_dim": 4, "decoder_layers": 1} | (
+        {"decoder_hidden_size": 4} if arch == "tree_lstm" else {}
+    )
+    return task, task.build_model(OmegaConf.create({"_name": arch, **sizes, **model_flags}))
+
+
 def trained(factory, data, task, flags):
     folder = factory.mktemp(task)
     return Run(
@@ -62,11 +78,11 @@ def trained(factory, data, task, flags):
 
 @pytest.fixture(scope="session")
 def reordering(tmp_path_factory, sentences):
-    """Annealed. The policy must use its bag to beat BLEU 60, and it learns that last."""
+    """Annealed, and with no end head."""
     schedules = "--anneal-start 8 --anneal-end 32 --rollin-start-epoch 2 --rollin-end-epoch 8"
     bleu = "--eval-bleu --best-checkpoint-metric bleu --maximize-best-checkpoint-metric"
     rarely = "--validate-interval 13 --save-interval 13"
-    flags = f"{toy.LSTM} {schedules} {bleu} {rarely} {SETTLING} --max-epoch 26"
+    flags = f"{toy.LSTM} --end-head off {schedules} {bleu} {rarely} {SETTLING} --max-epoch 26"
     return trained(tmp_path_factory, sentences, "word_reordering", flags)
 
 

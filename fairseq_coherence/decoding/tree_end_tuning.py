@@ -1,24 +1,30 @@
 """End-tuning: choose the end head's threshold on a validation set."""
 
+import logging
+import math
 from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from fairseq import utils
 from fairseq.data.data_utils import post_process
 from sacrebleu.metrics import BLEU
 from tqdm import tqdm
 
-from fairseq_coherence.errors import UserError
-from fairseq_coherence.hub import load
 from fairseq_coherence.metrics.unknown_words import mask_hypothesis, mask_reference
-from fairseq_coherence.models.tree_base import TreeModel
-from fairseq_coherence.text.subwords import Vocabulary
-from fairseq_coherence.tree.slots.rollin import sentences_of
+from fairseq_coherence.tree.trajectories import sentences_of
+
+logger = logging.getLogger(__name__)
 
 COARSE = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 REFINEMENTS = (0.05, 0.02)  # tried on both sides of the best so far
+# In training:
+UPDATES_BETWEEN_TUNINGS = 500
+FEWEST_LINES = 50  # with fewer, chance would choose
+MOST_LINES = 300
+BEAMS = (1, 5)  # in the order of `TreeModel.end_thresholds`
 
 
 class Trial(NamedTuple):
@@ -31,35 +37,37 @@ class Trial(NamedTuple):
         return self.bleu or 0.0, -abs(self.length_ratio - 1), -abs(self.end_threshold - 0.5)
 
 
-class EndTuner:
-    def __init__(self, path: str, data: str, flags: Namespace, use_all_words: bool, cpu: bool) -> None:
-        loaded = load(path, data)
-        if (
-            not isinstance(getattr(loaded, "model", None), TreeModel)
-            or not loaded.models[0].network.options.end_head
-        ):
-            raise UserError(f"--path {path} has no end head to tune: train a tree model with --end-head on")
-        self.task = loaded.task
-        if self.task.source_kind == "bag":
-            self.task.cfg.use_all_words = use_all_words
-        elif use_all_words:
-            raise UserError(
-                f"--use-all-words is for word_reordering, but {path} is of --task {self.task.name}"
-            )
-        self.cuda = torch.cuda.is_available() and not cpu
-        self.model = loaded.models[0].cuda() if self.cuda else loaded.models[0]
-        self.sampling = self.task.source_kind == "none"
-        self.flags = Namespace(**{**vars(flags), "sampling": self.sampling})
-        vocabulary = Vocabulary(self.task.trained_symbols("target"))
-        marks = {"sentencepiece": vocabulary.marks_starts, "subword_nmt": vocabulary.marks_continuations}
-        self.subword_scheme = next((scheme for scheme, marked in marks.items() if marked), None)
+def batches_of(dataset: Any, indices: Sequence[int], size: int) -> list[dict[str, Any]]:
+    """Those lines of a tree task's dataset, in batches of similar lengths."""
+    dataset = dataset.for_decoding or dataset
+    indices = sorted(indices, key=dataset.size)
+    groups = (indices[start : start + size] for start in range(0, len(indices), size))
+    return [dataset.collater([dataset[index] for index in group]) for group in groups]
 
-    def batches(self, split: str, size: int, limit: int | None) -> list[dict[str, Any]]:
-        self.task.load_dataset(split)
-        dataset = self.task.dataset(split).for_decoding or self.task.dataset(split)
-        indices = sorted(range(len(dataset))[:limit], key=dataset.size)
-        groups = (indices[start : start + size] for start in range(0, len(indices), size))
-        return [dataset.collater([dataset[index] for index in group]) for group in groups]
+
+def tune_in_training(task: Any, model: Any, split: str) -> None:
+    """Set `model.end_thresholds`, by the BLEU of lines from all over a validation split that is loaded."""
+    dataset = task.dataset(split)
+    fitting, _ = dataset.filter_indices_by_size(np.arange(len(dataset)), task.max_positions())
+    if len(fitting) < FEWEST_LINES:
+        return
+    batches = batches_of(dataset, fitting[:: math.ceil(len(fitting) / MOST_LINES)].tolist(), size=64)
+    longest = max(batch["target"].size(1) for batch in batches)
+    model.eval()
+    found = [EndTuner(task, model, Namespace(beam=beam, max_len_b=longest)).climb(batches) for beam in BEAMS]
+    greedy, beam = (trial.end_threshold for trial in found)
+    model.end_thresholds.copy_(torch.tensor([greedy, beam]))
+    logger.info(f"end thresholds: {greedy} for greedy decoding, {beam} for a beam")
+
+
+class EndTuner:
+    """Decodes with `model` under the generation `flags`, on the model's device."""
+
+    def __init__(self, task: Any, model: Any, flags: Namespace) -> None:
+        self.task = task
+        self.model = model
+        self.sampling = task.source_kind == "none"
+        self.flags = Namespace(**{**vars(flags), "sampling": self.sampling})
 
     def search(self, batches: list[dict[str, Any]], thresholds: Sequence[float] | None = None) -> list[Trial]:
         """Every trial, by threshold."""
@@ -79,14 +87,29 @@ class EndTuner:
                 try_each([round(best - step, 2), round(best + step, 2)])
         return sorted(trials.values())
 
+    def climb(self, batches: list[dict[str, Any]]) -> Trial:
+        """The best trial on a walk from 0.5, in steps of 0.1 until one does harm. Most take three."""
+        start = best = self.try_threshold(batches, 0.5)
+        for tenths in (range(6, 10), range(4, 0, -1)):
+            for tenth in tenths:
+                trial = self.try_threshold(batches, tenth / 10)
+                if trial.merit[:2] < best.merit[:2]:
+                    break
+                best = max(best, trial, key=lambda each: each.merit)
+            if best is not start:
+                break
+        return best
+
     def try_threshold(self, batches: list[dict[str, Any]], threshold: float) -> Trial:
-        self.task.cfg.end_threshold = threshold
         generator = self.task.build_generator([self.model], self.flags)
+        generator.end_threshold = threshold
+        generator.warns_of_cuts = False
+        is_on_gpu = next(self.model.parameters()).is_cuda
         hypotheses, references = [], []
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(1)  # the same draws for every threshold
             for batch in batches:
-                found = generator.generate([self.model], utils.move_to_cuda(batch) if self.cuda else batch)
+                found = generator.generate([self.model], utils.move_to_cuda(batch) if is_on_gpu else batch)
                 hypotheses += [
                     mask_hypothesis(self._text(best["tokens"][:-1].tolist())) for best, *_ in found
                 ]
@@ -102,4 +125,4 @@ class EndTuner:
     def _text(self, ids: list[int]) -> str:
         """Whole words."""
         symbols = " ".join(self.task.target_dictionary[index] for index in ids)
-        return post_process(symbols, self.subword_scheme)
+        return post_process(symbols, self.task.subword_scheme)

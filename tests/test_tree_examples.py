@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from tests.trees_in_fairseq import toy
+from tests import toy
 from tests.warm_shell import ROOT, shell
 
 

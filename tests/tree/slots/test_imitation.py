@@ -10,8 +10,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import fairseq_coherence
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.tree import oracles
+from fairseq_coherence.tree.imitation import Imitation, linear_decay
 from fairseq_coherence.tree.oracles import find_oracle
-from fairseq_coherence.tree.slots.imitation import Imitation, imitate, linear_decay
+from fairseq_coherence.tree.slots.imitation import imitate
 from fairseq_coherence.tree.slots.rollin import roll_in_oracle, roll_in_policy
 from fairseq_coherence.tree.structure import END, GrowingTree
 from fairseq_coherence.tree.trajectories import stack_trees

@@ -7,9 +7,10 @@ import math
 import pytest
 import torch
 
+from fairseq_coherence.tree.decoding import Distribution, Request
+from fairseq_coherence.tree.imitation import Imitation
 from fairseq_coherence.tree.insertion.beam import best_sentences
-from fairseq_coherence.tree.insertion.constraints import Request
-from fairseq_coherence.tree.insertion.level import ActionModel, mean_probability
+from fairseq_coherence.tree.insertion.level import ActionModel
 from fairseq_coherence.tree.insertion.likelihood import action_log_probs, divergences
 from fairseq_coherence.tree.insertion.network import InsertionNetwork
 from fairseq_coherence.tree.insertion.policy import InsertionPolicy
@@ -21,10 +22,9 @@ from fairseq_coherence.tree.insertion.trees import UNPLACED, Trees
 from fairseq_coherence.tree.networks.base import TreeOptions
 from fairseq_coherence.tree.networks.transformer import StackSizes
 from fairseq_coherence.tree.oracles import Oracle, find_oracle
-from fairseq_coherence.tree.slots.constraints import GAP, OutputVocabulary
-from fairseq_coherence.tree.slots.imitation import Imitation
 from fairseq_coherence.tree.slots.rollin import roll_in_oracle
-from fairseq_coherence.tree.structure import PAD, UNKNOWN, Tree
+from fairseq_coherence.tree.structure import GAP, PAD, UNKNOWN, Tree
+from fairseq_coherence.tree.vocabulary import OutputVocabulary
 from tests.tree.small_trees import all_sentences, all_trees, batch
 
 SOURCE = [4, 5, 4]
@@ -74,14 +74,14 @@ def all_fillings(template, fills):
 @torch.no_grad()
 def log_probs_of(nets, rows, **settings):
     trees, source = as_trees(rows), batch([SOURCE] * len(rows))
-    each = [action_log_probs(net, net.encode(source), trees, **settings) for net in nets]
-    return mean_probability(each).sum((1, 2)).tolist()
+    model = ActionModel(nets, Distribution(**settings))
+    return action_log_probs(model, [net.encode(source) for net in nets], trees).sum((1, 2)).tolist()
 
 
 @torch.no_grad()
 def decode(nets, requests, sampling=None, sources=None, beam=None, **settings):
     encoded = [net.encode(batch(sources or [SOURCE] * len(requests))) for net in nets]
-    model = ActionModel(nets, **settings)
+    model = ActionModel(nets, Distribution(**settings))
     return (
         best_sentences(model, encoded, requests, *beam) if beam else grow(model, encoded, requests, sampling)
     )
@@ -257,7 +257,7 @@ def test_a_wide_beam_finds_every_sentence_with_its_best_tree(case, members):
     nets = [network(seed=seed, symbols=PIECES.get(side)) for seed in range(members)]
     rows, best = allowed_rows(request, nets[0].options.vocabulary, side), {}
     for (words, _, _), score in zip(
-        rows, log_probs_of(nets, rows, temperature=0.8, threshold=0.6), strict=False
+        rows, log_probs_of(nets, rows, temperature=0.8, end_threshold=0.6), strict=False
     ):
         best[tuple(words)] = max(best.get(tuple(words), -math.inf), score)
     [found] = decode(nets, [request], beam=(200, 200, 1.0), temperature=0.8, end_threshold=0.6)
@@ -363,3 +363,15 @@ def test_coaching_in_bfloat16_reaches_every_weight(sentences, precision):
     assert all(
         gradient.isfinite().all() for gradient in torch.autograd.grad(loss.sum(), list(net.parameters()))
     )
+
+
+@pytest.mark.parametrize(("threshold", "closes"), [(0.55, True), (0.65, False)])
+@torch.no_grad()
+def test_an_ensemble_averages_first_and_applies_the_threshold_to_the_mean(threshold, closes):
+    nets = [network(seed=seed, end_bias=torch.tensor(p).logit()) for seed, p in enumerate((0.99, 0.2))]
+    for net in nets:
+        net.end_head.weight.zero_()
+    [tree] = decode(nets, [Request(1)], end_threshold=threshold)
+    assert (tree.words == []) == closes  # the mean is 0.595
+    close, _ = ActionModel(nets, Distribution()).end_log_probs([torch.ones(1, 1, 8)] * 2)
+    assert close.exp().item() == pytest.approx(0.595)

@@ -7,7 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fairseq_coherence.tree.slots.constraints import GAP, AllWords, AnyWords, OutputVocabulary, Template
+from fairseq_coherence.tree.slots.constraints import AllWords, AnyWords, Template
+from fairseq_coherence.tree.structure import GAP
+from fairseq_coherence.tree.vocabulary import OutputVocabulary
 from tests.tree.small_trees import all_sentences, all_trees
 
 A, B, TYPED = 4, 5, 6

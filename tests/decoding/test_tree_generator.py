@@ -8,9 +8,9 @@ import pytest
 from fairseq_coherence import load
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.tree.structure import Tree
+from tests import toy
 from tests.commands import coherence, generate, interactive, lines_of
-from tests.trees_in_fairseq import toy
-from tests.trees_in_fairseq.toy import SPLITS, best
+from tests.toy import SPLITS, best
 
 
 def fits(template, text):
@@ -74,6 +74,7 @@ def test_samples_are_sentences_and_follow_the_seed(language_model):
     assert sum(sample in toy.SENTENCES for sample in samples) > 25
     assert best(interactive(f"{flags} --seed 3 --buffer-size 7 --batch-size 5", ["___"] * 43)) == samples
     assert best(generate(f"{flags} --num-samples 43 --seed 4")) != samples
+    assert len(set(best(generate(f"{language_model.flags} --num-samples 9")))) > 4
 
 
 TEMPLATES = [

@@ -7,18 +7,18 @@ import torch
 
 from fairseq_coherence.decoding.tree_searches import LevelSearch, search_for
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.tree.insertion.constraints import Request
+from fairseq_coherence.tree.decoding import Distribution, Request
+from fairseq_coherence.tree.imitation import Imitation
 from fairseq_coherence.tree.insertion.growth import CachedDecoder
+from fairseq_coherence.tree.insertion.level import ActionModel
 from fairseq_coherence.tree.insertion.likelihood import action_log_probs
 from fairseq_coherence.tree.insertion.rollin import complete_by_policy
 from fairseq_coherence.tree.insertion.trees import UNPLACED
 from fairseq_coherence.tree.insertion.turns import Turns
 from fairseq_coherence.tree.oracles import find_oracle
-from fairseq_coherence.tree.slots.constraints import GAP, OutputVocabulary
-from fairseq_coherence.tree.slots.imitation import Imitation
-from fairseq_coherence.tree.slots.scoring import Distribution
-from tests.tree.small_trees import batch
-from tests.tree.test_insertion import (
+from fairseq_coherence.tree.structure import GAP
+from fairseq_coherence.tree.vocabulary import OutputVocabulary
+from tests.tree.insertion.test_insertion import (
     PIECES,
     SOURCE,
     allowed_rows,
@@ -28,6 +28,7 @@ from tests.tree.test_insertion import (
     network,
     seeds,
 )
+from tests.tree.small_trees import batch
 
 CASES = {
     "three gaps": (Request(4, 0, [GAP, 4, GAP, 5, GAP], unknown=False), None),
@@ -59,7 +60,9 @@ def test_a_gap_starts_when_the_one_before_it_has_closed():
 def test_a_gap_sees_all_of_the_gaps_before_it_and_none_after():
     def first_and_last(net, words):
         trees = as_trees([(words, [1, 2, 0, 1], [False, False, True, False, True])])
-        log_probs = action_log_probs(net, net.encode(batch([SOURCE])), trees)[0]
+        log_probs = action_log_probs(
+            ActionModel([net], Distribution()), [net.encode(batch([SOURCE]))], trees
+        )[0]
         return log_probs[:2].sum().item(), log_probs[3, 0].item()
 
     net = in_turn()
@@ -113,7 +116,7 @@ def test_a_batch_equals_its_rows(beam):
 def test_the_passes_reported_are_the_passes_made(end_bias, monkeypatch):
     net, passes, read = in_turn(end_bias=end_bias), [], CachedDecoder.read
     monkeypatch.setattr(CachedDecoder, "read", lambda *arguments: passes.append(1) or read(*arguments))
-    search = LevelSearch([net], Distribution(OutputVocabulary(6)), 1.0)
+    search = LevelSearch([net], OutputVocabulary(6), Distribution(), 1.0)
     for seed in range(10):
         passes.clear()
         [found] = search.sample(batch([SOURCE]), [Request(8, 0, [GAP, 4, GAP, 5, GAP])], [seed], -1, -1.0)
@@ -132,7 +135,11 @@ def test_the_roll_in_takes_the_likeliest_valid_word_of_each_gap_in_its_turn():
     taken = levels[0, :-1].tolist()
     for left in (0, 4):
         other = [*taken[:left], taken[left + 1], taken[left], *taken[left + 2 :]]
-        log_probs = action_log_probs(net, encoded, as_trees([(words, each, gaps) for each in (taken, other)]))
+        log_probs = action_log_probs(
+            ActionModel([net], Distribution()),
+            [encoded],
+            as_trees([(words, each, gaps) for each in (taken, other)]),
+        )
         assert sorted(taken[left : left + 2]) == [1, 2]
         assert log_probs[0, taken.index(1, left), 0] > log_probs[1, other.index(1, left), 0]
 

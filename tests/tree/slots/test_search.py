@@ -14,17 +14,10 @@ from hypothesis import strategies as st
 from benchmarks.pretended_device import PretendedDevice
 from fairseq_coherence.sampling import draw_words
 from fairseq_coherence.tree.slots.beam import BeamSearch, normalised_score
-from fairseq_coherence.tree.slots.constraints import (
-    GAP,
-    AllWords,
-    AnyWords,
-    Options,
-    OutputVocabulary,
-    Template,
-)
-from fairseq_coherence.tree.slots.hypothesis import Hypothesis
+from fairseq_coherence.tree.slots.constraints import AllWords, AnyWords, Template
 from fairseq_coherence.tree.slots.single_path import Greedy, Sampler, single_path
-from fairseq_coherence.tree.structure import END, UNKNOWN
+from fairseq_coherence.tree.structure import END, GAP, UNKNOWN
+from fairseq_coherence.tree.vocabulary import OutputVocabulary
 from tests.tree.small_trees import (
     VARIANTS,
     all_sentences,
@@ -303,11 +296,3 @@ def test_another_device_finds_the_same_trees_and_is_read_once_a_pass(variant):
             assert device.to_host.total() == max(h.passes for (h,) in found) + 2 * (
                 variant == "lstm-sentence"
             )
-
-
-def test_fields_answer_to_their_released_names():
-    assert OutputVocabulary(2, glued=np.array([False, True])).sticks(1)
-    assert Options(True, glued_gaps=[2]).glued_gaps == Options(True, {}, (), [2]).joining_gaps == [2]
-    hypothesis = Hypothesis(AnyWords(1).start(), ahead=[1])
-    hypothesis.floors = [2]
-    assert (hypothesis.next_scores, hypothesis.closing_thresholds) == ([1], [2])
