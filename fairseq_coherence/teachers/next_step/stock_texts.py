@@ -2,12 +2,14 @@
 
 A stock text is made of the gold texts' most ordinary sentences, and of sentences with a gap for the source's
 own words, such as "Add {names}." A beam search picks them one at a time, by their mean over several sources.
+The best of its texts, or of the vaguest gold texts, is then improved by random edits.
 """
 
 import random
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from itertools import chain
 from statistics import fmean
 from typing import NamedTuple
@@ -27,6 +29,8 @@ class Effort(NamedTuple):
         ordinary: gold sentences that name nothing of their source
         frames: gold sentences whose own list of things becomes a gap
         openers: the commonest first words, each of which is tried before each gap
+        gold_texts: that name the fewest things, to start from
+        edits: tried on the best text so far
     """
 
     sources: int
@@ -35,10 +39,12 @@ class Effort(NamedTuple):
     ordinary: int
     frames: int
     openers: int
+    gold_texts: int
+    edits: int
 
 
-THOROUGH = Effort(sources=16, beam=4, longest=6, ordinary=48, frames=12, openers=6)
-BRIEF = Effort(sources=3, beam=1, longest=3, ordinary=10, frames=3, openers=1)  # for a slow teacher
+THOROUGH = Effort(sources=16, beam=2, longest=5, ordinary=48, frames=12, openers=6, gold_texts=30, edits=300)
+BRIEF = Effort(sources=3, beam=1, longest=3, ordinary=10, frames=3, openers=1, gold_texts=2, edits=6)
 
 _WORD = re.compile(r"[^\W\d_]+")
 _GAP = re.compile(r"\{(?:title|items|names)\}")
@@ -63,9 +69,20 @@ def best_stock_text(
     effort = BRIEF if teacher.is_slow else THOROUGH
     pool = _sentence_pool(gold, keywords, Counter(chain.from_iterable(used)), effort)
     tried = draw.sample(range(len(gold)), min(len(gold), effort.sources))
-    template = _beam_search(
-        teacher, pool, [sources[row] for row in tried], [gaps[row] for row in tried], effort
-    )
+    their_sources, their_gaps = [sources[row] for row in tried], [gaps[row] for row in tried]
+
+    @cache
+    def appeal(*template: str) -> float:
+        texts = [[_fill(sentence, each) for sentence in template] for each in their_gaps]
+        return fmean(teacher.score(texts, their_sources))
+
+    vaguest = sorted(range(len(gold)), key=lambda row: (len(gold[row]) < 2, len(used[row] & keywords)))
+    starts = [list(gold[row]) for row in vaguest[: effort.gold_texts]]
+    pool_and_starts = pool + list(chain.from_iterable(starts))
+    starts = _beam_search(teacher, pool, their_sources, their_gaps, effort) + starts
+    template = max(starts, key=lambda start: appeal(*start))
+    for _ in range(effort.edits):
+        template = max(template, _edited(template, pool_and_starts, draw), key=lambda each: appeal(*each))
     return StockText(template, [[_fill(sentence, each) for sentence in template] for each in gaps])
 
 
@@ -111,8 +128,8 @@ def _sentence_pool(
 
 def _beam_search(
     teacher: NextStepTeacher, pool: list[str], sources: list[str], gaps: list[Gaps], effort: Effort
-) -> list[str]:
-    """Of the templates that the beam passes through, the one with the best mean score as a whole text."""
+) -> list[list[str]]:
+    """Every template that the beam passes through."""
     beam: list[tuple[float, list[str]]] = [(0.0, [])]
     passed = []
     for _ in range(effort.longest):
@@ -129,10 +146,11 @@ def _beam_search(
             ]
         beam = sorted(extended, reverse=True)[: effort.beam]
         passed += [template for _, template in beam]
+    return passed
 
-    def mean_score(template: list[str]) -> float:
-        return fmean(
-            teacher.score([[_fill(sentence, own) for sentence in template] for own in gaps], sources)
-        )
 
-    return max(passed, key=mean_score)
+def _edited(template: list[str], pool: list[str], draw: random.Random) -> list[str]:
+    """With one sentence put in, replaced or left out."""
+    place = draw.randint(0, len(template))
+    added, removed = draw.choice([(1, 0), (1, 1), (1, 1), (0, 1)])
+    return template[:place] + draw.sample(pool, added) + template[place + removed :]
