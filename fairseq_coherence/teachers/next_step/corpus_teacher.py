@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from statistics import fmean
 
 import torch
 
@@ -19,6 +20,7 @@ from fairseq_coherence.teachers.next_step.teacher import NextStepTeacher
 logger = logging.getLogger(__name__)
 
 SENTENCES_AT_ONCE = 512
+END_SHARE = 0.4  # of a text's score
 # All that a stored teacher without `reads_whole_sources` has learned to read of a source.
 HEAD_WORDS, ITEMS, ITEM_WORDS = 256, 40, 6
 
@@ -47,6 +49,12 @@ class CorpusTeacher(NextStepTeacher):
     def _steps(self, texts: list[list[str]], sources: list[str]) -> list[list[float]]:
         batches = (self._batch_steps(texts[batch], sources[batch]) for batch in _batches(texts))
         return [steps for batch in batches for steps in batch]
+
+    def _text_score(self, sentences: list[str], steps: list[float]) -> float:
+        """Only sentences pay for saying little, so in a plain mean a short text would gain from its end."""
+        if self.network.expectation is None or not self.reads_source:
+            return fmean(steps)
+        return (1 - END_SHARE) * fmean(steps[:-1]) + END_SHARE * steps[-1]
 
     def _next_steps(
         self, sources: list[str], prefixes: Sequence[Sequence[str]], candidates: Sequence[str | None]
