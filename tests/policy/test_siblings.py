@@ -146,7 +146,7 @@ def test_a_fork_whose_siblings_all_repeat_is_taught_to_end():
     class Bored(Teacher):
         def next_log_probs(self, sources, prefixes, candidates):
             steps = zip(prefixes, candidates, strict=True)
-            return [-2.0 if candidate is None else LOWEST if prefix else -1.0 for prefix, candidate in steps]
+            return [-1.0 if candidate is None else LOWEST if prefix else -1.0 for prefix, candidate in steps]
 
     brood = method("next_step", 4, teacher=Bored()).play(TwoSentences(1, 1), batch(1))
     assert brood.end_targets[0] < 0.05 and brood.end_targets[1] > 0.95
