@@ -27,5 +27,5 @@ dependencies:
       - simplemma>=1
       - tabulate
       - tqdm
-      - transformers>=4.56
+      - transformers>=5.20
       - xopen>=2.0.1

@@ -56,7 +56,8 @@ setup(
         "jinja2>=3",
         "lxml",
         "markdown-it-py>=3",
-        "peft>=0.17",
+        'peft>=0.22; python_version >= "3.11"',
+        'peft>=0.17; python_version < "3.11"',
         "pooch>=1.8",
         "pyyaml",
         "rapidfuzz>=3",
@@ -69,7 +70,9 @@ setup(
         "simplemma>=1",
         "tabulate",
         "tqdm",
-        "transformers>=4.56",
+        # Earlier versions import torchaudio, which fails beside some builds of fairseq.
+        'transformers>=5.25; python_version >= "3.11"',
+        'transformers>=5.20; python_version < "3.11"',
         "xopen>=2.0.1",
     ],
     extras_require={

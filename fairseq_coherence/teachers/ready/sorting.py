@@ -7,18 +7,13 @@ from torch.nn import functional as F
 from fairseq_coherence.teachers.ready.network import Judgement, Verdict
 
 BEAM = 720  # every order of up to 6 sentences
-# These were chosen on validation stories.
-OPENING_WEIGHT = 1.0
-PRECEDENCE_WEIGHT = 1.0
-END_WEIGHT = 1.0
-FLUENCY_WEIGHT = 2.0
 
 
 def search(openings: Judgement, links: Judgement) -> tuple[list[list[int]], Tensor]:
     """Orders and their scores, the best first.
 
-    Placing a sentence earns the log-probability that it follows the last one, and that it comes anywhere
-    before each of those that are still to be placed.
+    Placing a sentence earns the log-probability that it follows the last one, that it comes anywhere
+    before each of those that are still to be placed, and that the text goes on or ends after it.
 
     Args:
         openings: of each sentence as the first
@@ -37,11 +32,11 @@ def search(openings: Judgement, links: Judgement) -> tuple[list[list[int]], Tens
     remaining = torch.ones(1, count)  # (beam, sentences), 1 for those that are not placed
     scores = torch.zeros(1)
     for placed in range(count):
-        gains = PRECEDENCE_WEIGHT * remaining @ precedes.t()
-        gains += follows[orders[:, -1]] if placed else OPENING_WEIGHT * F.logsigmoid(openings.fit)
+        gains = remaining @ precedes.t()
+        gains += follows[orders[:, -1]] if placed else F.logsigmoid(openings.fit)
         if placed:
             is_last = placed == count - 1
-            gains += END_WEIGHT * F.logsigmoid(ends[orders[:, -1]] * (1 if is_last else -1))
+            gains += F.logsigmoid(ends[orders[:, -1]] * (1 if is_last else -1))
         totals = (scores.unsqueeze(1) + gains).masked_fill(remaining == 0, -torch.inf)
         scores, best = totals.flatten().topk(min(BEAM, len(orders) * (count - placed)))
         parents = best // count

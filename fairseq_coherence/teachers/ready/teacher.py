@@ -1,9 +1,9 @@
 """The ready teacher: ALBERT judges how a sentence fits, and a language model how it reads."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice, permutations
-from statistics import fmean
 
 import torch
 from torch import Tensor, nn
@@ -15,8 +15,8 @@ from fairseq_coherence.teachers.next_step.teacher import NextStepTeacher
 from fairseq_coherence.teachers.ready import sorting
 from fairseq_coherence.teachers.ready.base_models import BaseModel, fetch
 from fairseq_coherence.teachers.ready.fluency import Fluency
-from fairseq_coherence.teachers.ready.network import Judgement
-from fairseq_coherence.teachers.ready.reading import Pair
+from fairseq_coherence.teachers.ready.network import Judgement, Verdict
+from fairseq_coherence.teachers.ready.reading import Pair, as_written
 from fairseq_coherence.teachers.ready.storing import Stored, build
 from fairseq_coherence.teachers.scores import LOWEST
 from fairseq_coherence.text.markup import as_read
@@ -24,11 +24,18 @@ from fairseq_coherence.text.sentences import DELIMITERS
 from fairseq_coherence.text.splitting import split_text
 
 # These were chosen on the validation rows of the rated sets.
-FIT_WEIGHT = 1.0
-FLUENCY_WEIGHT = 1.0
+# Each is added to a fault's logit. People mind a sentence that comes too late far more than a gap.
+STRICTNESS = {
+    Verdict.EARLIER: 3.0,
+    Verdict.LATER: -1.0,
+    Verdict.FOREIGN: 2.0,
+    Verdict.REPEATED: 2.0,
+    Verdict.GARBLED: 1.0,
+    Verdict.GENERATED: 1.0,
+}
+FLUENCY_WEIGHT = 0.7
 FLUENT_ENOUGH = -1.5  # a mean log-probability of tokens; a likelier sentence gains no more
 
-RESCORED_ORDERS = 8
 TEXTS_AT_ONCE = 8
 PAIRS_AT_ONCE = 8
 REMEMBERED_PAIRS = 2**13
@@ -83,7 +90,9 @@ class ReadyTeacher(NextStepTeacher):
         return [[*islice(scores, len(sentences)), end] for sentences, end in zip(texts, ends, strict=True)]
 
     def _text_score(self, sentences: list[str], steps: list[float]) -> float:
-        return fmean(steps[:-1])
+        """The mean over words, so that one long bad sentence costs what it should. The end is left out."""
+        words = [max(1, len(as_written(as_read(sentence)).split())) for sentence in sentences]
+        return sum(step * count for step, count in zip(steps[:-1], words, strict=True)) / sum(words)
 
     def _next_steps(
         self, sources: list[str], prefixes: Sequence[Sequence[str]], candidates: Sequence[str | None]
@@ -107,13 +116,8 @@ class ReadyTeacher(NextStepTeacher):
         read = list(map(as_read, sentences))
         openings = self._judge([self.reader.pairs(start, sentence)[0] for sentence in read])
         links = self._judge([self.reader.pairs([one], other)[0] for one, other in permutations(read, 2)])
-        orders, scores = sorting.search(openings, links)
-
-        texts = [[*start, *(read[place] for place in order)] for order in orders[:RESCORED_ORDERS]]
-        steps = [(text[:place], text[place]) for text in texts for place in range(len(start), len(text))]
-        with self._inference():
-            fluency = torch.tensor(self.network["fluency"](*zip(*steps, strict=True))).view(len(texts), -1)
-        return orders[int((scores[: len(texts)] + sorting.FLUENCY_WEIGHT * fluency.sum(1)).argmax())]
+        orders, _ = sorting.search(openings, links)
+        return orders[0]
 
     def _read_source(self, source: str) -> list[str]:
         return list(map(as_read, self.split_as_typed(source)))
@@ -125,12 +129,15 @@ class ReadyTeacher(NextStepTeacher):
         ]
         asked = [prefixes[row] for row in rows], [candidates[row] for row in rows]
         pieces = list(map(self.reader.pairs, *asked))
-        fits = iter(F.logsigmoid(self._judge([pair for pairs in pieces for pair in pairs]).fit).tolist())
+        verdicts = self._judge([pair for pairs in pieces for pair in pairs]).verdicts
+        strictness = torch.tensor([STRICTNESS.get(verdict, 0.0) for verdict in Verdict])
+        fits = iter((verdicts + strictness).log_softmax(1)[:, Verdict.NEXT].tolist())
         with self._inference():
             fluencies = self.network["fluency"](*asked)
         for row, pairs, fluency in zip(rows, pieces, fluencies, strict=True):
             fit = min(islice(fits, len(pairs)))  # a long sentence is as good as its worst piece
-            scores[row] = FIT_WEIGHT * fit + FLUENCY_WEIGHT * min(0.0, fluency - FLUENT_ENOUGH)
+            total = fit + FLUENCY_WEIGHT * min(0.0, fluency - FLUENT_ENOUGH)
+            scores[row] = LOWEST * math.tanh(total / LOWEST)  # so that only a repeat reaches the floor
         return scores
 
     def _end_logits(self, texts: list[list[str]]) -> Tensor:

@@ -22,8 +22,7 @@ STORY = ["Ann found a key.", "It was rusty.", "She tried the shed door.", "Insid
 
 
 @pytest.fixture
-def teacher(tiny_base_models, monkeypatch):
-    monkeypatch.setattr("fairseq_coherence.teachers.ready.teacher.FLUENCY_WEIGHT", 0.2)  # to stay above -8
+def teacher(tiny_base_models):
     albert, language_model = tiny_base_models
     teacher = ReadyTeacher(storing.Stored(albert._asdict(), None), language_model)
     generator = torch.Generator().manual_seed(1)
@@ -110,14 +109,14 @@ def test_the_search_scores_every_order_as_a_literal_sum_does():
         return ((probability[Verdict.NEXT] + probability[Verdict.LATER]) / probability[Verdict.EARLIER]).log()
 
     def literal(order):
-        total = sorting.OPENING_WEIGHT * F.logsigmoid(openings.fit[order[0]])
+        total = F.logsigmoid(openings.fit[order[0]])
         for place, link in enumerate(pairwise(order), 1):
             end = links.end[row_of[link]]
             total += F.logsigmoid(links.fit[row_of[link]])
-            total += sorting.END_WEIGHT * F.logsigmoid(end if place == 3 else -end)
+            total += F.logsigmoid(end if place == 3 else -end)
         for place, one in enumerate(order):
             for other in order[place + 1 :]:
-                total += sorting.PRECEDENCE_WEIGHT * F.logsigmoid(ahead(one, other) - ahead(other, one))
+                total += F.logsigmoid(ahead(one, other) - ahead(other, one))
         return float(total)
 
     orders, scores = sorting.search(openings, links)
