@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import re
 
 import pytest
 from fairseq import options
@@ -92,7 +93,20 @@ def test_seeds_share_a_row():
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in RESULTS.glob("*.json")))
-def test_the_manual_shows_the_committed_scores(name):
+def test_the_full_tables_show_the_committed_scores(name):
+    page = (RESULTS / "README.md").read_text(encoding="utf-8")
+    assert [line for line in committed_table(name) if line not in page] == []
+
+
+def committed_table(name):
     systems = json.loads((RESULTS / f"{name}.json").read_text(encoding="utf-8"))["systems"]
+    return table.markdown(systems).splitlines()
+
+
+def test_the_manuals_rows_are_rows_of_the_full_tables():
     page = (ROOT / "docs" / "results.md").read_text(encoding="utf-8")
-    assert [line for line in table.markdown(systems).splitlines() if line not in page] == []
+    rows = re.findall(r"<!-- (\S+): (\S+) --> \|(.*)\|", page)
+    assert len(rows) > 20
+    for name, row, cells in rows:
+        (full,) = [line for line in committed_table(name) if line.startswith(f"| `{row}` |")]
+        assert {cell.strip() for cell in cells.split("|")} <= {cell.strip() for cell in full.split("|")}, row
