@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 NEAR = 0.8  # the share of words, or of word pairs, that a near repeat has in common
 QUOTED_PAIRS = 5  # a shorter sentence may stand inside another by chance
+LOOPING_WORDS = 12  # a shorter sentence may say "no, no, no" on purpose
 
 
 class Wording(NamedTuple):
@@ -25,6 +26,12 @@ def is_repeat(sentence: str, earlier: Sequence[str]) -> bool:
     """Whether it has nearly the words of an earlier sentence, or one of the two nearly holds the other."""
     ours = wording(sentence)
     return bool(ours.words) and any(_are_near(ours, wording(other)) for other in earlier)
+
+
+def is_loop(sentence: str) -> bool:
+    """Whether it goes round in itself, so that its word pairs come three times each on average."""
+    words = len(re.findall(r"\w+", sentence))
+    return words >= LOOPING_WORDS and 3 * len(wording(sentence).pairs) <= words
 
 
 def _are_near(one: Wording, other: Wording) -> bool:

@@ -10,7 +10,7 @@ import torch
 
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.teachers.next_step.limits import MAX_SCORED, MAX_SORTED
-from fairseq_coherence.teachers.next_step.repeats import is_repeat
+from fairseq_coherence.teachers.next_step.repeats import is_loop, is_repeat
 from fairseq_coherence.teachers.scores import LOWEST, PastLimit, TextScore
 from fairseq_coherence.text.chat import Text, content_of, is_chat
 
@@ -169,7 +169,8 @@ class NextStepTeacher(ABC):
         ['Dr. Lee came at 9.30.', 'She left at noon.']
         """
         if isinstance(text, str) or is_chat(text):
-            sentences = self._split(content_of(text, "assistant"))
+            found = self._split(content_of(text, "assistant"))
+            sentences = [sentence for sentence in found if any(map(str.isalnum, sentence))]
         elif isinstance(text, Sequence) and all(isinstance(sentence, str) for sentence in text):
             sentences = list(map(str, text))
         else:
@@ -182,9 +183,11 @@ class NextStepTeacher(ABC):
         scores = []
         for sentences, steps in zip(texts, self._steps(texts, sources), strict=True):
             repeats = [is_repeat(sentence, sentences[:place]) for place, sentence in enumerate(sentences)]
-            floored = zip(steps, [*repeats, not sentences], strict=True)
+            loops = list(map(is_loop, sentences))
+            is_faulty = map(any, zip(repeats, loops, strict=True))
+            floored = zip(steps, [*is_faulty, not sentences], strict=True)
             steps = [LOWEST if is_floored else max(step, LOWEST) for step, is_floored in floored]
-            is_hollow = len(sentences) < 2 or 2 * sum(repeats) >= len(sentences)
+            is_hollow = len(sentences) < 2 or 2 * sum(repeats) >= len(sentences) or any(loops)
             reward = LOWEST if is_hollow else self._text_score(sentences, steps)
             scores.append(TextScore(reward, list(zip(sentences, steps, strict=False)), steps[-1]))
         return scores
