@@ -14,17 +14,15 @@ from typing import Any
 from unittest import mock
 
 import torch
-import torch.nn.functional as F
 from fairseq import options, tasks
 
 from benchmarks.results.tree_settings import small_run
 from fairseq_coherence.restoring import restore
-from fairseq_coherence.tree.insertion import beam, level, network, single_path
-from fairseq_coherence.tree.networks import layer, transformer
+from fairseq_coherence.tree.insertion import beam, level, single_path
 from fairseq_coherence.tree.slots import scoring
 
 BATCH = 64
-REPEATS = 5
+REPEATS = 15
 
 
 def replaced(name: str, plain: Any, *owners: Any) -> AbstractContextManager:
@@ -69,26 +67,16 @@ def main() -> None:
     parser.add_argument("checkpoint")
     args = parser.parse_args()
     torch.set_num_threads(1)
-    flags = f"--task word_reordering --arch insertion_tree --oracle phrases {small_run(1)} --dropout 0.1"
+    flags = f"--task word_reordering --arch insertion_tree {small_run(1)}"
     settings = options.parse_args_and_arch(options.get_training_parser(), [args.corpus, *flags.split()])
     task = tasks.setup_task(settings)
     model = task.build_model(argparse.Namespace(**{**vars(settings), "_name": settings.arch}))
-    criterion = task.build_criterion(settings)
     task.load_dataset("valid")
-    optimizer = torch.optim.Adam(model.parameters(), lr=1e-12)
-
-    def update() -> None:
-        optimizer.zero_grad()
-        criterion(model.train(), batches(task, BATCH, 1)[0])[0].backward()
-        optimizer.step()
 
     print("| Speed-up, and the work | Time with it, over time without | Spread |\n|---|--:|--:|")
-    compare(
-        "Dropout, in an update", update, partial(replaced, "dropout", F.dropout, network, layer, transformer)
-    )
     plain_topk = partial(replaced, "top_words", torch.topk, beam, single_path, scoring)
     compare("`top_words`, in a beam of 5", decoding(task, model, 5, BATCH, 1), plain_topk)
-    one_by_one = decoding(task, model, 1, 1, 16)
+    one_by_one = decoding(task, model, 1, 1, 8)
     compare(
         "Packing one sentence, greedily",
         one_by_one,

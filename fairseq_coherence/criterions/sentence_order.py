@@ -1,17 +1,19 @@
 """`--criterion sentence_order`"""
 
 import random
+from dataclasses import dataclass
 from typing import Any
 
 import torch
 from fairseq import metrics
 from fairseq.criterions import FairseqCriterion, register_criterion
 from fairseq.dataclass import FairseqDataclass
+from omegaconf import II
 from torch import Tensor
 
-from fairseq_coherence.compat.run_config import run_setting
 from fairseq_coherence.criterions.logs import add_up
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.flags import inherited
 from fairseq_coherence.tasks.teacher_kinds import OnCorpusWords, OnPairEncoder
 from fairseq_coherence.teachers.corruptions import reordered
 from fairseq_coherence.teachers.next_step.questions import ask
@@ -21,13 +23,18 @@ from fairseq_coherence.teachers.paper.teacher import text_reward
 from fairseq_coherence.teachers.paper.windows import Windows
 
 
-@register_criterion("sentence_order", dataclass=FairseqDataclass)
+@dataclass
+class SentenceOrderCriterionConfig(FairseqDataclass):
+    sentence_avg: bool = II("optimization.sentence_avg")
+
+
+@register_criterion("sentence_order", dataclass=SentenceOrderCriterionConfig)
 class SentenceOrderCriterion(FairseqCriterion):
-    def __init__(self, task: Any) -> None:
+    def __init__(self, cfg: SentenceOrderCriterionConfig, task: Any) -> None:
         if getattr(task, "name", None) != "sentence_order":
             raise UserError("--criterion sentence_order needs --task sentence_order")
         super().__init__(task)
-        self.sentence_avg = run_setting(task, "optimization.sentence_avg", False)
+        self.sentence_avg = inherited(cfg.sentence_avg, False)
 
     def _loss(self, model: Any, sample: dict[str, Any]) -> tuple[Tensor, int, dict[str, Any]]:
         if isinstance(self.task.kind, OnPairEncoder):

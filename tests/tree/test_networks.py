@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from fairseq_coherence.tree.imitation import Imitation
-from fairseq_coherence.tree.networks.base import PathEncoding, SlotRange, dropout
+from fairseq_coherence.tree.networks.base import PathEncoding, SlotRange
 from fairseq_coherence.tree.networks.lstm import unused_words
 from fairseq_coherence.tree.oracles import find_oracle
 from fairseq_coherence.tree.slots.beam import BeamSearch
@@ -67,13 +67,6 @@ def test_the_path_is_that_of_the_slot_about_to_be_filled():
     pairs = encoding.pairs(torch.tensor(slot.path), torch.tensor(slot.depth))
     assert pairs.tolist() == pytest.approx([1, 0, p, 0, 0, p**2] + [0] * 58)
     assert pairs.requires_grad
-
-
-def test_dropout_keeps_the_mean():
-    torch.manual_seed(0)
-    dropped = dropout(torch.ones(301, 333), 0.3, training=True)
-    assert (dropped == 0).float().mean().item() == pytest.approx(0.3, abs=0.01)
-    assert dropped.max().item() == pytest.approx(1 / 0.7, abs=1e-4)
 
 
 @pytest.mark.parametrize(

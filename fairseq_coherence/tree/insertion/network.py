@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from fairseq_coherence.tree.insertion.trees import UNPLACED, Trees
 from fairseq_coherence.tree.insertion.turns import Turns
-from fairseq_coherence.tree.networks.base import Encoded, TreeOptions, dropout
+from fairseq_coherence.tree.networks.base import Encoded, TreeOptions
 from fairseq_coherence.tree.networks.transformer import StackSizes, TreeTransformer
 from fairseq_coherence.tree.structure import EDGE
 from fairseq_coherence.tree.vocabulary import OutputVocabulary
@@ -107,7 +107,7 @@ class InsertionNetwork(TreeTransformer):
         )
         biases = self.attention_biases(ranks - own_rank[:, :, None], keys == levels[:, :, None], ~visible)
         drop = self.options.dropout * self.training
-        x = dropout(self.embed_words(inputs), drop, True)
+        x = F.dropout(self.embed_words(inputs), drop)
         for number, (layer, bias) in enumerate(zip(self.layers, biases, strict=True), start=1):
             source = (encoded.tensors[0], encoded.tensors[number]) if encoded.tensors else None
             x = layer.whole(x, bias, source, drop)

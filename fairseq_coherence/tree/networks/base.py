@@ -62,18 +62,6 @@ class SlotReader(Protocol):
         """
 
 
-def dropout(x: Tensor, probability: float, training: bool) -> Tensor:
-    """`F.dropout`. On a CPU it takes 16 random bits for each element, which is several times cheaper."""
-    if not training or probability == 0:
-        return x
-    if x.device.type != "cpu":
-        return F.dropout(x, probability)
-    bits = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(1 << 63), None)
-    dropped = min(round(probability * 65536), 65535)
-    keep = bits.view(torch.int16)[: x.numel()].view(x.shape) >= dropped - 32768
-    return x * keep.to(x.dtype).mul_(65536 / (65536 - dropped))
-
-
 class WordEmbedding(nn.Embedding):
     """Unit-variance vectors. Ids past the table are words typed while decoding, and read as unknown."""
 

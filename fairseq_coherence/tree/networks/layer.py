@@ -7,8 +7,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fairseq_coherence.tree.networks.base import dropout
-
 _MANY_ROWS = 4  # from here on, two batched products beat the CPU's fused attention, which loops over heads
 
 
@@ -65,11 +63,11 @@ class Layer(nn.Module):
     ) -> Tensor:
         """`attend_self` takes (..., 3, heads, head dim) and `attend_source` (..., heads, head dim)."""
         attended = attend_self(self.self_input(self.self_norm(x)).unflatten(-1, (3, self.heads, -1)))
-        x = x + dropout(self.self_output(attended), drop, True)
+        x = x + F.dropout(self.self_output(attended), drop)
         if self.has_source:
             attended = attend_source(self.source_query(self.source_norm(x)).unflatten(-1, (self.heads, -1)))
-            x = x + dropout(self.source_output(attended), drop, True)
-        return x + dropout(self.inner_output(self.inner_input(self.inner_norm(x)).relu_()), drop, True)
+            x = x + F.dropout(self.source_output(attended), drop)
+        return x + F.dropout(self.inner_output(self.inner_input(self.inner_norm(x)).relu_()), drop)
 
     def whole(
         self, x: Tensor, mask: Tensor | None, source: tuple[Tensor, Tensor] | None, drop: float

@@ -16,7 +16,6 @@ from fairseq_coherence.tree.networks.base import (
     TreeNetwork,
     TreeOptions,
     WordEmbedding,
-    dropout,
 )
 from fairseq_coherence.tree.structure import EDGE, PAD, UNKNOWN
 from fairseq_coherence.tree.trajectories import SlotColumns, slot_rows
@@ -62,7 +61,7 @@ class TreeLSTM(TreeNetwork):
             mean = _mean(states, source >= UNKNOWN)
             return Encoded(len(source), (mean, states, source) if self.attends_to_bag else (mean,))
         real = source != PAD
-        words = dropout(self.source_embedding(source), self.options.dropout, self.training)
+        words = F.dropout(self.source_embedding(source), self.options.dropout, self.training)
         packed = pack_padded_sequence(words, real.sum(1).cpu(), batch_first=True, enforce_sorted=False)
         both, _ = pad_packed_sequence(self.sentence_encoder(packed)[0], True, total_length=source.size(1))
         states = both.unflatten(2, (2, -1)).sum(2)
@@ -74,10 +73,10 @@ class TreeLSTM(TreeNetwork):
         if self.attends_to_bag:
             uses = self.bag_matches(encoded, columns.previous).cumsum(1)
             unused = unused_words(encoded.tensors[2], uses)
-        x = dropout(self.embed_slots(columns), self.options.dropout, self.training)
+        x = F.dropout(self.embed_slots(columns), self.options.dropout, self.training)
         hidden, cell = self.start(encoded).permute(2, 1, 0, 3).contiguous()
         states, _ = self.lstm(self.with_source(x, encoded, unused), (hidden, cell))
-        return self.features(encoded, dropout(states, self.options.dropout, self.training), unused)
+        return self.features(encoded, F.dropout(states, self.options.dropout, self.training), unused)
 
     def bag_matches(self, encoded: Encoded, actions: Tensor) -> Tensor:
         """(batch, steps, bag): whether each of `actions` (batch, steps) is that word of the bag."""

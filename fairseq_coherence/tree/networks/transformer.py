@@ -4,9 +4,10 @@ import math
 from typing import TYPE_CHECKING
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fairseq_coherence.tree.networks.base import Encoded, TreeNetwork, TreeOptions, WordEmbedding, dropout
+from fairseq_coherence.tree.networks.base import Encoded, TreeNetwork, TreeOptions, WordEmbedding
 from fairseq_coherence.tree.networks.cache import TransformerReader
 from fairseq_coherence.tree.networks.layer import Layer, StackSizes
 from fairseq_coherence.tree.structure import PAD
@@ -53,7 +54,7 @@ class TreeTransformer(TreeNetwork):
             x = x + sinusoids(torch.arange(x.size(1), device=x.device), x.size(2)).to(x.dtype)
         mask = (source != PAD)[:, None, None]
         drop = self.options.dropout * self.training
-        x = dropout(x, drop, True)
+        x = F.dropout(x, drop)
         for layer in self.encoder_layers:
             x = layer.whole(x, mask, None, drop)
         x = self.encoder_norm(x)
@@ -70,7 +71,7 @@ class TreeTransformer(TreeNetwork):
         depth = columns.depth
         mask = depth[:, None, None, :] <= depth[:, None, :, None] if self.options.level_parallel else None
         drop = self.options.dropout * self.training
-        x = dropout(self.embed_slots(columns), drop, True)
+        x = F.dropout(self.embed_slots(columns), drop)
         for number, layer in enumerate(self.layers, start=1):
             source = (encoded.tensors[0], encoded.tensors[number]) if encoded.tensors else None
             x = layer.whole(x, mask, source, drop)
