@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 FEWEST_TURNS = 3
 LONGEST_TURN = 100  # items
+SENTENCE_ENDS = (".", "!", "?")  # a turn that starts with one reads better from the next word
 
 
 class Stretch(NamedTuple):
@@ -21,7 +22,7 @@ def fold(items: Sequence[Hashable], fewest_hidden: int) -> list[Stretch]:
     plain_from = at = 0
     while at < len(items):
         length, times = _loop_at(items, at, fewest_hidden)
-        if times == 1:
+        if times == 1 or (length > 1 and items[at] in SENTENCE_ENDS):
             at += 1
             continue
         if plain_from < at:

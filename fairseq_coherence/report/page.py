@@ -18,7 +18,7 @@ from fairseq_coherence.report.picking import PICKS, direction
 
 # Full shade needs a log-probability this far below 0, so that a page of good texts stays pale.
 _FAULTY_STEP = 4.0
-_MOST_COLUMNS = 11  # of scores in one table, which then fits a screen of 1,280 pixels
+_MOST_COLUMNS = 9  # of scores in one table, which then fits a screen of 1,280 pixels
 
 
 @dataclass

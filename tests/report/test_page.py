@@ -160,5 +160,5 @@ def test_the_page_tells_better_from_worse_folds_loops_and_shows_a_trees_referenc
     assert shown["repeated_sentences"] == ("lower", ["worse"]) and shown["bleu4"] == ("higher", ["worse"])
     assert shown["length_ratio"] == ("", [])
     looping = page.xpath("//article[1]//div[@class='column'][2]/p")[0]
-    assert looping.text_content().split() == "bake . melt butter × 40 .".split()
+    assert looping.text_content().split() == "bake . melt butter . × 40".split()
     assert page.xpath("//figcaption/span[@class='note reference']/text()") == ["reference: a b"]
