@@ -79,7 +79,7 @@ GENERATION = {
     "retain_dropout_modules": (["none"], {"retain_dropout": True}),
     "print_alignment": ("hard", {}),
     "print_step": (True, {}),
-    "constraints": ("ordered", {}),  # for fairseq-interactive and Python: see tests/test_hub.py
+    "constraints": ("ordered", {}),  # for fairseq-interactive and Python: see tests/hub/
     "replace_unk": ("table", {}),
     "beam_mt": (2, {}),
     "max_len_a_mt": (1.0, {}),

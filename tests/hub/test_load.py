@@ -14,7 +14,7 @@ from fairseq_coherence.errors import UserError
 from tests import toy
 from tests.commands import coherence, generate, interactive, lines_of, train
 
-V1 = Path(__file__).parent / "fixtures" / "v1"
+V1 = Path(__file__).parents[1] / "fixtures" / "v1"
 SOUP = "Leeks and kale soup | leeks; oil; kale"
 BRIEF = "--max-update 1 --batch-size 4 --disable-validation"
 
