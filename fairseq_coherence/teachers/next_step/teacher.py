@@ -170,7 +170,7 @@ class NextStepTeacher(ABC):
         """
         if isinstance(text, str) or is_chat(text):
             found = self._split(content_of(text, "assistant"))
-            sentences = [sentence for sentence in found if any(map(str.isalnum, sentence))]
+            sentences = list(filter(_has_words, found))
         elif isinstance(text, Sequence) and all(isinstance(sentence, str) for sentence in text):
             sentences = list(map(str, text))
         else:
@@ -187,7 +187,8 @@ class NextStepTeacher(ABC):
             is_faulty = map(any, zip(repeats, loops, strict=True))
             floored = zip(steps, [*is_faulty, not sentences], strict=True)
             steps = [LOWEST if is_floored else max(step, LOWEST) for step, is_floored in floored]
-            is_hollow = len(sentences) < 2 or 2 * sum(repeats) >= len(sentences) or any(loops)
+            worded = sum(map(_has_words, sentences))  # a list may be padded with "" or "!"
+            is_hollow = worded < 2 or 2 * sum(repeats) >= worded or any(loops)
             reward = LOWEST if is_hollow else self._text_score(sentences, steps)
             scores.append(TextScore(reward, list(zip(sentences, steps, strict=False)), steps[-1]))
         return scores
@@ -208,6 +209,10 @@ class NextStepTeacher(ABC):
 
     def _source(self, source: Text | None) -> str:
         return content_of(source, "user") if source and self.reads_source else ""
+
+
+def _has_words(sentence: str) -> bool:
+    return any(map(str.isalnum, sentence))
 
 
 class _Reward:

@@ -63,6 +63,12 @@ def test_a_reward_never_stops_a_run_and_agrees_with_score():
         teacher.score([overlong])
 
 
+@pytest.mark.parametrize("padding", ["", " ", "!!!", "\U0001f600"])
+def test_items_without_words_do_not_rescue_a_hollow_list(padding):
+    hollow = [[padding] * 2, [FIRST, padding], [FIRST, FIRST, padding]]
+    assert Lenient().score([*hollow, [FIRST, padding, OTHERS[0]]], "x") == pytest.approx([-8, -8, -8, -0.1])
+
+
 def test_one_source_serves_all_texts_and_none_warns_once(caplog):
     teacher, texts = Lenient(), ["One. Two.", "Three. Four."]
     for source in ("abc", [{"role": "user", "content": "abc"}]):
