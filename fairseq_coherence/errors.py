@@ -14,6 +14,11 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def counted(count: int, noun: str) -> str:
+    """For a message: "1 text", "1,000 texts"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def require_range(settings: object, name: str, low: float, high: float = math.inf) -> None:
     """Refuse the flag behind the attribute `name` unless it lies from `low` to `high`."""
     value = getattr(settings, name)

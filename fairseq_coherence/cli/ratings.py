@@ -8,7 +8,7 @@ import re
 
 from fairseq_coherence.cli import teacher_input
 from fairseq_coherence.corpora.documents import Document
-from fairseq_coherence.errors import UserError
+from fairseq_coherence.errors import UserError, counted
 from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.metrics.agreement import Agreement, agreement
 from fairseq_coherence.metrics.statistics import CONFIDENCE
@@ -62,7 +62,7 @@ def _rated(documents: list[Document], name: str, skipped: SkipLog) -> tuple[list
         ratings.append(_number(typed, document.place))
     skipped.report()
     if len(rated) < 3:
-        raise UserError(f"{name} has {len(rated)} rated texts, and a correlation needs at least 3")
+        raise UserError(f"{name} has {counted(len(rated), 'rated text')}, and a correlation needs at least 3")
     return rated, ratings
 
 
@@ -91,5 +91,5 @@ def _print(found: Agreement, as_json: bool) -> None:
     low, high = found.interval
     print(f"Spearman's rho  {found.spearman:+.3f}  ({CONFIDENCE}% interval {low:+.3f} to {high:+.3f})")
     print(f"Kendall's tau   {found.kendall:+.3f}")
-    within = f", as the mean within {found.groups:,} groups" if found.groups else ""
+    within = f", as the mean within {counted(found.groups, 'group')}" if found.groups else ""
     print(f"on {found.texts:,} texts{within}")

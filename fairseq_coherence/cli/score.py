@@ -20,7 +20,7 @@ from fairseq_coherence.cli.table_output import (
 )
 from fairseq_coherence.cli.teacher_input import Texts
 from fairseq_coherence.corpora.documents import Document
-from fairseq_coherence.errors import UserError
+from fairseq_coherence.errors import UserError, counted
 from fairseq_coherence.evaluation.generate_output import (
     Hypothesis,
     Sample,
@@ -179,7 +179,7 @@ def _print_summary(tally: Tally, name: str, args: argparse.Namespace) -> None:
     _warn_of_hollow_texts(tally)
     mean = tally.total / tally.texts
     if not args.json:
-        print(f"{mean:+.3f}  mean reward of {tally.texts:,} texts in {name}")
+        print(f"{mean:+.3f}  mean reward of {counted(tally.texts, 'text')} in {name}")
     elif args.summary:
         print(json.dumps({"reward": mean, "texts": tally.texts}))
 

@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from fairseq_coherence.cli import audit, prepare_documents
 from fairseq_coherence.cli.values import whole_number
-from fairseq_coherence.errors import UserError, flag
+from fairseq_coherence.errors import UserError, counted, flag
 from fairseq_coherence.files.text import read_lines
 from fairseq_coherence.teachers.next_step.records import typed_records
 from fairseq_coherence.text.sentences import DELIMITERS
@@ -178,5 +178,6 @@ def _report(
     if args.json:
         print(json.dumps({"checkpoint": str(checkpoint), "updates": updates, "audit": rows}))
         return
-    print(f"{checkpoint}: the best of {updates:,} updates. The audit, on {len(texts):,} held-out texts:")
+    trained = counted(updates, "update")
+    print(f"{checkpoint}: the best of {trained}. The audit, on {len(texts):,} held-out texts:")
     audit.print_rows(rows)

@@ -12,7 +12,7 @@ from typing import Any
 from fairseq_coherence.cli.text_input import add_input_arguments, fields_of
 from fairseq_coherence.corpora.documents import Document, documents_in, read_documents
 from fairseq_coherence.corpora.losses import explained_skips
-from fairseq_coherence.errors import UserError
+from fairseq_coherence.errors import UserError, counted
 from fairseq_coherence.evaluation.generate_output import Sample, is_fairseq_output, samples_of
 from fairseq_coherence.files.records import OpenFile
 from fairseq_coherence.files.skips import SkipLog
@@ -215,4 +215,6 @@ def read_sources(args: argparse.Namespace, own: Sequence[str | None], texts_path
 
 
 def _uneven(name: str, texts: int, path: str, sources: int) -> UserError:
-    return UserError(f"{name} has {texts:,} texts, but --src {path} has {sources:,} sources")
+    return UserError(
+        f"{name} has {counted(texts, 'text')}, but --src {path} has {counted(sources, 'source')}"
+    )

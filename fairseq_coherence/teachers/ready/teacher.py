@@ -115,7 +115,8 @@ class ReadyTeacher(NextStepTeacher):
         start = self._read_source(source)
         read = list(map(as_read, sentences))
         openings = self._judge([self.reader.pairs(start, sentence)[0] for sentence in read])
-        links = self._judge([self.reader.pairs([one], other)[0] for one, other in permutations(read, 2)])
+        pairs = [self.reader.pairs([one], other)[0] for one, other in permutations(read, 2)]
+        links = self._judge(pairs, progress="sorting")
         orders, _ = sorting.search(openings, links)
         return orders[0]
 
@@ -149,12 +150,13 @@ class ReadyTeacher(NextStepTeacher):
         ).end
         return logits
 
-    def _judge(self, pairs: list[Pair]) -> Judgement:
-        """On the CPU, in float32."""
+    def _judge(self, pairs: list[Pair], progress: str = "") -> Judgement:
+        """On the CPU, in float32. `progress` labels a bar, which a terminal shows during a long wait."""
         if len(self._judged) > REMEMBERED_PAIRS:
             self._judged.clear()
         new = [pair for pair in dict.fromkeys(pairs) if pair not in self._judged]
-        for start in range(0, len(new), PAIRS_AT_ONCE):
+        starts = range(0, len(new), PAIRS_AT_ONCE)
+        for start in tqdm(starts, progress, delay=5, leave=False, disable=None if progress else True):
             batch = new[start : start + PAIRS_AT_ONCE]
             with self._inference():
                 logits = torch.column_stack(self.network["pairs"](batch)).cpu()
