@@ -28,14 +28,6 @@ class Packing(NamedTuple):
     @classmethod
     def of(cls, chosen: Tensor) -> "Packing | None":
         """From a mask (rows, slots), or None if it is empty. This is a level's one wait on the host."""
-        if len(chosen) == 1:  # one sentence has no padding, and its time goes on the number of calls
-            rows, slots = chosen.nonzero(as_tuple=True)
-            columns = torch.arange(len(slots), device=slots.device)
-            return cls(slots[None], chosen[:, slots], rows, columns, slots, 1) if len(slots) else None
-        return cls.of_many(chosen)
-
-    @classmethod
-    def of_many(cls, chosen: Tensor) -> "Packing | None":
         counts = chosen.sum(1)
         width, total, rows_in_use = torch.stack([counts.max(), counts.sum(), counts.count_nonzero()]).tolist()
         if not total:

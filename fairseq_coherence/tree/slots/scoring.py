@@ -3,11 +3,9 @@
 A search is plain Python, and sees only a few words of each slot. An accelerator is read once in a pass.
 """
 
-import contextlib
-import gc
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -30,18 +28,6 @@ class _Slots(NamedTuple):
     rows: list[int]
     closing_thresholds: list[float]
     draws: list[Draws | None]  # each with the one uniform number of its slot
-
-
-@contextlib.contextmanager
-def _without_cycle_collection() -> Iterator[None]:
-    """Pause the garbage collector, which would keep scanning a search's many small objects for cycles."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 class Scorer:
@@ -71,7 +57,6 @@ class Scorer:
         if any(penalties):
             self.unknown_penalties = to_device(penalties, self.device)  # (rows,)
 
-    @_without_cycle_collection()
     def run(self, searches: Sequence[Search]) -> list[list[Hypothesis]]:
         """Run one search for each row to its end, and return each one's finished hypotheses."""
         results: list[list[Hypothesis]] = [[] for _ in searches]
