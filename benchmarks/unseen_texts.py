@@ -47,9 +47,7 @@ def sorted_stories(teacher: Any, path: Path, count: int) -> None:
     stories = [json.loads(line)["sentences"] for line in islice(read_lines(path), count)]
     taus = [kendall_tau(teacher.sort(story), story) for story in stories]  # `sort` ignores the given order
     error = stdev(taus) / len(taus) ** 0.5
-    print(
-        f"{len(taus)} stories: tau {fmean(taus):.3f}, standard error {error:.3f}, {taus.count(1)} exactly right"
-    )
+    print(f"{len(taus)} stories: tau {fmean(taus):.3f}, standard error {error:.3f}, {taus.count(1)} exact")
 
 
 def main() -> None:
