@@ -53,7 +53,7 @@ def table() -> Table:
         "siblings": Row("siblings", greedy),
         "guided": Row("checklist", f"{greedy} --guide {{next_step}}"),
     }
-    shown = "tuned greedy bleu bleu@2 bleu@3 siblings siblings@2 siblings@3 guided".split()
+    shown = "tuned greedy bleu bleu@2 siblings siblings@2 siblings@3 guided".split()
     prepare = f"recipes --max-words 120 --vocab-size 2000 --allow-skips {FILES}"
     return Table(prepare, models, rows, EVALUATE, shown, shared=list(pretrained))
 

@@ -7,6 +7,7 @@ import torch
 
 from fairseq_coherence.criterions.scst_settings import SelfCriticalConfig, Settings
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.checkpoints import inspect_checkpoint, saved_settings
 from fairseq_coherence.policy import forks
 from fairseq_coherence.policy.forks import Branching
 from fairseq_coherence.policy.rollout import without_dropout
@@ -104,15 +105,16 @@ def test_flags_that_do_not_go_together_are_named(flags, has_references, message)
 
 
 @pytest.mark.learning
-def test_a_teacher_alone_raises_the_score_of_greedy_texts(recipe_run, next_step_checkpoint, tmp_path):  # noqa: F811
-    before, after = (
-        last(
-            recipe_run.finetune(tmp_path / name, f"--teacher {next_step_checkpoint} {flags}", updates),
-            "valid",
-        )
-        for name, flags, updates in (("before", "--lr 0", 1), ("after", "--lr 3e-3", 20))
-    )
-    assert after["valid_greedy_next_step"] > before["valid_greedy_next_step"] + 0.1
+def test_a_teacher_alone_trains_with_siblings_and_the_end_bias_sets_the_length(
+    recipe_run,
+    next_step_checkpoint,  # noqa: F811
+    tmp_path,
+):
+    flags = f"--teacher {next_step_checkpoint} --end-bias 9 --lr 3e-2"
+    valid = last(recipe_run.finetune(tmp_path, flags, updates=15), "valid")
+    assert valid["valid_greedy_words"] < 0.75 * valid["valid_reference_words"]
+    saved = saved_settings(inspect_checkpoint(tmp_path / "checkpoint_last.pt"), "criterion")
+    assert (saved["reward"], str(saved["credit"]), saved["rl_weight"]) == ("next_step", "siblings", 0.9)
 
 
 @pytest.mark.learning
