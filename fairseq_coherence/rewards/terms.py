@@ -85,8 +85,10 @@ def _next_step_reward(teacher: NextStepTeacher, texts: Texts) -> Values:
     values = []
     for score in teacher.score_sentences(texts.sentence_strings, texts.strings()[0]):
         deviations = [reward - score.reward for _, reward in score.sentences]
-        if deviations and score.end is not None:
-            deviations[-1] += score.end - score.reward  # the last sentence answers for ending the text
+        if deviations:
+            # The last sentence answers for the end, and for a score that is no plain mean of the steps.
+            # So the deviations sum to zero, and cannot cancel a hollow text's lowest score.
+            deviations[-1] = -sum(deviations[:-1])
         values.append(Itemised(score.reward, deviations))
     return values
 

@@ -85,9 +85,10 @@ def _expectation_loss(
     logits = network.expectation.logits_of_all(outlook, network.embedding(words), stems)
 
     goes_on = (following != END).unsqueeze(1)
-    rows, places = inputs.words_of(following.clamp(min=0))
-    in_next = logits.new_zeros(len(following), len(words))
-    in_next[rows, columns[places]] = 1
+    sentence_of_word = torch.repeat_interleave(inputs.lengths, output_size=len(inputs.words))
+    has_word = logits.new_zeros(len(inputs.lengths), len(words))
+    has_word[sentence_of_word, columns[: len(inputs.words)]] = 1
+    in_next = has_word.index_select(0, following.clamp(min=0))
     is_ahead = (text.unsqueeze(1) == text).triu() & goes_on.t()  # (prefixes, prefixes)
     in_rest = (is_ahead.float() @ in_next > 0).float()
     asked = (outlook.is_new.index_select(1, stems) & goes_on).unsqueeze(1).float()

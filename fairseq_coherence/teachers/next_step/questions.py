@@ -70,7 +70,7 @@ class _Window(NamedTuple):
 
 def ask(examples: Sequence[Example], no_source: Source, draw: random.Random) -> Questions:
     """Draw the distractors and corrupted copies. `no_source` takes the place of some of the sources."""
-    windows = []
+    windows: list[_Window] = []
     for example in examples:
         source = no_source if draw.random() < SOURCE_DROPOUT else example.source
         windows += _windows(example._replace(source=source), draw)
