@@ -22,8 +22,8 @@ from fairseq_coherence.cli.teacher_input import Texts
 from fairseq_coherence.corpora.documents import Document
 from fairseq_coherence.errors import UserError, counted
 from fairseq_coherence.evaluation.generate_output import (
-    Hypothesis,
     Sample,
+    ScoredText,
     line_up,
     own_references,
     read_references,
@@ -120,7 +120,7 @@ def _against_references(teacher: Any, texts: Texts, args: argparse.Namespace) ->
     documents = list(texts.documents)
     written = map(teacher_input.running_text, documents)
     samples = texts.samples or [
-        Sample(id, hypotheses=[Hypothesis(text, text)]) for id, text in enumerate(written)
+        Sample(id, hypotheses=[ScoredText(text, text)]) for id, text in enumerate(written)
     ]
     references = read_references(args.ref) if args.ref else own_references(samples, texts.name)
     _, references = line_up(samples, references, texts.name, args.ref or texts.name)

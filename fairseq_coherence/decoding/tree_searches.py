@@ -11,19 +11,19 @@ from fairseq_coherence.devices import to_device, to_lists
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.tree.decoding import Distribution, Request, Written
 from fairseq_coherence.tree.imitation import Imitation
-from fairseq_coherence.tree.insertion.beam import best_sentences
+from fairseq_coherence.tree.insertion.beam import beam_search
 from fairseq_coherence.tree.insertion.level import ActionModel
 from fairseq_coherence.tree.insertion.likelihood import action_log_probs
 from fairseq_coherence.tree.insertion.network import InsertionNetwork
 from fairseq_coherence.tree.insertion.rollin import complete_by_oracle, complete_by_policy
-from fairseq_coherence.tree.insertion.sampling import Sampling
+from fairseq_coherence.tree.insertion.sampling import TreeSampling
 from fairseq_coherence.tree.insertion.single_path import grow
 from fairseq_coherence.tree.insertion.trees import Trees
 from fairseq_coherence.tree.networks.ensemble import ensemble_of
 from fairseq_coherence.tree.oracles import Oracle
 from fairseq_coherence.tree.slots.beam import BeamSearch
 from fairseq_coherence.tree.slots.constraints import AllWords, AnyWords, Rules, Template
-from fairseq_coherence.tree.slots.hypothesis import Hypothesis
+from fairseq_coherence.tree.slots.hypothesis import PartialTree
 from fairseq_coherence.tree.slots.rollin import roll_in_oracle, roll_in_policy
 from fairseq_coherence.tree.slots.scoring import Scorer
 from fairseq_coherence.tree.slots.single_path import Greedy, Sampler, single_path
@@ -131,7 +131,7 @@ class SlotSearch(TreeSearch):
         values = iter(closing.index_copy(0, word_steps, words[:, 0]).tolist())
         return [
             self._found(
-                Hypothesis(tree, log_probs=tuple(next(values) for _ in tree.actions), passes=1), False
+                PartialTree(tree, log_probs=tuple(next(values) for _ in tree.actions), passes=1), False
             )
             for tree in trees
         ]
@@ -155,7 +155,7 @@ class SlotSearch(TreeSearch):
         return Template(request.template, vocabulary, most, fewest, self.fixed_first)
 
     @staticmethod
-    def _found(hypothesis: Hypothesis, may_hold_template: bool = True) -> Found:
+    def _found(hypothesis: PartialTree, may_hold_template: bool = True) -> Found:
         tree, log_probs = hypothesis.tree, hypothesis.log_probs
         order = tree.reading_order()
         written = Written(
@@ -181,13 +181,13 @@ class LevelSearch(TreeSearch):
     ) -> list[Found]:
         rows, requests = _repeated_rows(source, requests, len(seeds))
         encoded = [each.select(rows) for each in self._encode(source)]
-        sampling = Sampling(to_device(seeds, source.device)[:, None], top_k, top_p)
+        sampling = TreeSampling(to_device(seeds, source.device)[:, None], top_k, top_p)
         return list(map(self._found, grow(self._model, encoded, requests, sampling), requests))
 
     def beam(
         self, source: Tensor, requests: Sequence[Request], width: int, nbest: int, every: bool
     ) -> list[list[Found]]:
-        found = best_sentences(self._model, self._encode(source), requests, width, nbest, self.length_penalty)
+        found = beam_search(self._model, self._encode(source), requests, width, nbest, self.length_penalty)
         kept = None if every else nbest
         return [
             [self._found(tree, request) for tree in trees[:kept]]

@@ -22,7 +22,7 @@ _SHARD = re.compile(r"num_shards['\"]: (\d{1,9}), ['\"]shard_id['\"]: (\d{1,9})"
 
 
 @dataclass
-class Hypothesis:
+class ScoredText:
     text: str
     """The `D-` line (detokenised), or failing that the `H-` line."""
     tokenised: str
@@ -40,7 +40,7 @@ class Sample:
     id: int
     source: str | None = None
     reference: str | None = None
-    hypotheses: list[Hypothesis] = field(default_factory=list)
+    hypotheses: list[ScoredText] = field(default_factory=list)
     """Best first."""
 
 
@@ -72,7 +72,7 @@ def samples_of(lines: Sequence[str], path: FilePath) -> list[Sample]:
     if any(_LOG_LINE.match(line) for line in lines):
         raise UserError(f"{path} is a fairseq log with no H- lines: did decoding fail, or run with --quiet?")
     refuse_json(path, lines[0])
-    return [Sample(id, hypotheses=[Hypothesis(line.strip(), line.strip())]) for id, line in enumerate(lines)]
+    return [Sample(id, hypotheses=[ScoredText(line.strip(), line.strip())]) for id, line in enumerate(lines)]
 
 
 def refuse_json(path: FilePath, first_line: str) -> None:
@@ -186,7 +186,7 @@ def _add_record(sample: Sample, kind: str, rest: str, opener: str, place: str) -
         except ValueError:
             raise UserError(f"{place}: expected a score after {kind}-{sample.id}, then a tab") from None
         if kind == opener:
-            sample.hypotheses.append(Hypothesis(rest.strip(), rest.strip(), score))
+            sample.hypotheses.append(ScoredText(rest.strip(), rest.strip(), score))
             return
     if not sample.hypotheses:
         raise UserError(f"{place}: {kind}-{sample.id} comes before its H- line. Was the file sorted?")

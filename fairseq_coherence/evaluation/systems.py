@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.evaluation.generate_output import (
-    Hypothesis,
     Sample,
+    ScoredText,
     line_up,
     look_unrelated,
     own_references,
@@ -52,7 +52,7 @@ class System:
     def sources(self) -> list[str | None]:
         return [sample.source for sample in self.samples]
 
-    def tree(self, sample: Sample, hypothesis: Hypothesis) -> Tree | None:
+    def tree(self, sample: Sample, hypothesis: ScoredText) -> Tree | None:
         """The hypothesis's tree, if one was printed."""
         if hypothesis.alignment is None:
             return None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from rapidfuzz.distance import LCSseq
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.evaluation.generate_output import Hypothesis, Sample
+from fairseq_coherence.evaluation.generate_output import Sample, ScoredText
 from fairseq_coherence.evaluation.systems import System
 from fairseq_coherence.recipes.lexicon import Lexicon
 from fairseq_coherence.recipes.recipe import Recipe
@@ -120,7 +120,7 @@ def trees_fit_words(system: System) -> bool:
     return all(_fitting_tree(system, *pair) is not None for pair in best)
 
 
-def _fitting_tree(system: System, sample: Sample, hypothesis: Hypothesis) -> Tree | None:
+def _fitting_tree(system: System, sample: Sample, hypothesis: ScoredText) -> Tree | None:
     tree = system.tree(sample, hypothesis)
     return tree if tree is not None and tree.size == len(hypothesis.tokenised.split()) else None
 

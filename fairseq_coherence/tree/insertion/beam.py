@@ -19,7 +19,7 @@ from fairseq_coherence.tree.insertion.growth import Growth
 from fairseq_coherence.tree.insertion.level import ActionModel, Packing
 from fairseq_coherence.tree.insertion.outputs import DROP_FINISHED_BELOW, Outputs
 from fairseq_coherence.tree.insertion.trees import true_first
-from fairseq_coherence.tree.networks.base import Encoded
+from fairseq_coherence.tree.networks.base import EncodedSource
 from fairseq_coherence.tree.structure import END, UNKNOWN
 
 _MOST_WIDENED = 1024  # hypotheses at a time
@@ -34,9 +34,9 @@ class _Moves(NamedTuple):
     copies: Tensor | None  # left in the bag
 
 
-def best_sentences(
+def beam_search(
     model: ActionModel,
-    encoded: Sequence[Encoded],
+    encoded: Sequence[EncodedSource],
     requests: Sequence[Request],
     width: int,
     nbest: int,
@@ -64,7 +64,7 @@ def best_sentences(
         some = short[start : start + size]
         rows = to_device(some, model.networks[0].output_bias.device)
         sources, again = [each.select(rows) for each in encoded], [requests[number] for number in some]
-        wider = best_sentences(model, sources, again, 2 * width, nbest, length_penalty, widest)
+        wider = beam_search(model, sources, again, 2 * width, nbest, length_penalty, widest)
         for number, hypotheses in zip(some, wider, strict=True):
             found[number] = hypotheses
     return found
@@ -72,7 +72,7 @@ def best_sentences(
 
 def _search(
     model: ActionModel,
-    encoded: Sequence[Encoded],
+    encoded: Sequence[EncodedSource],
     requests: Sequence[Request],
     width: int,
     length_penalty: float,

@@ -11,7 +11,7 @@ from torch import Tensor
 from fairseq_coherence.tree.insertion.network import InsertionNetwork, WordInputs, stage
 from fairseq_coherence.tree.insertion.trees import UNPLACED, Trees, true_first
 from fairseq_coherence.tree.insertion.turns import later_gaps
-from fairseq_coherence.tree.networks.base import Encoded
+from fairseq_coherence.tree.networks.base import EncodedSource
 from fairseq_coherence.tree.networks.layer import attend
 from fairseq_coherence.tree.structure import EDGE
 
@@ -39,7 +39,7 @@ class _Grid(NamedTuple):
 class CachedDecoder:
     """One network's keys and values, of the source and of the words read so far. It has no dropout."""
 
-    def __init__(self, network: InsertionNetwork, encoded: Encoded) -> None:
+    def __init__(self, network: InsertionNetwork, encoded: EncodedSource) -> None:
         self.network = network
         # By block and layer: keys and values, both (rows, heads, length, head dim).
         self.memories: dict[tuple[str, int], list[Tensor]] = {

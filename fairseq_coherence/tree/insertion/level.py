@@ -11,7 +11,7 @@ from fairseq_coherence.tree.decoding import Distribution
 from fairseq_coherence.tree.insertion.growth import CachedDecoder
 from fairseq_coherence.tree.insertion.network import InsertionNetwork
 from fairseq_coherence.tree.insertion.trees import true_first
-from fairseq_coherence.tree.networks.base import Encoded
+from fairseq_coherence.tree.networks.base import EncodedSource
 from fairseq_coherence.tree.networks.ensemble import ensemble_of
 
 
@@ -64,7 +64,7 @@ class ActionModel:
         self.distribution = distribution
         self.ensemble = ensemble_of(networks)
 
-    def decoders(self, encoded: Sequence[Encoded]) -> list[CachedDecoder]:
+    def decoders(self, encoded: Sequence[EncodedSource]) -> list[CachedDecoder]:
         return [CachedDecoder(network, each) for network, each in zip(self.networks, encoded, strict=True)]
 
     def end_log_probs(self, features: Sequence[Tensor]) -> tuple[Tensor, Tensor]:

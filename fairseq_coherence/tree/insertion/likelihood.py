@@ -11,11 +11,13 @@ from fairseq_coherence.tree.imitation import Imitation, word_divergences
 from fairseq_coherence.tree.insertion.level import ActionModel
 from fairseq_coherence.tree.insertion.network import InsertionNetwork
 from fairseq_coherence.tree.insertion.trees import Trees
-from fairseq_coherence.tree.networks.base import Encoded
+from fairseq_coherence.tree.networks.base import EncodedSource
 from fairseq_coherence.tree.oracles import previous_occurrences, valid_words
 
 
-def divergences(network: InsertionNetwork, encoded: Encoded, trees: Trees, imitation: Imitation) -> Tensor:
+def divergences(
+    network: InsertionNetwork, encoded: EncodedSource, trees: Trees, imitation: Imitation
+) -> Tensor:
     """(batch,): KL(oracle || policy), summed over each tree's slots."""
     after, before = trees.neighbours()
     features = network.read_trees(encoded, trees, after, before)
@@ -42,7 +44,7 @@ def divergences(network: InsertionNetwork, encoded: Encoded, trees: Trees, imita
     return (-closing.sum((1, 2))).index_add(0, rows, at_words)
 
 
-def action_log_probs(model: ActionModel, encoded: Sequence[Encoded], trees: Trees) -> Tensor:
+def action_log_probs(model: ActionModel, encoded: Sequence[EncodedSource], trees: Trees) -> Tensor:
     """(batch, length, 3): of writing each word, and of closing the slots on its left and right. Else 0."""
     after, before = trees.neighbours()
     pairs = zip(model.networks, encoded, strict=True)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from fairseq_coherence.tree.insertion.trees import UNPLACED, Trees
 from fairseq_coherence.tree.insertion.turns import Turns
-from fairseq_coherence.tree.networks.base import Encoded, TreeOptions
+from fairseq_coherence.tree.networks.base import EncodedSource, TreeOptions
 from fairseq_coherence.tree.networks.transformer import StackSizes, TreeTransformer
 from fairseq_coherence.tree.structure import EDGE
 from fairseq_coherence.tree.vocabulary import OutputVocabulary
@@ -84,7 +84,7 @@ class InsertionNetwork(TreeTransformer):
         """(..., 2, dim), from the last layer's output (..., dim): each word's left slot, then its right."""
         return self.slot_projection(self.norm(states)).unflatten(-1, (2, -1))
 
-    def read_trees(self, encoded: Encoded, trees: Trees, after: Tensor, before: Tensor) -> Tensor:
+    def read_trees(self, encoded: EncodedSource, trees: Trees, after: Tensor, before: Tensor) -> Tensor:
         """(batch, 2 * length, dim): all slots, in one pass. `after` and `before` are `trees.neighbours()`."""
         turns = Turns.of(trees) if self.gaps_in_turn else None
         levels = trees.levels if turns is None else turns.levels

@@ -18,7 +18,7 @@ from fairseq_coherence.tree.decoding import Distribution, Request
 from fairseq_coherence.tree.insertion.constraints import Constraints, start_trees
 from fairseq_coherence.tree.insertion.level import ActionModel, Packing
 from fairseq_coherence.tree.insertion.network import InsertionNetwork
-from fairseq_coherence.tree.insertion.sampling import Sampling
+from fairseq_coherence.tree.insertion.sampling import TreeSampling
 from fairseq_coherence.tree.insertion.single_path import Decisions, grow
 from fairseq_coherence.tree.structure import END
 from fairseq_coherence.tree.trajectories import sentences_of
@@ -49,7 +49,7 @@ class InsertionPolicy:
         )  # the last column takes the slots that were not open
         seeds = torch.randint(1 << 62, (sampled, 1), device=inputs.device)
         texts = []
-        for rows, sampling in ((slice(0, sampled), Sampling(seeds)), (slice(sampled, None), None)):
+        for rows, sampling in ((slice(0, sampled), TreeSampling(seeds)), (slice(sampled, None), None)):
             if requests[rows]:
                 record = partial(_record, actions[rows])
                 trees = grow(model, [encoded.select(inputs[rows])], requests[rows], sampling, record)

@@ -11,7 +11,7 @@ from fairseq_coherence.tree.imitation import Imitation
 from fairseq_coherence.tree.insertion.growth import CachedDecoder, Growth
 from fairseq_coherence.tree.insertion.network import InsertionNetwork
 from fairseq_coherence.tree.insertion.trees import UNPLACED, Trees, true_first
-from fairseq_coherence.tree.networks.base import Encoded
+from fairseq_coherence.tree.networks.base import EncodedSource
 from fairseq_coherence.tree.oracles import Choices, Oracle, less_depth_cost, previous_occurrences, valid_words
 from fairseq_coherence.tree.structure import PAD
 
@@ -45,7 +45,7 @@ def complete_by_oracle(
 
 @without_gradients()
 def complete_by_policy(
-    network: InsertionNetwork, encoded: Encoded, trees: Trees, imitation: Imitation
+    network: InsertionNetwork, encoded: EncodedSource, trees: Trees, imitation: Imitation
 ) -> Trees:
     """Draw from the prior with probability rho, and otherwise take the policy's best valid word, or a sample.
 

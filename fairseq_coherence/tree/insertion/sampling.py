@@ -17,7 +17,7 @@ def _mixed(bits: Tensor) -> Tensor:
     return bits
 
 
-class Sampling(NamedTuple):
+class TreeSampling(NamedTuple):
     """`top_k` and `top_p` cut both of a slot's decisions: whether to close, and which word to take."""
 
     seeds: Tensor  # (rows, 1)

@@ -12,9 +12,9 @@ from fairseq_coherence.tree.insertion.constraints import Constraints, share_out,
 from fairseq_coherence.tree.insertion.growth import Growth
 from fairseq_coherence.tree.insertion.level import ActionModel, Packing
 from fairseq_coherence.tree.insertion.outputs import DROP_FINISHED_BELOW, Outputs
-from fairseq_coherence.tree.insertion.sampling import Sampling
+from fairseq_coherence.tree.insertion.sampling import TreeSampling
 from fairseq_coherence.tree.insertion.trees import true_first
-from fairseq_coherence.tree.networks.base import Encoded
+from fairseq_coherence.tree.networks.base import EncodedSource
 from fairseq_coherence.tree.structure import END
 
 
@@ -30,9 +30,9 @@ class Decisions(NamedTuple):
 
 def grow(
     model: ActionModel,
-    encoded: Sequence[Encoded],
+    encoded: Sequence[EncodedSource],
     requests: Sequence[Request],
-    sampling: Sampling | None = None,
+    sampling: TreeSampling | None = None,
     observe: Callable[[Decisions], None] | None = None,
 ) -> list[Written]:
     """One tree for each request: the greedy one, or with `sampling` a sample."""
@@ -93,7 +93,7 @@ def _choose_words(
     growth: Growth,
     wishes: Tensor,
     go_on: Tensor,
-    sampling: Sampling | None,
+    sampling: TreeSampling | None,
     draws: Tensor | None,
 ) -> _Level:
     boundaries = constraints.boundaries(growth)

@@ -30,14 +30,14 @@ class TreeOptions:
 
 
 @dataclass
-class Encoded:
+class EncodedSource:
     """What a decoder needs of its inputs. Every tensor's first dimension is the batch."""
 
     size: int
     tensors: tuple[Tensor, ...] = ()
 
-    def select(self, rows: Tensor) -> "Encoded":
-        return Encoded(len(rows), tuple(tensor.index_select(0, rows) for tensor in self.tensors))
+    def select(self, rows: Tensor) -> "EncodedSource":
+        return EncodedSource(len(rows), tuple(tensor.index_select(0, rows) for tensor in self.tensors))
 
 
 class SlotRange(NamedTuple):
@@ -126,15 +126,15 @@ class TreeNetwork(nn.Module):
         finally:
             self.output_mask = mask
 
-    def encode(self, source: Tensor) -> Encoded:
+    def encode(self, source: Tensor) -> EncodedSource:
         """`source` (batch, length) holds an end symbol in each row, and is padded on the right."""
         raise NotImplementedError
 
-    def forward(self, encoded: Encoded, slots: Tensor) -> Tensor:
+    def forward(self, encoded: EncodedSource, slots: Tensor) -> Tensor:
         """Features (batch, steps, dim) of whole trees' slots (batch, steps, columns), in one pass."""
         raise NotImplementedError
 
-    def reader(self, encoded: Encoded) -> SlotReader:
+    def reader(self, encoded: EncodedSource) -> SlotReader:
         raise NotImplementedError
 
     def readable(self, tree: GrowingTree) -> int:

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from fairseq_coherence.devices import to_device
-from fairseq_coherence.tree.networks.base import Encoded, SlotRange, TreeOptions, WordEmbedding
+from fairseq_coherence.tree.networks.base import EncodedSource, SlotRange, TreeOptions, WordEmbedding
 from fairseq_coherence.tree.networks.layer import Layer, attend
 from fairseq_coherence.tree.trajectories import SlotColumns, slot_row
 
@@ -48,7 +48,7 @@ class _Layout(NamedTuple):
 class TransformerReader:
     reads_many = True
 
-    def __init__(self, network: LayeredDecoder, encoded: Encoded) -> None:
+    def __init__(self, network: LayeredDecoder, encoded: EncodedSource) -> None:
         self.network, weight = network, network.embedding.weight
         self.device = weight.device
         self.mask_of_byte = to_device(_MASK_OF_BYTE, weight.device, weight.dtype)

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fairseq_coherence.errors import UserError, flag
-from fairseq_coherence.tree.networks.base import Encoded, SlotRange, SlotReader, TreeNetwork
+from fairseq_coherence.tree.networks.base import EncodedSource, SlotRange, SlotReader, TreeNetwork
 
 
 def ensemble_of(networks: Sequence[TreeNetwork]) -> TreeNetwork:
@@ -24,8 +24,8 @@ def ensemble_of(networks: Sequence[TreeNetwork]) -> TreeNetwork:
 
 
 @dataclass
-class _EncodedByEach(Encoded):
-    members: Sequence[Encoded] = ()
+class _EncodedByEach(EncodedSource):
+    members: Sequence[EncodedSource] = ()
 
     def select(self, rows: Tensor) -> "_EncodedByEach":
         return _EncodedByEach(len(rows), (), [member.select(rows) for member in self.members])
@@ -41,7 +41,7 @@ class TreeEnsemble(TreeNetwork):
         first = networks[0]
         self.options, self.embedding, self.end_head = first.options, first.embedding, first.end_head
 
-    def encode(self, source: Tensor) -> Encoded:
+    def encode(self, source: Tensor) -> EncodedSource:
         return _EncodedByEach(len(source), (), [member.encode(source) for member in self.members])
 
     def forward(self, encoded: Any, slots: Tensor) -> Tensor:

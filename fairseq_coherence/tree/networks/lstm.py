@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from fairseq_coherence.devices import to_device
 from fairseq_coherence.tree.networks.base import (
-    Encoded,
+    EncodedSource,
     SlotRange,
     TreeNetwork,
     TreeOptions,
@@ -51,23 +51,23 @@ class TreeLSTM(TreeNetwork):
             self.sentence_encoder = nn.LSTM(dim, dim, batch_first=True, bidirectional=True)
             self.attention_output = nn.Linear(2 * dim, dim)
 
-    def encode(self, source: Tensor) -> Encoded:
+    def encode(self, source: Tensor) -> EncodedSource:
         """The mean (batch, dim), then a sentence's states and their mask, or a bag's states and its ids."""
         if self.options.source == "none":
-            return Encoded(len(source))
+            return EncodedSource(len(source))
         if self.options.source == "bag":
             source = self.embedding.known(source).sort(1, descending=True).values  # the same sum in any order
             states = self.word_encoder(self.embedding(source))
             mean = _mean(states, source >= UNKNOWN)
-            return Encoded(len(source), (mean, states, source) if self.attends_to_bag else (mean,))
+            return EncodedSource(len(source), (mean, states, source) if self.attends_to_bag else (mean,))
         real = source != PAD
         words = F.dropout(self.source_embedding(source), self.options.dropout, self.training)
         packed = pack_padded_sequence(words, real.sum(1).cpu(), batch_first=True, enforce_sorted=False)
         both, _ = pad_packed_sequence(self.sentence_encoder(packed)[0], True, total_length=source.size(1))
         states = both.unflatten(2, (2, -1)).sum(2)
-        return Encoded(len(source), (_mean(states, real), states, real))
+        return EncodedSource(len(source), (_mean(states, real), states, real))
 
-    def forward(self, encoded: Encoded, slots: Tensor) -> Tensor:
+    def forward(self, encoded: EncodedSource, slots: Tensor) -> Tensor:
         columns = SlotColumns.of(slots)
         unused = None
         if self.attends_to_bag:
@@ -78,18 +78,18 @@ class TreeLSTM(TreeNetwork):
         states, _ = self.lstm(self.with_source(x, encoded, unused), (hidden, cell))
         return self.features(encoded, F.dropout(states, self.options.dropout, self.training), unused)
 
-    def bag_matches(self, encoded: Encoded, actions: Tensor) -> Tensor:
+    def bag_matches(self, encoded: EncodedSource, actions: Tensor) -> Tensor:
         """(batch, steps, bag): whether each of `actions` (batch, steps) is that word of the bag."""
         return self.embedding.known(actions)[:, :, None] == encoded.tensors[2][:, None]
 
-    def with_source(self, x: Tensor, encoded: Encoded, unused: Tensor | None) -> Tensor:
+    def with_source(self, x: Tensor, encoded: EncodedSource, unused: Tensor | None) -> Tensor:
         """The LSTM's inputs: the slots `x` (batch, steps, dim) plus the mean of the source."""
         if unused is not None:
             shares = unused / unused.sum(2, keepdim=True)
             return x + shares.to(x.dtype) @ encoded.tensors[1]
         return x + encoded.tensors[0][:, None] if encoded.tensors else x
 
-    def start(self, encoded: Encoded) -> Tensor:
+    def start(self, encoded: EncodedSource) -> Tensor:
         """(batch, layers, 2, hidden): the hidden state and the cell."""
         shape = (encoded.size, self.lstm.num_layers, self.lstm.hidden_size)
         hidden = self.output.weight.new_zeros(shape)
@@ -97,7 +97,7 @@ class TreeLSTM(TreeNetwork):
             hidden = self.first_state(encoded.tensors[0]).view(shape).tanh()
         return torch.stack([hidden, torch.zeros_like(hidden)], 2)
 
-    def features(self, encoded: Encoded, states: Tensor, unused: Tensor | None) -> Tensor:
+    def features(self, encoded: EncodedSource, states: Tensor, unused: Tensor | None) -> Tensor:
         """(batch, steps, dim), from the top layer's states (batch, steps, hidden)."""
         x = self.output(states)
         if unused is not None:
@@ -110,7 +110,7 @@ class TreeLSTM(TreeNetwork):
         attended = F.scaled_dot_product_attention(x, memory.to(x.dtype), memory.to(x.dtype), real[:, None])
         return self.attention_output(torch.cat([x, attended], 2))
 
-    def reader(self, encoded: Encoded) -> "LSTMReader":
+    def reader(self, encoded: EncodedSource) -> "LSTMReader":
         return LSTMReader(self, encoded)
 
 
@@ -138,7 +138,7 @@ class _State(NamedTuple):
 class LSTMReader:
     reads_many = False
 
-    def __init__(self, network: TreeLSTM, encoded: Encoded) -> None:
+    def __init__(self, network: TreeLSTM, encoded: EncodedSource) -> None:
         self.network, self.encoded = network, encoded
         lstm = network.start(encoded)
         bag_size = encoded.tensors[2].size(1) if network.attends_to_bag else 0

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fairseq_coherence.tree.networks.base import Encoded, TreeNetwork, TreeOptions, WordEmbedding
+from fairseq_coherence.tree.networks.base import EncodedSource, TreeNetwork, TreeOptions, WordEmbedding
 from fairseq_coherence.tree.networks.cache import TransformerReader
 from fairseq_coherence.tree.networks.layer import Layer, StackSizes
 from fairseq_coherence.tree.structure import PAD
@@ -42,10 +42,10 @@ class TreeTransformer(TreeNetwork):
         self.add_module("layers", nn.ModuleList(Layer(decoder, source_dim) for _ in range(decoder.layers)))
         self.norm = nn.LayerNorm(decoder.dim)
 
-    def encode(self, source: Tensor) -> Encoded:
+    def encode(self, source: Tensor) -> EncodedSource:
         """The source's mask, then each layer's keys and values (batch, 2, heads, length, head dim)."""
         if self.options.source == "none":
-            return Encoded(len(source))
+            return EncodedSource(len(source))
         if self.options.source == "bag":
             # Sorted, so that a bag gives the same sums in any order.
             source = self.source_embedding.known(source).sort(1, descending=True).values
@@ -59,13 +59,13 @@ class TreeTransformer(TreeNetwork):
             x = layer.whole(x, mask, None, drop)
         x = self.encoder_norm(x)
         memories = (layer.source_input(x).unflatten(2, (2, layer.heads, -1)) for layer in self.layers)
-        return Encoded(len(source), (mask, *(memory.permute(0, 2, 3, 1, 4) for memory in memories)))
+        return EncodedSource(len(source), (mask, *(memory.permute(0, 2, 3, 1, 4) for memory in memories)))
 
     def embed_slots(self, slots: SlotColumns) -> Tensor:
         x = super().embed_slots(slots)
         return x if self.options.tree_encoding else x + sinusoids(slots.step, x.size(-1)).to(x.dtype)
 
-    def forward(self, encoded: Encoded, slots: Tensor) -> Tensor:
+    def forward(self, encoded: EncodedSource, slots: Tensor) -> Tensor:
         columns = SlotColumns.of(slots)
         # The slots of a level hold only words of earlier levels, so they may see each other.
         depth = columns.depth
@@ -77,5 +77,5 @@ class TreeTransformer(TreeNetwork):
             x = layer.whole(x, mask, source, drop)
         return self.norm(x)
 
-    def reader(self, encoded: Encoded) -> TransformerReader:
+    def reader(self, encoded: EncodedSource) -> TransformerReader:
         return TransformerReader(self, encoded)

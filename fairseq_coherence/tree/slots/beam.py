@@ -9,14 +9,14 @@ from operator import itemgetter
 
 from fairseq_coherence.tree.decoding import MAX_WIDENING, UNLIKELY_WORD
 from fairseq_coherence.tree.slots.constraints import AllWords, Rules
-from fairseq_coherence.tree.slots.hypothesis import Hypothesis, Search
+from fairseq_coherence.tree.slots.hypothesis import PartialTree, Search
 from fairseq_coherence.tree.structure import END, UNKNOWN
 from fairseq_coherence.tree.vocabulary import Options, OutputVocabulary
 
-_Move = tuple[Hypothesis, int, int, float]  # a parent, and the arguments of its `take`
+_Move = tuple[PartialTree, int, int, float]  # a parent, and the arguments of its `take`
 
 
-def normalised_score(hypothesis: Hypothesis, length_penalty: float) -> float:
+def normalised_score(hypothesis: PartialTree, length_penalty: float) -> float:
     """The score over a power of the length. As in fairseq, the length counts the words and one end."""
     return hypothesis.score / (hypothesis.tree.word_count + 1) ** length_penalty
 
@@ -27,13 +27,13 @@ class BeamSearch:
     ) -> None:
         self.rules, self.vocabulary = rules, vocabulary
         self.width, self.nbest, self.length_penalty = width, nbest, length_penalty
-        self.finished: dict[tuple[int, ...], Hypothesis] = {}  # the best tree of each sentence
+        self.finished: dict[tuple[int, ...], PartialTree] = {}  # the best tree of each sentence
 
     def run(self) -> Search:
         """The best sentences, each once, best first. A beam that never fills is an exhaustive search."""
         widest = self.width * MAX_WIDENING
         while True:
-            beam, was_full, trees = [Hypothesis(self.rules.start())], False, 0
+            beam, was_full, trees = [PartialTree(self.rules.start())], False, 0
             while beam and not (was_full and self._settled(beam, trees)):
                 options = [self._options(hypothesis) for hypothesis in beam]
                 for hypothesis, allowed in zip(beam, options, strict=True):
@@ -47,7 +47,7 @@ class BeamSearch:
                 return self._best()
             self.width *= 2  # the beam's trees read as too few sentences
 
-    def _options(self, hypothesis: Hypothesis) -> Options:
+    def _options(self, hypothesis: PartialTree) -> Options:
         """What the rules allow, with only the first of a bag's unknown words.
 
         The others would tie with it, fill the beam with copies, and leave rounding to choose among them.
@@ -58,7 +58,7 @@ class BeamSearch:
         others = [word for word in options.owed if self.vocabulary.is_unknown(word)][1:]
         return options._replace(owed={word: at for word, at in options.owed.items() if word not in others})
 
-    def _advance(self, beam: list[Hypothesis], options: list[Options]) -> tuple[list[Hypothesis], int]:
+    def _advance(self, beam: list[PartialTree], options: list[Options]) -> tuple[list[PartialTree], int]:
         """The next beam, and how many trees were finished on the way."""
         following, finished, is_unknown = [], 0, self.vocabulary.is_unknown
         moves: Iterable[_Move] = self._ranked(beam, options)
@@ -78,7 +78,7 @@ class BeamSearch:
                 self.finished[sentence] = hypothesis
         return following, finished
 
-    def _ranked(self, beam: list[Hypothesis], options: list[Options]) -> Iterator[_Move]:
+    def _ranked(self, beam: list[PartialTree], options: list[Options]) -> Iterator[_Move]:
         """The allowed moves, best first. Few are ever looked at, so the rules are asked late."""
         ranked = []
         for index, hypothesis in enumerate(beam):
@@ -112,14 +112,14 @@ class BeamSearch:
             keyed.append(((turns[owed], owed), move))
         return [move for _, move in sorted(keyed, key=itemgetter(0))]
 
-    def _settled(self, beam: list[Hypothesis], trees: int) -> bool:
+    def _settled(self, beam: list[PartialTree], trees: int) -> bool:
         """Whether a beam's worth of trees is finished, or no other could still enter the n-best list."""
         if len(self.finished) < self.nbest:
             return False
         return trees >= self.width or max(map(self._normalised, beam)) < self._normalised(self._best()[-1])
 
-    def _best(self) -> list[Hypothesis]:
+    def _best(self) -> list[PartialTree]:
         return sorted(self.finished.values(), key=self._normalised, reverse=True)[: self.nbest]
 
-    def _normalised(self, hypothesis: Hypothesis) -> float:
+    def _normalised(self, hypothesis: PartialTree) -> float:
         return normalised_score(hypothesis, self.length_penalty)

@@ -41,7 +41,7 @@ class Scores(NamedTuple):
 
 
 @dataclass(slots=True)
-class Hypothesis:
+class PartialTree:
     tree: GrowingTree
     score: float = 0.0
     log_probs: tuple[float, ...] = ()  # of each action
@@ -52,14 +52,14 @@ class Hypothesis:
     closing_thresholds: Sequence[float] = ()
     draws: Draws | None = None  # without it, the best words are listed
 
-    def take(self, action: int, position: int, log_prob: float) -> "Hypothesis":
+    def take(self, action: int, position: int, log_prob: float) -> "PartialTree":
         """This hypothesis after one more action."""
         tree = self.tree.close() if action == END else self.tree.place(action, position)
         log_probs = self.log_probs + (log_prob,)
-        return Hypothesis(
+        return PartialTree(
             tree, self.score + log_prob, log_probs, self.state, self.next_scores[1:], self.passes
         )
 
 
 # A coroutine. It yields the hypotheses that need `next_scores`, and returns the finished ones.
-Search = Generator[list[Hypothesis], None, list[Hypothesis]]
+Search = Generator[list[PartialTree], None, list[PartialTree]]

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from fairseq_coherence.devices import to_device, without_gradients
-from fairseq_coherence.tree.networks.base import Encoded, SlotRange, TreeNetwork
+from fairseq_coherence.tree.networks.base import EncodedSource, SlotRange, TreeNetwork
 from fairseq_coherence.tree.oracles import Choices, Oracle, previous_occurrences, valid_words
 from fairseq_coherence.tree.structure import GrowingTree
 from fairseq_coherence.tree.trajectories import sentences_of
@@ -125,7 +125,7 @@ def _advance_to_policy(
 @without_gradients()
 def roll_in_policy(
     network: TreeNetwork,
-    encoded: Encoded,
+    encoded: EncodedSource,
     targets: Tensor,
     rho: float,
     sample: bool = False,

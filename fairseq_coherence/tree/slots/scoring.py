@@ -15,9 +15,9 @@ from torch import Tensor
 from fairseq_coherence.devices import to_device, to_lists
 from fairseq_coherence.sampling import draw_words, top_words
 from fairseq_coherence.tree.decoding import Distribution
-from fairseq_coherence.tree.networks.base import Encoded, SlotRange, TreeNetwork
+from fairseq_coherence.tree.networks.base import EncodedSource, SlotRange, TreeNetwork
 from fairseq_coherence.tree.slots.constraints import Rules, Template
-from fairseq_coherence.tree.slots.hypothesis import Draws, Hypothesis, Scores, Search
+from fairseq_coherence.tree.slots.hypothesis import Draws, PartialTree, Scores, Search
 from fairseq_coherence.tree.structure import END, UNKNOWN
 from fairseq_coherence.tree.vocabulary import OutputVocabulary
 
@@ -34,7 +34,7 @@ class Scorer:
     def __init__(
         self,
         network: TreeNetwork,
-        encoded: Encoded,
+        encoded: EncodedSource,
         rules: Sequence[Rules],
         vocabulary: OutputVocabulary,
         distribution: Distribution,
@@ -57,9 +57,9 @@ class Scorer:
         if any(penalties):
             self.unknown_penalties = to_device(penalties, self.device)  # (rows,)
 
-    def run(self, searches: Sequence[Search]) -> list[list[Hypothesis]]:
+    def run(self, searches: Sequence[Search]) -> list[list[PartialTree]]:
         """Run one search for each row to its end, and return each one's finished hypotheses."""
-        results: list[list[Hypothesis]] = [[] for _ in searches]
+        results: list[list[PartialTree]] = [[] for _ in searches]
         running = dict(enumerate(searches))
         while running:
             waiting = []
@@ -73,7 +73,7 @@ class Scorer:
                 self._score(waiting)
         return results
 
-    def _score(self, waiting: list[tuple[int, Hypothesis]]) -> None:
+    def _score(self, waiting: list[tuple[int, PartialTree]]) -> None:
         """Make one pass of the network, and give each hypothesis its `next_scores`."""
         readable = self.network.readable
         requests = [

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from fairseq_coherence.tree.slots.constraints import Rules, Template
-from fairseq_coherence.tree.slots.hypothesis import Draws, Hypothesis, Scores, Search, Support
+from fairseq_coherence.tree.slots.hypothesis import Draws, PartialTree, Scores, Search, Support
 from fairseq_coherence.tree.structure import END
 from fairseq_coherence.tree.vocabulary import Options, OutputVocabulary
 
@@ -98,7 +98,7 @@ class Sampler(Greedy):
 
 def single_path(rules: Rules, chooser: Greedy, end_head: bool) -> Search:
     """Grow one tree, in which `chooser` takes every decision."""
-    hypothesis = Hypothesis(rules.start())
+    hypothesis = PartialTree(rules.start())
     thresholds: list[float] = []  # by step: the slot closes if `go_on` is at or under this
     # Only a template can leave room for one piece, and none for a second that it would join.
     has_subwords = chooser.vocabulary.joining is not None

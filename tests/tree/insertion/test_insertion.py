@@ -9,13 +9,13 @@ import torch
 
 from fairseq_coherence.tree.decoding import Distribution, Request
 from fairseq_coherence.tree.imitation import Imitation
-from fairseq_coherence.tree.insertion.beam import best_sentences
+from fairseq_coherence.tree.insertion.beam import beam_search
 from fairseq_coherence.tree.insertion.level import ActionModel
 from fairseq_coherence.tree.insertion.likelihood import action_log_probs, divergences
 from fairseq_coherence.tree.insertion.network import InsertionNetwork
 from fairseq_coherence.tree.insertion.policy import InsertionPolicy
 from fairseq_coherence.tree.insertion.rollin import complete_by_oracle, complete_by_policy
-from fairseq_coherence.tree.insertion.sampling import Sampling
+from fairseq_coherence.tree.insertion.sampling import TreeSampling
 from fairseq_coherence.tree.insertion.single_path import grow
 from fairseq_coherence.tree.insertion.templates import TemplateDraw
 from fairseq_coherence.tree.insertion.trees import UNPLACED, Trees
@@ -82,13 +82,11 @@ def log_probs_of(nets, rows, **settings):
 def decode(nets, requests, sampling=None, sources=None, beam=None, **settings):
     encoded = [net.encode(batch(sources or [SOURCE] * len(requests))) for net in nets]
     model = ActionModel(nets, Distribution(**settings))
-    return (
-        best_sentences(model, encoded, requests, *beam) if beam else grow(model, encoded, requests, sampling)
-    )
+    return beam_search(model, encoded, requests, *beam) if beam else grow(model, encoded, requests, sampling)
 
 
 def seeds(count, **cuts):
-    return Sampling(torch.arange(count)[:, None], **cuts)
+    return TreeSampling(torch.arange(count)[:, None], **cuts)
 
 
 def test_a_tree_s_levels_give_its_shape_and_an_alignment_gives_it_back():
@@ -310,7 +308,7 @@ def test_a_batch_equals_its_rows(search):
     ]
 
     def outputs(rows):
-        sampling = Sampling(torch.tensor(rows)[:, None]) if search == "sampling" else None
+        sampling = TreeSampling(torch.tensor(rows)[:, None]) if search == "sampling" else None
         beam = (3, 2, 1.0) if search == "beam" else None
         found = decode([net], [requests[row] for row in rows], sampling, [sources[row] for row in rows], beam)
         return [(tree.words, tree.levels) for trees in found for tree in (trees if beam else [trees])]
