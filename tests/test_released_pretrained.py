@@ -34,4 +34,7 @@ def test_a_version_1_generator_gives_the_same_texts_and_scores(name, texts, scor
 def test_a_version_1_teacher_on_a_sentence_encoder_gives_the_same_scores(monkeypatch):
     monkeypatch.chdir(V1)  # it names its encoder's folder
     scores = load("sentence_encoder_teacher.pt").score(TEXTS, SOURCES)
-    assert scores == pytest.approx([-1.544128, -2.248833, -2.423221], abs=1e-4)
+    assert scores == pytest.approx([-1.544128, -2.248833, -8], abs=1e-4)  # the last has no order to judge
+    (last,) = load("sentence_encoder_teacher.pt").score_sentences(TEXTS[2:], SOURCES[2:])
+    steps = [*dict(last.sentences).values(), last.end]
+    assert sum(steps) / len(steps) == pytest.approx(-2.423221, abs=1e-4)

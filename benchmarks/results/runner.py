@@ -209,7 +209,11 @@ def _first_match(pattern: Path) -> str:
 def _logged(program: str, arguments: list[str], log: Path) -> None:
     with log.open("ab") as file:
         command = [program, *arguments, *_EVERY_COMMAND.split()]
-        failed = subprocess.run(command, stdout=file, stderr=file, env=os.environ | _ALLOCATOR).returncode
+        # In the same file, a warning could land in the middle of a line of decoded text.
+        errors = file if command[0] == "fairseq-train" else subprocess.PIPE
+        result = subprocess.run(command, stdout=file, stderr=errors, env=os.environ | _ALLOCATOR)
+        os.write(file.fileno(), result.stderr or b"")
+        failed = result.returncode
     if failed:
         ending = log.read_text("utf-8", "replace").splitlines()[-5:]
         raise Failure("\n".join([f"{program} failed. The end of {log}:", *ending]))

@@ -122,6 +122,8 @@ def test_the_next_step_suite_calls_the_teacher_once_an_update_and_never_in_the_b
     monkeypatch.setattr(recipes, "SIZES", f"{RECURRENT} --max-rollout-tokens 5")
     monkeypatch.setattr(next_step, "LIMIT", {"max_len_b": 8})
     clock_that_counts(monkeypatch, NextStepNetwork, "encode")
-    reward, guided = benchmark(f"--only next_step {models} --recipe-batches 1 --guided-recipes 2 --json")
+    reward, _, guided, *_ = benchmark(
+        f"--only next_step {models} --recipe-batches 1 --guided-recipes 2 --json"
+    )
     assert (reward["seconds"], reward["ratio"]) == (2, 1)
     assert guided["beside"] == "`--beam 4`" and guided["ratio"] == guided["seconds"] >= 2

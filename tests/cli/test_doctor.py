@@ -61,7 +61,10 @@ def test_doctor_setup_and_conda_name_the_same_packages():
     calls = (it for it in ast.walk(ast.parse((ROOT / "setup.py").read_text())) if isinstance(it, ast.keyword))
     arguments = {argument.arg: argument.value for argument in calls}
     plain = [it.value for it in arguments["install_requires"].elts if isinstance(it, ast.Constant)]
-    required = [it for it in plain if not it.startswith(("fairseq", "torch"))]
+    ours = [it for it in plain if not it.startswith(("fairseq", "torch"))]
+    on_conda = {"python_version": "3.10"}
+    applying = [it for it in ours if ";" not in it or Requirement(it).marker.evaluate(on_conda)]
+    required = [it.partition(";")[0] for it in applying]
     assert sorted(Requirement(it).name for it in required) == list(doctor.REQUIRED)
     conda = yaml.safe_load((ROOT / "environment.yml").read_text())["dependencies"][-1]["pip"]
     assert conda == [it for it in required if it != "numpy"]

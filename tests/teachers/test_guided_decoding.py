@@ -52,7 +52,7 @@ def test_a_teacher_is_read_again_only_when_its_file_changes(writer, sources, gui
 @pytest.mark.learning
 def test_the_teacher_prefers_what_it_guided(writer, sources, guide):
     teacher = load(guide["guide"])
-    guided = writer.generate(sources, **guide, guide_weight=0.0, guide_end_bias=0.0, guide_margin=0.0)
+    guided = writer.generate(sources, **guide, guide_weight=0.0, guide_margin=0.0)
     alone = writer.generate(sources, **{**guide, "guide": None})
     assert fmean(teacher.score(guided, sources)) > fmean(teacher.score(alone, sources))
 

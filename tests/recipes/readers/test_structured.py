@@ -213,7 +213,7 @@ def test_parquet(tmp_path, monkeypatch):
     with pytest.raises(UserError, match="input: is a damaged Parquet file"):
         read(tmp_path, content[:-20])
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
-    with pytest.raises(UserError, match=r"pip install 'fairseq-coherence\[parquet\]'"):
+    with pytest.raises(UserError, match="pip install pyarrow"):
         read(tmp_path, content)
 
 
