@@ -122,8 +122,7 @@ def test_the_next_step_suite_calls_the_teacher_once_an_update_and_never_in_the_b
     monkeypatch.setattr(recipes, "SIZES", f"{RECURRENT} --max-rollout-tokens 5")
     monkeypatch.setattr(next_step, "LIMIT", {"max_len_b": 8})
     clock_that_counts(monkeypatch, NextStepNetwork, "encode")
-    reward, _, guided, *_ = benchmark(
-        f"--only next_step {models} --recipe-batches 1 --guided-recipes 2 --json"
-    )
+    reward, *others = benchmark(f"--only next_step {models} --recipe-batches 1 --guided-recipes 2 --json")
+    (guided,) = [row for row in others if row["work"].startswith("Guided")]
     assert (reward["seconds"], reward["ratio"]) == (2, 1)
     assert guided["beside"] == "`--beam 4`" and guided["ratio"] == guided["seconds"] >= 2

@@ -41,9 +41,12 @@ def test_a_teacher_of_other_documents_rewards_a_generator_by_words(recipe_run, t
     (tmp_path / "texts").write_text(
         "".join(f"{text} ; zebra zebra zebra ;\n" for text in texts) + "\nalone\n"
     )
-    flags = "--format text --delimiters '.;' --vocab-size 40 --json"
+    flags = "--delimiters '.;' --vocab-size 40 --json"
     made = coherence(f"prepare documents {tmp_path}/texts --destdir {tmp_path}/bin {flags}")
-    assert made.json()["skipped"] == {"no text": 1}
+    assert (sum(made.json()["splits"].values()), made.json()["skipped"]) == (
+        61,
+        {},
+    )  # a blank line is no text
     train(f"{tmp_path}/bin {TEACHER} {AT_THE_END} --max-update 5 --save-dir {tmp_path}/teacher")
     checkpoint = tmp_path / "teacher/checkpoint_best.pt"
     teacher = load(checkpoint)
