@@ -10,8 +10,8 @@ from fairseq_coherence.teachers.ready.base_models import MissingBaseModel
 PARAGRAPH = [
     "A storm closed the only road to the island on Monday night.",
     "By morning, about two hundred visitors were stranded there.",
-    "While they waited for the road to open, neighbours brought them soup.",
-    "Engineers finally cleared it on Thursday.",
+    "The school opened its hall, and neighbours brought them blankets and soup.",
+    "Engineers finally reopened the road on Thursday.",
     "Several of the visitors have since promised to return in the summer.",
 ]
 INTRUDER = "Whisk the egg whites until they form stiff peaks."
