@@ -60,13 +60,13 @@ def binarised_examples(
     return read
 
 
-def typed_examples(paths: Sequence[Path], count: int, reader: Reader) -> Callable[[int], Example]:
-    """From a prepared corpus's SPLIT.jsonl files, which must hold `count` texts."""
+def typed_texts(paths: Sequence[Path], count: int, needed_by: str) -> list[tuple[str, str | list[str]]]:
+    """Each source and text of a prepared corpus's SPLIT.jsonl files, which must hold `count` of them."""
     texts: list[tuple[str, str | list[str]]] = []
     for path in paths:
         if not path.is_file():
             raise UserError(
-                f"--sentence-encoder reads the texts as typed, but {path} is missing: "
+                f"{needed_by} reads the texts as typed, but {path} is missing: "
                 "make the corpus with `fairseq-coherence prepare documents` or `prepare recipes`"
             )
         texts += typed_records(read_lines(path, encoding="utf-8"), path)
@@ -74,6 +74,12 @@ def typed_examples(paths: Sequence[Path], count: int, reader: Reader) -> Callabl
         raise UserError(
             f"{paths[0]} does not hold the {count:,} texts of its split: prepare the corpus again"
         )
+    return texts
+
+
+def typed_examples(paths: Sequence[Path], count: int, reader: Reader) -> Callable[[int], Example]:
+    """`typed_texts`, as a teacher on a sentence encoder reads them."""
+    texts = typed_texts(paths, count, "--sentence-encoder")
 
     @cache  # a pretrained tokeniser is too slow to run in every epoch
     def read(index: int) -> Example:

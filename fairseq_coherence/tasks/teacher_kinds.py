@@ -14,12 +14,10 @@ from fairseq_coherence.data.documents import DocumentDataset
 from fairseq_coherence.data.passages import PassageDataset
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.evaluation.generate_output import read_samples
-from fairseq_coherence.files.text import read_lines
 from fairseq_coherence.teachers.next_step.network import NextStepNetwork, WordEmbedding
 from fairseq_coherence.teachers.next_step.objective import next_step_loss
 from fairseq_coherence.teachers.next_step.pretrained_embedding import PretrainedEmbedding, SentenceEncoder
 from fairseq_coherence.teachers.next_step.reading import CorpusReader, PretrainedReader
-from fairseq_coherence.teachers.next_step.records import typed_records
 from fairseq_coherence.teachers.paper.network import OrderEncoder
 from fairseq_coherence.teachers.ready import storing
 from fairseq_coherence.teachers.ready.objective import pair_loss
@@ -157,16 +155,7 @@ class OnPairEncoder(TeacherKind):
         return partial(pair_loss, reader=self.start.reader)
 
     def dataset(self, shards: list[str], documents: DocumentDataset, sources: Any) -> DocumentDataset:
-        records: list[tuple[str, str | list[str]]] = []
-        for path in self._typed_files(shards):
-            if not path.is_file():
-                raise UserError(
-                    f"--pair-encoder reads the texts as typed, but {path} is missing: "
-                    "make the corpus with `fairseq-coherence prepare documents`"
-                )
-            records += typed_records(read_lines(path, encoding="utf-8"), path)
-        if len(records) != len(documents):
-            raise UserError(f"{path} does not hold the texts of its split: prepare the corpus again")
+        records = next_step.typed_texts(self._typed_files(shards), len(documents), "--pair-encoder")
         generated = self._negatives(shards, len(documents))
         return PassageDataset(documents, records, generated, self.task.preparation.language)
 

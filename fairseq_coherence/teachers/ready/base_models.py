@@ -59,14 +59,14 @@ def _how_to_fetch(models: tuple[BaseModel, ...], error: Exception) -> str:
     return "\n".join([advice, *commands, f"({cause})"])
 
 
-def open_model(folder: Path, class_name: str, **settings: Any) -> Any:
+def open_model(folder: Path, class_name: str) -> Any:
     """A frozen model whose weights move with its owner, but stay out of optimisers and checkpoints."""
     import transformers
 
     with _quietly(transformers.logging):
         model_class = getattr(transformers, class_name)
         model = model_class.from_pretrained(
-            folder, dtype=torch.float32, attn_implementation="sdpa", use_kernels=False, **settings
+            folder, dtype=torch.float32, attn_implementation="sdpa", use_kernels=False
         )
     model.eval()
     for module in model.modules():
