@@ -105,7 +105,7 @@ class Checklist(nn.Module):
 
 def mix_in_copies(logits: Tensor, odds: Tensor, words: Tensor) -> Tensor:
     """Logits, (batch, time, vocabulary), whose softmax is the gated mixture of plain language and copies."""
-    logits = logits.float()
+    log_probs = logits.log_softmax(2, dtype=torch.float32)
     columns, (batch, source) = words.clamp(min=0), words.shape
     # A word may stand in several ingredients. Its odds are summed at the first of its positions.
     positions = torch.arange(source, device=words.device).expand_as(words).masked_fill(words < 0, source - 1)
@@ -116,7 +116,5 @@ def mix_in_copies(logits: Tensor, odds: Tensor, words: Tensor) -> Tensor:
     first, odds = (earliest == positions) & (words >= 0), odds.float() * (words >= 0).unsqueeze(1)
     copied = torch.zeros_like(odds).scatter_add(2, earliest.unsqueeze(1).expand_as(odds), odds)
     columns = columns.unsqueeze(1).expand_as(odds)
-    plain = logits.gather(2, columns) - logits.logsumexp(2, keepdim=True)
-    return logits.scatter_add(
-        2, columns, F.softplus(copied.clamp(min=1e-30).log() - plain) * first.unsqueeze(1)
-    )
+    raised = F.softplus(copied.clamp(min=1e-30).log() - log_probs.gather(2, columns))
+    return log_probs.scatter_add(2, columns, raised * first.unsqueeze(1))
