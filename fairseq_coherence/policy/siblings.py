@@ -1,7 +1,7 @@
 """`--credit siblings`: sentences compete with others that were written after the very same prefix.
 
 Each sibling's tokens get its advantage over the rest of its fork. Ending the text is not sampled, or short
-texts would pay: at each fork, the generator's chance of ending is trained towards the teacher's.
+texts would pay: at each fork, the generator learns to end if the teacher prefers that to its siblings.
 """
 
 from dataclasses import dataclass, replace
@@ -19,14 +19,13 @@ from fairseq_coherence.policy.protocol import ForkingPolicy
 from fairseq_coherence.policy.self_critical import Batch, Judged, SelfCritical
 from fairseq_coherence.rewards.next_sentences import judge_next_sentences
 from fairseq_coherence.rewards.texts import Texts
-from fairseq_coherence.teachers.next_step.repeats import is_repeat
+from fairseq_coherence.teachers.next_step.repeats import is_degenerate
 from fairseq_coherence.text.subwords import PlainText
 
 SPREAD_FLOOR = 0.5  # added to the siblings' standard deviation, so that near ties teach little
 ENDING_WEIGHT = 0.3
 ENDING_SHARPNESS = 3.0  # greedy decoding ends a text or does not, so the target should be decided too
-REPEAT_BIAS = 3.0  # added to the end's logit where every sibling repeats: there is nothing left to say
-END_BIAS = -1.0  # a generator says in fewer words what a person would, and the teacher then lets it stop
+END_BIAS = -3.0  # a generator says in fewer words what a person would, and the teacher then lets it stop
 
 
 @dataclass
@@ -85,8 +84,7 @@ class Siblings:
         verdict = judge_next_sentences(by_sentence, sources, prefixes, candidates, texts_of)
         end_targets = None
         if verdict.end_logits is not None and self.end_bias is not None:
-            end_logits = verdict.end_logits + self.end_bias + REPEAT_BIAS * verdict.repeats
-            end_targets = torch.sigmoid(ENDING_SHARPNESS * end_logits)
+            end_targets = torch.sigmoid(ENDING_SHARPNESS * (verdict.end_logits + self.end_bias))
         return Brood(family, trunks, verdict.scores, end_targets)
 
     def loss(
@@ -126,14 +124,14 @@ def sibling_advantages(scores: Tensor) -> Tensor:
 
 
 def _enter_repeats(family: Family, sentences: list[list[PlainText]]) -> None:
-    """Where a trunk goes on with a repeat, that sentence takes the place of half of the siblings.
+    """Where a trunk goes on with a repeat or a loop, that sentence takes the place of half of the siblings.
 
     Greedy decoding loops where samples hardly ever do, so samples alone would never be told not to.
     """
     written = [[sentence.text for sentence in trunk] for trunk in sentences]
     for fork in family.forks:
         before, after = written[fork.input][: fork.sentences], written[fork.input][fork.sentences :]
-        if after and is_repeat(after[0], before):
+        if after and is_degenerate(after[0], before):
             half = len(fork.siblings) // 2
             fork.siblings[:half] = [family.trunks[fork.input][fork.sentences]] * half
 

@@ -60,7 +60,7 @@ class GuideOptions(NamedTuple):
         defaults = GuideOptions(
             CANDIDATES,
             WEIGHT,
-            getattr(teacher, "end_bias", END_BIAS) if teacher else 0.0,
+            getattr(teacher, "end_bias", END_BIAS - teacher.sentence_handicap) if teacher else 0.0,
             MARGIN if teacher and not is_sampling else 0.0,  # among samples, none is the greedy one
         )
         given = {name: value for name, value in self._asdict().items() if value is not None}

@@ -12,7 +12,8 @@ import torch
 
 from fairseq_coherence.devices import to_device
 from fairseq_coherence.teachers.next_step import sorting
-from fairseq_coherence.teachers.next_step.inputs import END, Prefix, PrefixTree, Sentence, Source
+from fairseq_coherence.teachers.next_step.inputs import END, Inputs, Prefix, PrefixTree, Sentence, Source
+from fairseq_coherence.teachers.next_step.merit import Merit
 from fairseq_coherence.teachers.next_step.network import NextStepNetwork
 from fairseq_coherence.teachers.next_step.reading import Reader
 from fairseq_coherence.teachers.next_step.teacher import NextStepTeacher
@@ -20,7 +21,8 @@ from fairseq_coherence.teachers.next_step.teacher import NextStepTeacher
 logger = logging.getLogger(__name__)
 
 SENTENCES_AT_ONCE = 512
-END_SHARE = 0.4  # of a text's score
+END_SHARE = 0.4  # of a text's score. Only sentences pay for saying little, so a plain mean favours short texts.
+PLAN_HANDICAP = 3.0
 # All that a stored teacher without `reads_whole_sources` has learned to read of a source.
 HEAD_WORDS, ITEMS, ITEM_WORDS = 256, 40, 6
 
@@ -40,6 +42,10 @@ class CorpusTeacher(NextStepTeacher):
     def language(self) -> str:
         return self.reader.preparation.language
 
+    @property
+    def sentence_handicap(self) -> float:
+        return PLAN_HANDICAP if self._merit else 0.0
+
     def split_as_typed(self, text: str) -> list[str]:
         return self.reader.split_as_typed(text)
 
@@ -50,11 +56,31 @@ class CorpusTeacher(NextStepTeacher):
         batches = (self._batch_steps(texts[batch], sources[batch]) for batch in _batches(texts))
         return [steps for batch in batches for steps in batch]
 
-    def _text_score(self, sentences: list[str], steps: list[float]) -> float:
-        """Only sentences pay for saying little, so in a plain mean a short text would gain from its end."""
-        if self.network.expectation is None or not self.reads_source:
-            return fmean(steps)
-        return (1 - END_SHARE) * fmean(steps[:-1]) + END_SHARE * steps[-1]
+    def _text_scores(
+        self, texts: list[list[str]], sources: list[str], steps: list[list[float]]
+    ) -> list[float]:
+        scores = list(map(fmean, steps))
+        if not self._merit:
+            return scores
+        for batch in _batches(texts):
+            rows = [row for row in range(len(texts))[batch] if self._read_source(sources[row]).items]
+            found = self._particularity([texts[row] for row in rows], [sources[row] for row in rows])
+            for row, particularity in zip(rows, found, strict=True):
+                *sentences, end = steps[row]
+                scores[row] = (1 - END_SHARE) * fmean(sentences) + END_SHARE * end + particularity
+        return scores
+
+    def _particularity(self, texts: list[list[str]], sources: list[str]) -> list[float]:
+        if not (texts and self._merit):
+            return []
+        tree, device = PrefixTree(), self.network.device
+        wholes = [
+            tree.add(self._read_source(source), self._numbers(tree, sentences))[-1]
+            for sentences, source in zip(texts, sources, strict=True)
+        ]
+        with self._inference():
+            rows = to_device(tree.rows(wholes), device)
+            return self._merit.of_texts(tree, Inputs.of(tree, device), rows).tolist()
 
     def _next_steps(
         self, sources: list[str], prefixes: Sequence[Sequence[str]], candidates: Sequence[str | None]
@@ -93,6 +119,12 @@ class CorpusTeacher(NextStepTeacher):
     def _reads_whole_sources(self) -> bool:
         return bool(self.network.reads_whole_sources)
 
+    @cached_property
+    def _merit(self) -> Merit | None:
+        """With no source there is nothing that a text should say."""
+        plan = self.network.plan
+        return Merit(plan, self.reader.is_word) if plan and self.reads_source else None
+
     def _numbers(self, tree: PrefixTree, sentences: Sequence[str]) -> list[int]:
         return [tree.number(self.reader.sentence(sentence)) for sentence in sentences]
 
@@ -112,8 +144,12 @@ class CorpusTeacher(NextStepTeacher):
             asked, candidates = to_device([rows, following], network.device)
             encoded = network.encode(tree)
             prefixes = network.read(encoded, tree).select(asked)
-            judgement = network(encoded, prefixes, candidates.clamp(min=0).unsqueeze(1))
-            return network.step_log_probs(encoded, prefixes, judgement, candidates).tolist()
+            ends, sentences = candidates == END, candidates.clamp(min=0)
+            steps = network(encoded, prefixes, sentences.unsqueeze(1)).step_log_probs(ends)
+            if self._merit:
+                has_source = encoded.inputs.item_stems[prefixes.source, 0, 0] > 0
+                steps += self._merit.of_sentences(tree, encoded.inputs, asked, sentences) * (has_source & ~ends)
+            return steps.tolist()
 
     @contextmanager
     def _inference(self) -> Iterator[None]:

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fairseq_coherence.devices import to_device, without_gradients
-from fairseq_coherence.teachers.next_step.expectation import Expectation, Outlook, says_enough, worth_of_words
-from fairseq_coherence.teachers.next_step.inputs import END, UNKNOWN, Inputs, PrefixTree
+from fairseq_coherence.devices import to_device
+from fairseq_coherence.teachers.next_step.inputs import Inputs, PrefixTree
+from fairseq_coherence.teachers.next_step.plan import Plan
 
 # A word's recency is 3 if the last sentence has it, 2 for the one before, 1 for earlier ones, and else 0.
 LAST_SENTENCE = 3
@@ -71,8 +71,6 @@ class Judgement(NamedTuple):
     fit: Tensor
     query: Tensor  # (prefixes, PAIR_SIZE)
     key: Tensor  # (prefixes, candidates, PAIR_SIZE)
-    context: Tensor  # (prefixes, hidden)
-    unused: Tensor  # (prefixes, items), from 0 to 1
 
     def sentence_log_probs(self) -> Tensor:
         """(prefixes, candidates): that the text goes on, and that the candidate is right."""
@@ -126,15 +124,14 @@ class NextStepNetwork(nn.Module):
         self.precedence_out = nn.Linear(2 * PAIR_SIZE, 1, bias=False)
 
         # A pretrained encoder's pieces are too many, and too rare in one corpus, to be predicted.
-        has_own_words = isinstance(embedding, WordEmbedding)
-        self.expectation = Expectation(embed_size, 4 * hidden_size) if has_own_words else None
+        self.plan = Plan(embedding.num_embeddings) if isinstance(embedding, WordEmbedding) else None
         self.register_buffer("reads_whole_sources", torch.tensor(True))
 
     def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
         """A stored teacher that lacks these two parts goes on scoring as it was trained to."""
         state_dict.setdefault(f"{prefix}reads_whole_sources", torch.tensor(False))
-        if f"{prefix}expectation.key.weight" not in state_dict:
-            self.expectation = None
+        if f"{prefix}plan.source_bag" not in state_dict:
+            self.plan = None
         super()._load_from_state_dict(state_dict, prefix, *args)
 
     @property
@@ -250,57 +247,7 @@ class NextStepNetwork(nn.Module):
         hidden = F.relu(self.pair(features) + query_bias + key_bias)
         fit = self.fit(torch.cat([hidden, features], 2)).squeeze(2)
         end = self.end(context).squeeze(1)
-        return Judgement(end.float(), fit.float(), query.squeeze(1), key, context, unused)
-
-    def outlook(self, encoded: Encoded, prefixes: Prefixes, judgement: Judgement) -> Outlook:
-        """Which words are expected after each prefix. The network must have an `expectation`."""
-        assert self.expectation is not None
-        inputs, source = encoded.inputs, prefixes.source
-        summary = [
-            judgement.context,
-            prefixes.state,
-            encoded.vectors.index_select(0, prefixes.history[:, 0]),
-            encoded.vectors.index_select(0, inputs.heads[source]),
-            self.expectation.source_vectors(inputs, self.embedding).index_select(0, source),
-        ]
-        queries = self.expectation.queries(torch.cat(summary, 1))
-        unused = judgement.unused.detach().to(queries)
-        skipped = unused.cumsum(1) - unused
-        stems = inputs.item_stems.index_select(0, source)  # (prefixes, items, words)
-        places = [encoded.in_source.index_select(0, source).to(queries)]
-        for reach in (1, 4):
-            nearness = (unused * torch.exp(-skipped / reach)).to(queries).unsqueeze(2).expand_as(stems)
-            places.append(
-                torch.zeros_like(places[0]).scatter_reduce_(1, stems.flatten(1), nearness.flatten(1), "amax")
-            )
-        return Outlook(queries, torch.stack(places, 2), prefixes.recency == 0)
-
-    def step_log_probs(
-        self, encoded: Encoded, prefixes: Prefixes, judgement: Judgement, following: Tensor
-    ) -> Tensor:
-        """(prefixes,): the score of `following`, which is each prefix's first candidate, or END."""
-        ends = following == END
-        steps = judgement.step_log_probs(ends)
-        if self.expectation is None:
-            return steps
-        with without_gradients():  # the expectation learns from the true words alone
-            enough = self._says_enough(encoded, prefixes, judgement, following.clamp(min=0))
-        has_source = encoded.inputs.item_stems[prefixes.source, 0, 0] > 0
-        return steps + enough * (has_source & ~ends)
-
-    def _says_enough(
-        self, encoded: Encoded, prefixes: Prefixes, judgement: Judgement, sentences: Tensor
-    ) -> Tensor:
-        assert self.expectation is not None
-        inputs, outlook = encoded.inputs, self.outlook(encoded, prefixes, judgement)
-        rows, words = inputs.words_of(sentences)
-        stems = inputs.stems[words]
-        logits = self.expectation.logits_of_pairs(outlook, rows, self.embedding(inputs.words[words]), stems)
-        # The source's own words do not count, or a sentence would earn most by listing them all at once.
-        is_new = outlook.is_new[rows, stems] & (outlook.places[rows, stems, 0] == 0)
-        counts = is_new & ~inputs.repeated[words] & (inputs.words[words] > UNKNOWN)
-        worth = logits.new_zeros(len(sentences)).index_add(0, rows, worth_of_words(logits) * counts)
-        return says_enough(worth, inputs.lengths[sentences])
+        return Judgement(end.float(), fit.float(), query.squeeze(1), key)
 
     def _likeness_to_past(
         self, encoded: Encoded, history: Tensor, candidates: Tensor, probe: Tensor

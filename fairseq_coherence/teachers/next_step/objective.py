@@ -2,8 +2,8 @@
 
 After each prefix of a gold text it tells the end from going on, and the true next sentence from distractors:
 the text's later and earlier sentences, garbled ones, and other texts'. Whole texts must also outscore their
-corrupted copies and a stock text. Two more terms teach which words are still to come, and, for sorting,
-which of two sentences comes first.
+corrupted copies and a stock text. Two more terms teach the plan, and, for sorting, which of two
+sentences comes first.
 """
 
 import torch
@@ -17,7 +17,7 @@ from fairseq_coherence.teachers.next_step.questions import CANDIDATES, LATER, Gr
 
 RANKING_SCALE = 5.0  # a corruption changes a text's mean by a fraction of a nat
 FOREIGN_WEIGHT = 3.0  # the few sentences of other texts stand for a great many
-EXPECTATION_WEIGHT = 0.05  # its loss is a sum over the vocabulary
+PLAN_WEIGHT = 0.05  # its loss is a sum over the vocabulary
 
 
 def next_step_loss(network: NextStepNetwork, questions: Questions) -> tuple[Tensor, dict[str, Tensor]]:
@@ -48,9 +48,7 @@ def _group_loss(network: NextStepNetwork, questions: Group) -> tuple[Tensor, Ten
     weights = torch.where(is_foreign & ~right, FOREIGN_WEIGHT, 1.0)
 
     text = ends.cumsum(0) - ends.long()  # (prefixes,)
-    following = candidates[:, 0].masked_fill(ends, END)
-    steps = network.step_log_probs(encoded, gold, judgement, following)
-    margins = _margins(network, encoded, prefixes, questions, steps)
+    margins = _margins(network, encoded, prefixes, questions, judgement.step_log_probs(ends))
     text_ends = ends & ~to_device(questions.is_cut, device)
     loss = (
         F.binary_cross_entropy_with_logits(judgement.end, text_ends.float(), reduction="sum")
@@ -60,41 +58,10 @@ def _group_loss(network: NextStepNetwork, questions: Group) -> tuple[Tensor, Ten
         + F.softplus(-RANKING_SCALE * margins).sum()
         + 0.5 * _precedence_loss(network, encoded, candidates, is_later, ends, text, sum(questions.ends))
     )
-    if network.expectation is not None:
-        loss = loss + EXPECTATION_WEIGHT * _expectation_loss(
-            network, encoded, gold, judgement, following, text
-        )
+    if network.plan is not None:
+        plan_loss = network.plan.loss(tree, encoded.inputs, rows, candidates[:, 0], questions.ends)
+        loss = loss + PLAN_WEIGHT * plan_loss
     return loss, margins
-
-
-def _expectation_loss(
-    network: NextStepNetwork,
-    encoded: Encoded,
-    prefixes: Prefixes,
-    judgement: Judgement,
-    following: Tensor,
-    text: Tensor,
-) -> Tensor:
-    """Of the group's words that a prefix lacks: which are in its next sentence, and which in its rest."""
-    assert network.expectation is not None
-    inputs = encoded.inputs
-    words, columns = torch.cat([inputs.words, inputs.item_words]).unique(return_inverse=True)
-    every_stem = torch.cat([inputs.stems, inputs.item_stems.flatten()[inputs.item_places]])
-    stems = torch.zeros_like(words).scatter_(0, columns, every_stem)
-    outlook = network.outlook(encoded, prefixes, judgement)
-    logits = network.expectation.logits_of_all(outlook, network.embedding(words), stems)
-
-    goes_on = (following != END).unsqueeze(1)
-    sentence_of_word = torch.repeat_interleave(inputs.lengths, output_size=len(inputs.words))
-    has_word = logits.new_zeros(len(inputs.lengths), len(words))
-    has_word[sentence_of_word, columns[: len(inputs.words)]] = 1
-    in_next = has_word.index_select(0, following.clamp(min=0))
-    is_ahead = (text.unsqueeze(1) == text).triu() & goes_on.t()  # (prefixes, prefixes)
-    in_rest = (is_ahead.float() @ in_next > 0).float()
-    asked = (outlook.is_new.index_select(1, stems) & goes_on).unsqueeze(1).float()
-    return F.binary_cross_entropy_with_logits(
-        logits, torch.stack([in_next, in_rest], 1), asked, reduction="sum"
-    )
 
 
 def _batch_loss(judgement: Judgement, following: Tensor, ends: Tensor, text: Tensor) -> Tensor:
@@ -144,7 +111,7 @@ def _margins(
     )
     prefixes = prefixes.select(rows)
     judgement = network(encoded, prefixes, following.clamp(min=0).unsqueeze(1))
-    steps = torch.cat([gold_steps, network.step_log_probs(encoded, prefixes, judgement, following)])
+    steps = torch.cat([gold_steps, judgement.step_log_probs(following == END)])
 
     every = gold + asked
     places, ends = to_device(

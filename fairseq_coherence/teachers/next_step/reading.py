@@ -29,7 +29,7 @@ class Reader(ABC):
         self.preparation = preparation
         stems: dict[str, int] = {}
         self._stem_of = [stems.setdefault(_ENDING.sub("", symbol.lower()), len(stems)) for symbol in symbols]
-        self._is_word = [symbol[:1] != "<" and any(map(str.isalpha, symbol)) for symbol in symbols]
+        self.is_word = [symbol[:1] != "<" and any(map(str.isalpha, symbol)) for symbol in symbols]
         self.sentence = lru_cache(CACHED)(self._read_sentence)
         self.source = lru_cache(CACHED)(self._read_source)
 
@@ -71,7 +71,7 @@ class Reader(ABC):
     def _source(self, head: Sentence, items: Sequence[Sequence[int]]) -> Source:
         """Without `items`, each word of the head is one."""
         items = items or [[word] for word in dict.fromkeys(head.words) if word]
-        words = ([word for word in item if self._is_word[word]] for item in items)
+        words = ([word for word in item if self.is_word[word]] for item in items)
         return Source(head, tuple(map(self._sentence, filter(None, words))))
 
 

@@ -28,10 +28,18 @@ def is_repeat(sentence: str, earlier: Sequence[str]) -> bool:
     return bool(ours.words) and any(_are_near(ours, wording(other)) for other in earlier)
 
 
+@lru_cache(maxsize=2**12)
 def is_loop(sentence: str) -> bool:
-    """Whether it goes round in itself, so that its word pairs come three times each on average."""
-    words = len(re.findall(r"\w+", sentence))
-    return words >= LOOPING_WORDS and 3 * len(wording(sentence).pairs) <= words
+    """Whether it goes round in itself, so that its pairs of words or marks come three times each on average."""
+    words = re.findall(r"\w+", sentence.casefold())
+    return any(
+        len(tokens) >= LOOPING_WORDS and 3 * len(set(pairwise(tokens))) <= len(tokens)
+        for tokens in (words, sentence.split())
+    )
+
+
+def is_degenerate(sentence: str, earlier: Sequence[str]) -> bool:
+    return is_loop(sentence) or is_repeat(sentence, earlier)
 
 
 def _are_near(one: Wording, other: Wording) -> bool:

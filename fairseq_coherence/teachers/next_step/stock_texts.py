@@ -2,9 +2,10 @@
 
 A stock text is made of the gold texts' most ordinary sentences, and of sentences with a gap for the source's
 own words, such as "Add {names}." A beam search picks them one at a time, by their mean over several sources.
-The best of its texts, or of the vaguest gold texts, is then improved by random edits.
+The best of its texts, or of the vaguest gold texts, is then edited at random, to outscore more gold texts.
 """
 
+import math
 import random
 import re
 from collections import Counter
@@ -43,7 +44,8 @@ class Effort(NamedTuple):
     edits: int
 
 
-THOROUGH = Effort(sources=16, beam=2, longest=5, ordinary=48, frames=12, openers=6, gold_texts=30, edits=300)
+NEAR_WIN = 1.0  # in nats: the search counts wins, but a narrow loss is a step towards one
+THOROUGH = Effort(sources=32, beam=2, longest=5, ordinary=48, frames=12, openers=6, gold_texts=30, edits=300)
 BRIEF = Effort(sources=3, beam=1, longest=3, ordinary=10, frames=3, openers=1, gold_texts=2, edits=6)
 
 _WORD = re.compile(r"[^\W\d_]+")
@@ -70,11 +72,13 @@ def best_stock_text(
     pool = _sentence_pool(gold, keywords, Counter(chain.from_iterable(used)), effort)
     tried = draw.sample(range(len(gold)), min(len(gold), effort.sources))
     their_sources, their_gaps = [sources[row] for row in tried], [gaps[row] for row in tried]
+    gold_scores = teacher.score([gold[row] for row in tried], their_sources)
 
     @cache
     def appeal(*template: str) -> float:
         texts = [[_fill(sentence, each) for sentence in template] for each in their_gaps]
-        return fmean(teacher.score(texts, their_sources))
+        scores = zip(teacher.score(texts, their_sources), gold_scores, strict=True)
+        return fmean(math.tanh((score - gold_score) / NEAR_WIN) for score, gold_score in scores)
 
     vaguest = sorted(range(len(gold)), key=lambda row: (len(gold[row]) < 2, len(used[row] & keywords)))
     starts = [list(gold[row]) for row in vaguest[: effort.gold_texts]]

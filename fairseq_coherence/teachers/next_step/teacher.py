@@ -3,14 +3,13 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from statistics import fmean
 from typing import Any, ClassVar, TypeVar
 
 import torch
 
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.teachers.next_step.limits import MAX_SCORED, MAX_SORTED
-from fairseq_coherence.teachers.next_step.repeats import is_loop, is_repeat
+from fairseq_coherence.teachers.next_step.repeats import is_degenerate, is_loop, is_repeat
 from fairseq_coherence.teachers.scores import LOWEST, PastLimit, TextScore
 from fairseq_coherence.text.chat import Text, content_of, is_chat
 
@@ -39,6 +38,11 @@ class NextStepTeacher(ABC):
         return self.reads_source
 
     @property
+    def sentence_handicap(self) -> float:
+        """What a fair sentence pays and the end does not. Whoever chooses between them makes up for it."""
+        return 0.0
+
+    @property
     @abstractmethod
     def delimiters(self) -> Sequence[str]: ...
 
@@ -64,9 +68,11 @@ class NextStepTeacher(ABC):
     def _best_order(self, sentences: list[str], source: str) -> list[int]:
         """The places of two or more sentences, in their best order."""
 
-    def _text_score(self, sentences: list[str], steps: list[float]) -> float:
-        """`steps` are the sentences' and then the end's."""
-        return fmean(steps)
+    @abstractmethod
+    def _text_scores(
+        self, texts: list[list[str]], sources: list[str], steps: list[list[float]]
+    ) -> list[float]:
+        """One for each text of two or more sentences. Its `steps` are the sentences' and then the end's."""
 
     def to(self: Self, device: torch.device | str) -> Self:
         """Move the teacher, and return it."""
@@ -113,7 +119,7 @@ class NextStepTeacher(ABC):
             return []
         steps = self._next_steps(list(map(self._source, sources)), prefixes, candidates)
         return [
-            min(step, LOWEST) if candidate and is_repeat(candidate, prefix) else step
+            min(step, LOWEST) if candidate and is_degenerate(candidate, prefix) else step
             for step, prefix, candidate in zip(steps, prefixes, candidates, strict=True)
         ]
 
@@ -180,18 +186,24 @@ class NextStepTeacher(ABC):
         return sentences
 
     def _score_split(self, texts: list[list[str]], sources: list[str]) -> list[TextScore]:
-        scores = []
-        for sentences, steps in zip(texts, self._steps(texts, sources), strict=True):
+        every_step, judged = [], []
+        for row, (sentences, steps) in enumerate(zip(texts, self._steps(texts, sources), strict=True)):
             repeats = [is_repeat(sentence, sentences[:place]) for place, sentence in enumerate(sentences)]
             loops = list(map(is_loop, sentences))
             is_faulty = map(any, zip(repeats, loops, strict=True))
             floored = zip(steps, [*is_faulty, not sentences], strict=True)
-            steps = [LOWEST if is_floored else max(step, LOWEST) for step, is_floored in floored]
+            every_step.append([LOWEST if is_floored else max(step, LOWEST) for step, is_floored in floored])
             worded = sum(map(_has_words, sentences))  # a list may be padded with "" or "!"
-            is_hollow = worded < 2 or 2 * sum(repeats) >= worded or any(loops)
-            reward = LOWEST if is_hollow else self._text_score(sentences, steps)
-            scores.append(TextScore(reward, list(zip(sentences, steps, strict=False)), steps[-1]))
-        return scores
+            if worded >= 2 and 2 * sum(repeats) < worded and not any(loops):
+                judged.append(row)
+        found = self._text_scores(
+            [texts[row] for row in judged], [sources[row] for row in judged], [every_step[row] for row in judged]
+        )
+        rewards = dict(zip(judged, found, strict=True))
+        return [
+            TextScore(max(rewards.get(row, LOWEST), LOWEST), list(zip(sentences, steps, strict=False)), steps[-1])
+            for row, (sentences, steps) in enumerate(zip(texts, every_step, strict=True))
+        ]
 
     def _sources(self, sources: Sources, count: int) -> list[str]:
         is_one = sources is None or isinstance(sources, str) or is_chat(sources)

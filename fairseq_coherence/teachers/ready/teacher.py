@@ -89,10 +89,10 @@ class ReadyTeacher(NextStepTeacher):
         ends = F.logsigmoid(self._end_logits(wholes)).tolist()
         return [[*islice(scores, len(sentences)), end] for sentences, end in zip(texts, ends, strict=True)]
 
-    def _text_score(self, sentences: list[str], steps: list[float]) -> float:
-        """The mean over words, so that one long bad sentence costs what it should. The end is left out."""
-        words = [max(1, len(as_written(as_read(sentence)).split())) for sentence in sentences]
-        return sum(step * count for step, count in zip(steps[:-1], words, strict=True)) / sum(words)
+    def _text_scores(
+        self, texts: list[list[str]], sources: list[str], steps: list[list[float]]
+    ) -> list[float]:
+        return list(map(_mean_over_words, texts, steps))
 
     def _next_steps(
         self, sources: list[str], prefixes: Sequence[Sequence[str]], candidates: Sequence[str | None]
@@ -169,3 +169,9 @@ class ReadyTeacher(NextStepTeacher):
     def _inference(self) -> Iterator[None]:
         with torch.no_grad(), torch.autocast(self.network["pairs"].device.type, enabled=False):
             yield
+
+
+def _mean_over_words(sentences: list[str], steps: list[float]) -> float:
+    """So that one long bad sentence costs what it should. The end is left out."""
+    words = [max(1, len(as_written(as_read(sentence)).split())) for sentence in sentences]
+    return sum(step * count for step, count in zip(steps[:-1], words, strict=True)) / sum(words)
