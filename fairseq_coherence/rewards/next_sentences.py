@@ -14,6 +14,8 @@ from fairseq_coherence.text.subwords import PlainText
 
 Sentences = Sequence[Sequence[PlainText]]  # a list for each prefix
 
+REPEAT_BIAS = 5.0  # added to the end's logit where every candidate repeats: there is nothing left to say
+
 
 class Verdict(NamedTuple):
     """What the candidates earned, and whether the text had better end.
@@ -67,4 +69,5 @@ def _ask_teacher(
     steps, end = log_probs[:, :-1], log_probs[:, -1].clamp(max=-1e-6)
     going_on = torch.log(-torch.expm1(end))
     fits = (steps - going_on.unsqueeze(1)).clamp(min=LOWEST).masked_fill(steps <= LOWEST, LOWEST)
-    return fits, end - going_on - fits.mean(1) - teacher.sentence_handicap
+    worth = fits.mean(1) + teacher.sentence_handicap - REPEAT_BIAS * (fits == LOWEST).float().mean(1)
+    return fits, end - going_on - worth

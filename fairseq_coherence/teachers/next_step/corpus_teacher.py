@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 
 SENTENCES_AT_ONCE = 512
 END_SHARE = 0.4  # of a text's score. Only sentences pay for saying little, so a plain mean favours short texts.
-PLAN_HANDICAP = 3.0
+PLAN_HANDICAP = 4.0
 # All that a stored teacher without `reads_whole_sources` has learned to read of a source.
 HEAD_WORDS, ITEMS, ITEM_WORDS = 256, 40, 6
 

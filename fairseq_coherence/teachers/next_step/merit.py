@@ -15,14 +15,14 @@ from fairseq_coherence.teachers.next_step.plan import Forecast, Plan
 
 COMMON = 1 / 3  # a word that more of all texts use says nothing of this one
 # What a new word earns by its chance of standing anywhere in the text, and of coming next.
-EXPECTED, TIMELY = 2.4, 2.8
+EXPECTED, TIMELY = 3.2, 2.8
 # The source's own words earn less, or a sentence would do best to list them all at once.
 EXPECTED_IF_LISTED, TIMELY_IF_LISTED = 0.8, 1.0
-BREAK_EVEN = 0.85  # a word that the source lacks costs this share of the mean chance of a gold text's words
-TOO_SOON, TOO_LATE = 5.6, 8.0
+BREAK_EVEN = 0.8  # a word that the source lacks costs this share of the mean chance of a gold text's words
+TOO_SOON, TOO_LATE = 5.6, 10.0
 COMPARED_WORDS = 48  # the likeliest of a text, before or after which a new word is out of turn
 CROWDING = 0.1  # grows with the square of what a sentence says, so that two steps are better apart
-ENOUGH = 3.0  # the merit at which a sentence is as likely as not to say enough
+ENOUGH = 3.5  # past this merit, more of it counts for less and less
 PARTICULARITY_SLOPE = 6.0
 
 
@@ -34,7 +34,7 @@ class Merit:
         self.is_word = torch.tensor(is_word[: plan.words])
 
     def of_sentences(self, tree: PrefixTree, inputs: Inputs, prefixes: Tensor, sentences: Tensor) -> Tensor:
-        """(rows,): the log-probability that each of `sentences` says enough after its one of `prefixes`."""
+        """(rows,), under 0: how well each of `sentences` keeps to the plan after its one of `prefixes`."""
         plan = self.plan
         has_word = plan.words_in(inputs)
         forecast = plan.forecast(inputs, has_word)
@@ -63,7 +63,7 @@ class Merit:
         earned = earned - chance * (out_of_turn * weights[source]).sum(1)
 
         merit, amount = (each.new_zeros(len(sentences)).index_add_(0, row, each) for each in (earned, chance))
-        return F.logsigmoid(merit - CROWDING * amount.square() - ENOUGH)
+        return -F.softplus(ENOUGH + CROWDING * amount.square() - merit, beta=0.5)
 
     def of_texts(self, tree: PrefixTree, inputs: Inputs, texts: Tensor) -> Tensor:
         """(texts,): the log-probability that each is written for its source, and not for any.
