@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, GenerationConfig
 
 from fairseq_coherence import load
 from fairseq_coherence.errors import UserError
@@ -25,6 +25,7 @@ RUN = f"--task document_generation --arch pretrained --dropout 0 --batch-size 3 
 def adapted(request, corpus, tmp_path_factory):
     folder = tmp_path_factory.mktemp("adapted")
     base = saved_model(folder / "base", request.param, spread=5)
+    GenerationConfig.from_pretrained(base, num_beams=3, repetition_penalty=3.0).save_pretrained(base)
     flags = f"{corpus} {RUN} --pretrained {base} --lora-rank 2"
     train(f"{flags} --max-update 6 --save-dir {folder}")
     return base, flags, folder / "checkpoint_last.pt"
@@ -37,6 +38,13 @@ def test_a_checkpoint_holds_the_adapters_alone_and_resumes(adapted, tmp_path):
     stored = weights(checkpoint)
     assert stored and all(".lora_" in name for name in stored)
     torch.testing.assert_close(weights(tmp_path / "checkpoint_last.pt"), stored, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("other", ["--lora-rank 4", "--chat-template off"])
+def test_a_flag_that_the_checkpoint_would_overrule_is_refused(adapted, other, tmp_path):
+    _, flags, checkpoint = adapted
+    with pytest.raises(UserError, match=f"was trained with {other.split()[0]}"):
+        train(f"{flags} {other} --finetune-from-model {checkpoint} --max-update 1 --save-dir {tmp_path}")
 
 
 @torch.no_grad()
@@ -69,6 +77,7 @@ def test_both_exports_write_the_checkpoint_s_texts(adapted, corpus, tmp_path):
     record = coherence(f"export {checkpoint} --adapter --destdir {tmp_path}/alone --json").json()
     assert "adapter_model.safetensors" in record["files"] and "model.safetensors" not in record["files"]
     model = getattr(peft, record["class"]).from_pretrained(tmp_path / "alone")
+    model.get_base_model().generation_config = GenerationConfig.from_pretrained(tmp_path / "alone")
     assert ours == texts(None, Pretrained(model, AutoTokenizer.from_pretrained(tmp_path / "alone"), None))
 
 
