@@ -38,10 +38,22 @@ class ChatTemplate:
 
     def question_in(self, prompt: str) -> str | None:
         """The user's last turn in a decoded prompt, or None if this template did not write the prompt."""
+        found = self._find_question(prompt)
+        return found[1].strip() if found else None
+
+    def answer_in(self, prompt: str) -> str:
+        """What a decoded prompt already holds of the answer to its last question."""
+        found = self._find_question(prompt)
+        rest = prompt[found.end(1) :] if found else ""
+        header = re.match(_with_any_spaces(self.after_question), rest)
+        return rest[header.end() :].strip() if header else ""
+
+    def _find_question(self, prompt: str) -> re.Match[str] | None:
         # Decoding may change the spaces around special tokens.
         opening, closing = map(_with_any_spaces, (self._opens_question, self._closes_question))
-        found = re.match(f".*{opening}(.*){closing}" if opening else f"(.*){closing}", prompt, re.DOTALL)
-        return found[1].strip() if found and closing else None
+        if not closing:
+            return None
+        return re.match(f".*{opening}(.*){closing}" if opening else f"(.*){closing}", prompt, re.DOTALL)
 
     def _render(self, *turns: str, add_generation_prompt: bool = False) -> str:
         roles = ("user", "assistant", "user")

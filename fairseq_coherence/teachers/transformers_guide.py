@@ -1,7 +1,9 @@
 """Guided decoding as a decoding method of transformers' `generate`. It needs no fairseq."""
 
+import sys
 from collections.abc import Sequence
 from functools import cached_property
+from types import FrameType
 from typing import Any
 
 import torch
@@ -18,6 +20,8 @@ from fairseq_coherence.teachers.sentence_ends import ProseEnds
 
 # Options of `generate` that choose another search, or keep a state for one text.
 _REFUSED = ("penalty_alpha", "dola_layers", "prompt_lookup_num_tokens", "watermarking_config")
+# Arguments that `generate` accepts, and then does not hand to a decoding method.
+_WITHHELD = ("streamer", "assistant_model", "synced_gpus")
 _EXTRA_OUTPUTS = ("output_scores", "output_logits", "output_attentions", "output_hidden_states")
 
 
@@ -66,6 +70,7 @@ class TransformersGuide:
     ) -> Any:
         """`generate` calls this, with each input repeated for its beams or its returned sequences."""
         _check_call(model, generation_config)
+        _refuse_withheld_arguments(sys._getframe(1))
         is_causal = not model.config.is_encoder_decoder
         mask = model_kwargs.get("attention_mask")
         if is_causal and mask is not None and not mask[:, -1].all():
@@ -74,7 +79,12 @@ class TransformersGuide:
         prompts = self._prompts(inputs_tensor, None if mask is None else mask[::copies])
         questions = list(map(self._question, prompts))
         continues_source = is_causal and not any(questions)
-        starts = self._starts(prompts, questions, continues_source)
+        sources = self._sources(prompts, questions)
+        if is_causal:
+            openings = list(map(self._answer, prompts))
+        else:
+            openings = list(map(self._decode, input_ids[::copies].tolist()))
+        starts = self._starts(sources, openings, continues_source)
         starts = [start for start in starts for _ in range(generation_config.num_return_sequences)]
 
         options: Any = self.options.completed(self.teacher, generation_config.do_sample)
@@ -112,20 +122,39 @@ class TransformersGuide:
             return None
         return self._template.question_in(decode_prose(self.tokenizer, prompt, keep_special_tokens=True))
 
+    def _answer(self, prompt: list[int]) -> str:
+        if self._template is None:
+            return ""
+        return self._template.answer_in(decode_prose(self.tokenizer, prompt, keep_special_tokens=True))
+
+    def _sources(self, prompts: list[list[int]], questions: list[str | None]) -> Sequence[str | None]:
+        if self.sources is None:
+            return [
+                as_one_line(question or self._decode(prompt)) or None
+                for prompt, question in zip(prompts, questions, strict=True)
+            ]
+        if len(self.sources) != len(prompts):
+            raise UserError(f"as_guide has {len(self.sources)} sources for {len(prompts)} inputs")
+        return self.sources
+
     def _starts(
-        self, prompts: list[list[int]], questions: list[str | None], continues_source: bool
+        self, sources: Sequence[str | None], openings: list[str], continues_source: bool
     ) -> list[Start]:
-        if self.sources is not None:
-            if len(self.sources) != len(prompts):
-                raise UserError(f"as_guide has {len(self.sources)} sources for {len(prompts)} inputs")
-            return [Start(source) for source in self.sources]
-        sources = [
-            as_one_line(question or self._decode(prompt))
-            for prompt, question in zip(prompts, questions, strict=True)
+        """`openings` are what the call has already written of each text."""
+        if continues_source and self.sources is None and self.teacher and not self.teacher.reads_source:
+            # The prompt is the text's first part.
+            return [Start(None, self.teacher.split(source or "")) for source in sources]
+        return [
+            Start(source, list(map(as_one_line, self.sentence_ends.split(opening))))
+            for source, opening in zip(sources, openings, strict=True)
         ]
-        if continues_source and self.teacher and not self.teacher.reads_source:
-            return [Start(None, self.teacher.split(source)) for source in sources]  # the text's first part
-        return [Start(source or None) for source in sources]
+
+
+def _refuse_withheld_arguments(call: FrameType) -> None:
+    """Only the frame of `generate` shows them. A streamer's reader would wait for ever, with no word."""
+    for name in _WITHHELD:
+        if call.f_locals.get(name):
+            raise UserError(f"as_guide cannot honour {name}")
 
 
 def _check_call(model: Any, config: Any) -> None:

@@ -15,10 +15,10 @@ from fairseq_coherence.hub.writer import Writer
 from fairseq_coherence.models.left_to_right import Stepper
 from fairseq_coherence.pretrained.exporting import save_model
 from tests.pretrained.runs import SOURCES, build_model, new_task, typed_batch, written_by_transformers
-from tests.pretrained.tiny_models import END, END_OF_TURN, KINDS, POSITIONS, RUSSIAN, saved_model
+from tests.pretrained.tiny_models import END, END_OF_TURN, KINDS, POSITIONS, RUSSIAN, UNFORKABLE, saved_model
 
 
-@pytest.fixture(scope="module", params=[kind for kind in KINDS if kind != "rwkv"])
+@pytest.fixture(scope="module", params=[kind for kind in KINDS if kind not in UNFORKABLE])
 def untrained(request, corpus, tmp_path_factory):
     folder = saved_model(tmp_path_factory.mktemp(request.param), request.param, spread=20)
     task = new_task(corpus)
@@ -95,8 +95,9 @@ def built(corpus, folder, kind, **flags):
 
 
 def test_a_model_that_cannot_pass_is_refused_by_name(corpus, tmp_path, monkeypatch):
-    with pytest.raises(UserError, match="is a rwkv model, which --arch pretrained cannot"):
-        built(corpus, tmp_path / "rwkv", "rwkv")
+    for kind in UNFORKABLE:
+        with pytest.raises(UserError, match=f"is a {kind} model, which --arch pretrained cannot"):
+            built(corpus, tmp_path / kind, kind)
     monkeypatch.setattr("fairseq_coherence.pretrained.network.forward_arguments", lambda model: {"cache"})
     with pytest.raises(UserError, match="is a gpt2 model.* padding or its cache changes its results"):
         built(corpus, tmp_path / "gpt2", "gpt2")  # now without positions, which a padded row needs

@@ -34,6 +34,7 @@ _BART = {
 }
 _LED = {"max_encoder_position_embeddings": 96, "max_decoder_position_embeddings": 48, "attention_window": 4}
 _T5 = {"d_model": 32, "d_kv": 16, "d_ff": 32, "num_layers": 1, "num_heads": 2, "decoder_start_token_id": PAD}
+_RECURRENT = {**_LLAMA, "num_hidden_layers": 3, "lru_width": 32}
 _NEO = {"hidden_size": 32, "num_layers": 1, "num_heads": 2, "attention_types": [[["global"], 1]]}
 
 # Each kind's type of model, its settings, and what its tokeniser puts around a text.
@@ -46,6 +47,8 @@ KINDS = {
     "bloom": ("bloom", {"hidden_size": 32, "n_layer": 1, "n_head": 2}, "$A"),
     "mamba": ("mamba", {"hidden_size": 32, "num_hidden_layers": 1, "state_size": 4}, "$A"),
     "rwkv": ("rwkv", {"hidden_size": 32, "num_hidden_layers": 2}, "$A"),
+    "recurrent_gemma": ("recurrent_gemma", _RECURRENT, "$A"),
+    "xlnet": ("xlnet", {"d_model": 32, "d_inner": 32, "n_layer": 1, "n_head": 2}, "$A"),
     "t5": ("t5", {**_T5, "tie_word_embeddings": False}, "$A </s>"),
     "t5gemma": ("t5gemma", {side: {**_COMMON, **_SLIDING} for side in ("encoder", "decoder")}, "$A"),
     "bart": ("bart", _BART, "<s> $A </s>"),
@@ -54,6 +57,7 @@ KINDS = {
     "mbart": ("mbart", {**_BART, "decoder_start_token_id": None}, None),
     "mbart50": ("mbart", _BART, None),
 }
+UNFORKABLE = ("rwkv", "recurrent_gemma", "xlnet")  # each keeps its state in a way of its own
 _MBART_IDS = {"bos_token_id": 0, "pad_token_id": 1, "eos_token_id": 2}
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from transformers import StoppingCriteriaList, StopStringCriteria
+from transformers import StoppingCriteriaList, StopStringCriteria, TextIteratorStreamer
 
 from fairseq_coherence import load
 from fairseq_coherence.errors import UserError
@@ -95,6 +95,32 @@ def test_a_batch_on_a_forked_cache_gives_the_texts_of_its_rows_without_a_cache(t
     assert batch != written(model, tokenizer, SOURCES, TransformersGuide(None, tokenizer), **options)
 
 
+@pytest.mark.parametrize("kind", ["rwkv", "recurrent_gemma"])
+def test_a_state_that_cannot_be_forked_is_not_used(tiny, kind):
+    model, tokenizer = tiny(kind)
+    guide = TransformersGuide(Teacher(), tokenizer)
+    without_cache = written(model, tokenizer, SOURCES, guide, max_new_tokens=10, use_cache=False)
+    assert written(model, tokenizer, SOURCES, guide, max_new_tokens=10) == without_cache
+
+
+@pytest.mark.parametrize("kind", ["chat", "t5"])
+def test_the_teacher_reads_an_answer_that_the_call_has_begun(tiny, kind):
+    model, tokenizer = tiny(kind)
+    begun = "Ann ran home. Tom fell."
+    if kind == "chat":
+        turns = [{"role": "user", "content": SOURCES[0]}, {"role": "assistant", "content": begun}]
+        inputs = tokenizer.apply_chat_template(turns, continue_final_message=True, return_tensors="pt")
+    else:
+        inputs = tokenizer(SOURCES[0], return_tensors="pt")
+        inputs["decoder_input_ids"] = tokenizer(
+            begun, add_special_tokens=False, return_tensors="pt"
+        ).input_ids
+    teacher = Teacher()
+    model.generate(**inputs, max_new_tokens=12, custom_generate=TransformersGuide(teacher, tokenizer))
+    contexts = {(source, *prefix[:2]) for source, prefix, _ in teacher.asked}
+    assert contexts == {(SOURCES[0], "Ann ran home.", "Tom fell.")}
+
+
 def test_the_call_s_lengths_ends_and_criteria_are_honoured(tiny):
     model, tokenizer = tiny("gpt2")
     guide = TransformersGuide(Teacher(), tokenizer)
@@ -139,6 +165,11 @@ def test_what_does_not_fit_is_refused(tiny):
         TransformersGuide(Teacher(), tokenizer, 0)
     with pytest.raises(UserError, match="cannot honour output_scores"):
         written(model, tokenizer, SOURCES, guide, return_dict_in_generate=True, output_scores=True)
+    for name, value in {"streamer": TextIteratorStreamer(tokenizer), "assistant_model": model}.items():
+        with pytest.raises(UserError, match=f"cannot honour {name}"):
+            written(model, tokenizer, SOURCES[:1], guide, **{name: value})
+    with pytest.raises(UserError, match="cannot fork the memory of a xlnet model"):
+        written(*tiny("xlnet"), SOURCES, guide)
     with pytest.raises(UserError, match="1 sources for 3 inputs"):
         written(model, tokenizer, SOURCES, TransformersGuide(Teacher(), tokenizer, sources=["One."]))
     with pytest.raises(UserError, match="padded on the left"):
