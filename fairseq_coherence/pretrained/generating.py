@@ -62,8 +62,10 @@ class Generation:
         self.arguments = model._update_model_kwargs_for_generation(
             outputs, self.arguments, is_encoder_decoder=model.config.is_encoder_decoder
         )
-        if self._is_first_step:
-            self._keep_only_forkable_state(outputs, given)
+        # RecurrentGemma keeps its state inside its layers, and XLNet in an argument of its own.
+        if not hasattr(outputs.get(self.cache_name), "reorder_cache"):
+            self.arguments = {name: value for name, value in self.arguments.items() if name in given}
+            self._drop_cache()
         self._is_first_step = False
         scores = outputs.logits[:, -1].to(self.ids.device, torch.float32)
         for processor in self.processors:
@@ -79,14 +81,6 @@ class Generation:
     def extend(self, rows: list[int], tokens: list[int]) -> None:
         self._keep(rows)
         self.ids = torch.cat([self.ids, to_device(tokens, self.ids.device).unsqueeze(1)], 1)
-
-    def _keep_only_forkable_state(self, outputs: Any, given: set[str]) -> None:
-        """RecurrentGemma keeps a state inside its layers, and XLNet in an argument of its own."""
-        if not hasattr(outputs.get(self.cache_name), "reorder_cache"):
-            self._drop_cache()
-        added = self.arguments.keys() - given - {self.cache_name}
-        if any(self.arguments[name] is not None for name in added):
-            raise UserError(f"as_guide cannot fork the memory of a {self.model.config.model_type} model")
 
     def _drop_cache(self) -> None:
         """Each step then reads the whole text again."""

@@ -15,7 +15,7 @@ from fairseq_coherence.errors import UserError
 from fairseq_coherence.pretrained.loading import load_pretrained
 from fairseq_coherence.teachers.transformers_guide import TransformersGuide
 from tests.commands import coherence
-from tests.pretrained.tiny_models import END, saved_model
+from tests.pretrained.tiny_models import END, UNFORKABLE, saved_model
 from tests.stories import STORIES, TEXTS
 
 V1 = Path(__file__).parents[1] / "fixtures" / "v1"
@@ -95,7 +95,7 @@ def test_a_batch_on_a_forked_cache_gives_the_texts_of_its_rows_without_a_cache(t
     assert batch != written(model, tokenizer, SOURCES, TransformersGuide(None, tokenizer), **options)
 
 
-@pytest.mark.parametrize("kind", ["rwkv", "recurrent_gemma"])
+@pytest.mark.parametrize("kind", UNFORKABLE)
 def test_a_state_that_cannot_be_forked_is_not_used(tiny, kind):
     model, tokenizer = tiny(kind)
     guide = TransformersGuide(Teacher(), tokenizer)
@@ -168,8 +168,6 @@ def test_what_does_not_fit_is_refused(tiny):
     for name, value in {"streamer": TextIteratorStreamer(tokenizer), "assistant_model": model}.items():
         with pytest.raises(UserError, match=f"cannot honour {name}"):
             written(model, tokenizer, SOURCES[:1], guide, **{name: value})
-    with pytest.raises(UserError, match="cannot fork the memory of a xlnet model"):
-        written(*tiny("xlnet"), SOURCES, guide)
     with pytest.raises(UserError, match="1 sources for 3 inputs"):
         written(model, tokenizer, SOURCES, TransformersGuide(Teacher(), tokenizer, sources=["One."]))
     with pytest.raises(UserError, match="padded on the left"):
