@@ -26,6 +26,7 @@ from fairseq_coherence.files.atomic import atomic_file
 from fairseq_coherence.files.text import read_lines
 from fairseq_coherence.metrics import statistics
 from fairseq_coherence.pretrained.loading import load_pretrained
+from fairseq_coherence.teachers.scores import LOWEST
 from fairseq_coherence.teachers.transformers_guide import TransformersGuide
 from fairseq_coherence.text.splitting import ends_sentence, split_text
 
@@ -135,7 +136,7 @@ def measure_stories(args: argparse.Namespace) -> dict[str, Any]:
         torch.manual_seed(start)
         return write(openings[start : start + BATCH], custom_generate=guide, **SAMPLING)
 
-    rows, scores = {}, {}
+    rows, scores, floored = {}, {}, {}
     for row in args.rows:
         folder = texts_folder(args) / (f"guided-{Path(args.teacher).name}" if row == "guided" else row)
         batches = [
@@ -145,7 +146,9 @@ def measure_stories(args: argparse.Namespace) -> dict[str, Any]:
         texts = [whole_sentences(text) for batch in batches for text in batch["texts"]]
         judged = judge.score_sentences(texts, openings)
         # A text was cut off, so its end is not judged.
-        scores[row] = [fmean([step for _, step in each.sentences] or [each.reward]) for each in judged]
+        steps = [[step for _, step in each.sentences] or [each.reward] for each in judged]
+        scores[row] = list(map(fmean, steps))
+        floored[row] = {number for number, each in enumerate(steps) if min(each) <= LOWEST}
         rows[row] = {
             "judge": fmean(scores[row]),
             "words": fmean(len(" ".join(text).split()) for text in texts),
@@ -153,11 +156,19 @@ def measure_stories(args: argparse.Namespace) -> dict[str, Any]:
             "repeated_sentences": sum(
                 len(text) + 1 - len({opening, *text}) for opening, text in zip(openings, texts, strict=True)
             ),
+            "texts_at_the_floor": len(floored[row]),
             "seconds": sum(batch["seconds"] for batch in batches),
         }
     *baselines, last = args.rows
     gains = {f"{last} - {row}": paired_gain(scores[last], scores[row]) for row in baselines}
-    return {"rows": rows, "gains": gains, **SAMPLING}
+    # Guide and judge share the rule that a repeat or a loop gets the lowest score. Is there a gain beside it?
+    above_the_floor = {}
+    for row in baselines:
+        sound = sorted(set(range(len(openings))) - floored[last] - floored[row])
+        ours, theirs = ([scores[name][number] for number in sound] for name in (last, row))
+        gain = paired_gain(ours, theirs) if sound else None
+        above_the_floor[f"{last} - {row}"] = {"openings": len(sound), "gain": gain}
+    return {"rows": rows, "gains": gains, "gains_above_the_floor": above_the_floor, **SAMPLING}
 
 
 def paired_gain(scores: list[float], baseline: list[float]) -> dict[str, float] | None:
