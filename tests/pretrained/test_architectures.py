@@ -13,6 +13,7 @@ from fairseq_coherence.data.pretrained_text import PretrainedText
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.hub.writer import Writer
 from fairseq_coherence.models.left_to_right import Stepper
+from fairseq_coherence.pretrained import network
 from fairseq_coherence.pretrained.exporting import save_model
 from tests.pretrained.runs import SOURCES, build_model, new_task, typed_batch, written_by_transformers
 from tests.pretrained.tiny_models import END, END_OF_TURN, KINDS, POSITIONS, RUSSIAN, UNFORKABLE, saved_model
@@ -34,7 +35,7 @@ def greedy(task, model, length=12):
 
 def test_the_ids_are_the_tokenisers_own(untrained):
     folder, task, model = untrained
-    tokenizer, network = AutoTokenizer.from_pretrained(folder), model.hugging_face_model
+    tokenizer, theirs = AutoTokenizer.from_pretrained(folder), model.hugging_face_model
     source = task.sides.source_ids(SOURCES[0]).tolist()
     target = task.target_ids(RUSSIAN).tolist()
     if tokenizer.chat_template:
@@ -42,14 +43,14 @@ def test_the_ids_are_the_tokenisers_own(untrained):
         assert (
             source[:-1] + target == tokenizer.apply_chat_template(turns)["input_ids"][:-1]
         )  # less a newline
-    elif not network.config.is_encoder_decoder:
+    elif not theirs.config.is_encoder_decoder:
         assert source[:-1] == tokenizer(SOURCES[0]).input_ids
         assert source[:-1] + target == [*tokenizer(f"{SOURCES[0]} {RUSSIAN}").input_ids, END]
     else:
         assert source == tokenizer(SOURCES[0]).input_ids
         labels = tokenizer(text_target=RUSSIAN).input_ids
         labels += [END] * (tokenizer.eos_token_id not in labels)
-        inputs = network.prepare_decoder_input_ids_from_labels(torch.tensor([labels]))[0].tolist()
+        inputs = theirs.prepare_decoder_input_ids_from_labels(torch.tensor([labels]))[0].tolist()
         assert [task.pretrained.layout.decoder_start, *target][: len(inputs)] == inputs
     assert task.plain_text(source, "source") == SOURCES[0]
     assert task.plain_text(target, "target") == RUSSIAN
@@ -98,7 +99,8 @@ def test_a_model_that_cannot_pass_is_refused_by_name(corpus, tmp_path, monkeypat
     for kind in UNFORKABLE:
         with pytest.raises(UserError, match=f"is a {kind} model, which --arch pretrained cannot"):
             built(corpus, tmp_path / kind, kind)
-    monkeypatch.setattr("fairseq_coherence.pretrained.network.forward_arguments", lambda model: {"cache"})
+    arguments = network.forward_arguments
+    monkeypatch.setattr(network, "forward_arguments", lambda model: arguments(model) - {"position_ids"})
     with pytest.raises(UserError, match="is a gpt2 model.* padding or its cache changes its results"):
         built(corpus, tmp_path / "gpt2", "gpt2")  # now without positions, which a padded row needs
 
