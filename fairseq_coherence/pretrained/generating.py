@@ -10,6 +10,9 @@ from fairseq_coherence.devices import to_device
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.pretrained.network import forward_arguments, name_of_cache
 
+# The ends of the names of transformers' processors that know nothing of any one input.
+_TREAT_ROWS_ALIKE = ("Warper", "LengthLogitsProcessor", "SuppressTokensLogitsProcessor")
+
 
 class Generation:
     """Takes what `generate` hands to a decoding method, and goes on with every `stride`-th row of it.
@@ -69,7 +72,7 @@ class Generation:
         self._is_first_step = False
         scores = outputs.logits[:, -1].to(self.ids.device, torch.float32)
         for processor in self.processors:
-            if type(processor).__name__.endswith("Warper"):  # these treat every row alike
+            if type(processor).__name__.endswith(_TREAT_ROWS_ALIKE):
                 scores = processor(self.ids, scores)
             else:
                 scores = self._process_in_the_calls_batch(processor, scores)
