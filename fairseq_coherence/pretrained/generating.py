@@ -10,6 +10,9 @@ from fairseq_coherence.devices import to_device
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.pretrained.network import forward_arguments, name_of_cache
 
+# The ends of the names of transformers' processors that know nothing of any one input.
+_TREAT_ROWS_ALIKE = ("Warper", "LengthLogitsProcessor", "SuppressTokensLogitsProcessor")
+
 
 class Generation:
     """Takes what `generate` hands to a decoding method, and goes on with every `stride`-th row of it.
@@ -46,7 +49,7 @@ class Generation:
         if cache is not None and not cache.is_compileable:
             self.arguments[self.cache_name] = cache
         if self.cache_name not in forward_arguments(model):  # such as RWKV, whose state cannot be forked
-            self.arguments["use_cache"] = False
+            self._drop_cache()
 
     def log_probs(self) -> Tensor:
         model = self.model
@@ -58,13 +61,18 @@ class Generation:
             **self.arguments,
         )
         outputs = model(**inputs, return_dict=True)
+        given = set(self.arguments)
         self.arguments = model._update_model_kwargs_for_generation(
             outputs, self.arguments, is_encoder_decoder=model.config.is_encoder_decoder
         )
+        # RecurrentGemma keeps its state inside its layers, and XLNet in an argument of its own.
+        if not hasattr(outputs.get(self.cache_name), "reorder_cache"):
+            self.arguments = {name: value for name, value in self.arguments.items() if name in given}
+            self._drop_cache()
         self._is_first_step = False
         scores = outputs.logits[:, -1].to(self.ids.device, torch.float32)
         for processor in self.processors:
-            if type(processor).__name__.endswith("Warper"):  # these treat every row alike
+            if type(processor).__name__.endswith(_TREAT_ROWS_ALIKE):
                 scores = processor(self.ids, scores)
             else:
                 scores = self._process_in_the_calls_batch(processor, scores)
@@ -76,6 +84,11 @@ class Generation:
     def extend(self, rows: list[int], tokens: list[int]) -> None:
         self._keep(rows)
         self.ids = torch.cat([self.ids, to_device(tokens, self.ids.device).unsqueeze(1)], 1)
+
+    def _drop_cache(self) -> None:
+        """Each step then reads the whole text again."""
+        self.arguments.pop(self.cache_name, None)
+        self.arguments["use_cache"] = False
 
     def _keep(self, rows: list[int]) -> None:
         if rows == list(range(len(self.ids))):  # as at most steps, and copying the cache is dear
