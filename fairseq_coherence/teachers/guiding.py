@@ -4,8 +4,8 @@ A decoder's cache cannot be rewound, so all rows advance one token a step. As so
 next sentence's candidates start from it. They are dropped if it loses, to an earlier or a longer rival.
 The result is that of choosing one sentence at a time.
 
-The teacher can only lower a score. So it is asked about the most promising candidate first, and never about
-one that has already lost or has no rival.
+The teacher can only lower a score. So it is never asked about a candidate that has already lost or has no
+rival, and by default it is asked about the most promising one first.
 """
 
 import math
@@ -79,6 +79,7 @@ class Guide:
         continues_source: whether a text goes on from its source, and so must not repeat it
         steps_between_judging: changes no text. With a small generator, a call to the teacher costs more than
             one more step of the candidates that it will reject.
+        judges_rivals_together: changes no text. It makes fewer calls to the teacher, about more candidates.
     """
 
     judge: Judge | None
@@ -90,6 +91,7 @@ class Guide:
     sentence_ends: SentenceEnds
     continues_source: bool = False
     steps_between_judging: int = 2
+    judges_rivals_together: bool = False
 
 
 class Start(NamedTuple):
@@ -295,10 +297,11 @@ class GuidedSearch:
         return is_in_source or sentence in choice.sentences
 
     def _judge(self, choices: Iterable[_Choice]) -> None:
-        """Ask about the most promising candidate of each choice, all in one call."""
-        asked = [
-            max((each for each in choice.contenders if not each.is_judged), key=_merit) for choice in choices
-        ]
+        """Ask about the most promising candidate of each choice, or about all, in one call."""
+        asked = []
+        for choice in choices:
+            unjudged = [each for each in choice.contenders if not each.is_judged]
+            asked += unjudged if self.guide.judges_rivals_together else [max(unjudged, key=_merit)]
         if not asked:
             return
         assert self.guide.judge, "with no judge, a choice has one contender"

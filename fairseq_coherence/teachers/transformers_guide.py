@@ -94,7 +94,7 @@ class TransformersGuide:
             ends=set(listed_ids(generation_config.eos_token_id)),
             sentence_ends=self.sentence_ends,
             continues_source=continues_source,
-            steps_between_judging=1,
+            judges_rivals_together=True,
         )
         beams = generation_config.num_beams
         decoder = Generation(model, input_ids, logits_processor, stopping_criteria, model_kwargs, beams)
