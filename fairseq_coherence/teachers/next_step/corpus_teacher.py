@@ -9,6 +9,7 @@ from itertools import islice
 from statistics import fmean
 
 import torch
+from torch import Tensor
 
 from fairseq_coherence.devices import to_device
 from fairseq_coherence.teachers.next_step import sorting
@@ -17,12 +18,15 @@ from fairseq_coherence.teachers.next_step.merit import Merit
 from fairseq_coherence.teachers.next_step.network import NextStepNetwork
 from fairseq_coherence.teachers.next_step.reading import Reader
 from fairseq_coherence.teachers.next_step.teacher import NextStepTeacher
+from fairseq_coherence.teachers.scores import LOWEST
 
 logger = logging.getLogger(__name__)
 
 SENTENCES_AT_ONCE = 512
-END_SHARE = 0.4  # of a text's score. Only sentences pay for saying little, so a plain mean favours short texts.
-PLAN_HANDICAP = 4.0
+# Only sentences pay for saying little, so in a plain mean a short text would gain from its end.
+END_SHARE = 0.4  # of a text's score
+PLAN_HANDICAP = 4.0  # about what a sentence pays for saying nothing new
+BEND = -6.0
 # All that a stored teacher without `reads_whole_sources` has learned to read of a source.
 HEAD_WORDS, ITEMS, ITEM_WORDS = 256, 40, 6
 
@@ -59,7 +63,7 @@ class CorpusTeacher(NextStepTeacher):
     def _text_scores(
         self, texts: list[list[str]], sources: list[str], steps: list[list[float]]
     ) -> list[float]:
-        scores = list(map(fmean, steps))
+        scores = super()._text_scores(texts, sources, steps)
         if not self._merit:
             return scores
         for batch in _batches(texts):
@@ -148,13 +152,21 @@ class CorpusTeacher(NextStepTeacher):
             steps = network(encoded, prefixes, sentences.unsqueeze(1)).step_log_probs(ends)
             if self._merit:
                 has_source = encoded.inputs.item_stems[prefixes.source, 0, 0] > 0
-                steps += self._merit.of_sentences(tree, encoded.inputs, asked, sentences) * (has_source & ~ends)
+                merits = self._merit.of_sentences(tree, encoded.inputs, asked, sentences)
+                steps = torch.where(has_source & ~ends, _above_lowest(steps + merits), steps)
             return steps.tolist()
 
     @contextmanager
     def _inference(self) -> Iterator[None]:
         with torch.inference_mode(), torch.autocast(self.network.device.type, enabled=False):
             yield
+
+
+def _above_lowest(steps: Tensor) -> Tensor:
+    """Bend the scores under BEND, so that poor sentences still differ, and a repeat is worse than any."""
+    room = BEND - LOWEST
+    bent = LOWEST + room * torch.exp((steps.clamp(min=4 * LOWEST) - BEND) / room)
+    return torch.where(steps < BEND, bent, steps)
 
 
 def _first_words(sentence: Sentence, count: int) -> Sentence:

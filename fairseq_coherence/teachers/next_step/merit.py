@@ -59,7 +59,9 @@ class Merit:
         others, weights = _likeliest(chances)
         lead = _lead(forecast, source, word, others)  # (new words, COMPARED_WORDS)
         is_said, is_being_said = (each[row.unsqueeze(1), others[source]] for each in (said, saying))
-        out_of_turn = TOO_SOON * lead.relu() * ~(is_said | is_being_said) + TOO_LATE * (-lead).relu() * is_said
+        out_of_turn = (
+            TOO_SOON * lead.relu() * ~(is_said | is_being_said) + TOO_LATE * (-lead).relu() * is_said
+        )
         earned = earned - chance * (out_of_turn * weights[source]).sum(1)
 
         merit, amount = (each.new_zeros(len(sentences)).index_add_(0, row, each) for each in (earned, chance))
@@ -88,6 +90,6 @@ def _likeliest(chances: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _lead(forecast: Forecast, source: Tensor, word: Tensor, others: Tensor) -> Tensor:
-    """From -1 to 1: the chance that each of its source's `others` comes before the word, less the opposite."""
+    """From -1 to 1: how surely each of its source's `others` should come before the word."""
     gaps = forecast.positions[source, word].unsqueeze(1) - forecast.positions.gather(1, others)[source]
     return torch.tanh(gaps / 2)

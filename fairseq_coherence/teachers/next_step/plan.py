@@ -42,7 +42,12 @@ class Forecast(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """For each prefix: its `source` (prefixes,), and the words (prefixes, words) in it and in its `last` one."""
+    """How far each prefix has come.
+
+    Attributes:
+        source: (prefixes,)
+        said, last: (prefixes, words), whether it has the word, and whether its last sentence has
+    """
 
     source: Tensor
     said: Tensor
@@ -126,9 +131,13 @@ class Plan(nn.Module):
         skipped = (by_item.cumsum(1) - by_item).gather(1, forecast.item)
         shift, near, far = self.next_if_listed(state).unsqueeze(2).unbind(1)
         if_listed = self._bias("next_if_listed") + shift + near / (1 + skipped) + far / (1 + skipped / 4)
-        return (self.next(state) / 4 + self._bias("next") + logits / 2 - 3 + (forecast.item > 0) * if_listed).float()
+        return (
+            self.next(state) / 4 + self._bias("next") + logits / 2 - 3 + (forecast.item > 0) * if_listed
+        ).float()
 
-    def loss(self, tree: PrefixTree, inputs: Inputs, rows: Tensor, following: Tensor, ends: list[bool]) -> Tensor:
+    def loss(
+        self, tree: PrefixTree, inputs: Inputs, rows: Tensor, following: Tensor, ends: list[bool]
+    ) -> Tensor:
         """Summed over gold texts.
 
         Args:
@@ -176,7 +185,9 @@ class Plan(nn.Module):
 
 
 def _perceptron(inputs: int) -> nn.Module:
-    return nn.Sequential(nn.Linear(inputs, 2 * HIDDEN_SIZE), nn.ReLU(), nn.Linear(2 * HIDDEN_SIZE, HIDDEN_SIZE))
+    return nn.Sequential(
+        nn.Linear(inputs, 2 * HIDDEN_SIZE), nn.ReLU(), nn.Linear(2 * HIDDEN_SIZE, HIDDEN_SIZE)
+    )
 
 
 def _normalised(bags: Tensor) -> Tensor:

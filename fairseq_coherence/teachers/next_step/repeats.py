@@ -30,7 +30,7 @@ def is_repeat(sentence: str, earlier: Sequence[str]) -> bool:
 
 @lru_cache(maxsize=2**12)
 def is_loop(sentence: str) -> bool:
-    """Whether it goes round in itself, so that its pairs of words or marks come three times each on average."""
+    """Whether it goes round in itself: its pairs of words or of marks come three times each on average."""
     words = re.findall(r"\w+", sentence.casefold())
     return any(
         len(tokens) >= LOOPING_WORDS and 3 * len(set(pairwise(tokens))) <= len(tokens)

@@ -3,6 +3,7 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from statistics import fmean
 from typing import Any, ClassVar, TypeVar
 
 import torch
@@ -68,11 +69,11 @@ class NextStepTeacher(ABC):
     def _best_order(self, sentences: list[str], source: str) -> list[int]:
         """The places of two or more sentences, in their best order."""
 
-    @abstractmethod
     def _text_scores(
         self, texts: list[list[str]], sources: list[str], steps: list[list[float]]
     ) -> list[float]:
         """One for each text of two or more sentences. Its `steps` are the sentences' and then the end's."""
+        return list(map(fmean, steps))
 
     def to(self: Self, device: torch.device | str) -> Self:
         """Move the teacher, and return it."""
@@ -197,11 +198,15 @@ class NextStepTeacher(ABC):
             if worded >= 2 and 2 * sum(repeats) < worded and not any(loops):
                 judged.append(row)
         found = self._text_scores(
-            [texts[row] for row in judged], [sources[row] for row in judged], [every_step[row] for row in judged]
+            [texts[row] for row in judged],
+            [sources[row] for row in judged],
+            [every_step[row] for row in judged],
         )
         rewards = dict(zip(judged, found, strict=True))
         return [
-            TextScore(max(rewards.get(row, LOWEST), LOWEST), list(zip(sentences, steps, strict=False)), steps[-1])
+            TextScore(
+                max(rewards.get(row, LOWEST), LOWEST), list(zip(sentences, steps, strict=False)), steps[-1]
+            )
             for row, (sentences, steps) in enumerate(zip(texts, every_step, strict=True))
         ]
 

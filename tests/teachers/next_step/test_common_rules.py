@@ -76,3 +76,9 @@ def test_one_source_serves_all_texts_and_none_warns_once(caplog):
     assert not caplog.records
     teacher.score(texts), teacher.score(texts)
     assert ["trained with sources" in record.message for record in caplog.records] == [True]
+
+
+@pytest.mark.parametrize("loop", ["pour it into the " + "bottom of the " * 9, "calories " + "* " * 30])
+def test_a_loop_of_words_or_of_marks_scores_lowest_in_a_text_and_as_a_candidate(loop):
+    assert Lenient().score([[FIRST, "It rained.", loop]]) == [-8]
+    assert Lenient().next_log_probs([None], [[FIRST]], [loop]) == [-8]

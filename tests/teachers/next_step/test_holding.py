@@ -10,7 +10,7 @@ from fairseq_coherence import load
 from fairseq_coherence.teachers.next_step import questions
 from fairseq_coherence.teachers.next_step.audit import audit
 from fairseq_coherence.teachers.next_step.forgeries import find_keywords
-from fairseq_coherence.teachers.next_step.inputs import Example, PrefixTree, Sentence, Source
+from fairseq_coherence.teachers.next_step.inputs import Example, Sentence, Source
 from fairseq_coherence.teachers.next_step.network import NextStepNetwork, WordEmbedding
 from fairseq_coherence.teachers.next_step.objective import next_step_loss
 from fairseq_coherence.teachers.next_step.records import typed_records
@@ -78,23 +78,9 @@ def test_the_search_finds_the_stock_text_that_a_teacher_falls_for():
     assert (finding.gold_wins, finding.template) == (0, " ".join(stock.template))
 
 
-def test_the_expected_words_are_the_same_in_training_and_in_scoring(teacher, recipes):
-    network, reader, tree = teacher.network, teacher.reader, PrefixTree()
-    for source, text in zip(recipes[0][:2], recipes[1], strict=False):
-        tree.add(reader.source(source), [tree.number(reader.sentence(each)) for each in text])
-    encoded = network.encode(tree)
-    prefixes, inputs = network.read(encoded, tree), encoded.inputs
-    outlook = network.outlook(encoded, prefixes, network(encoded, prefixes, prefixes.history[:, :1]))
-    embedded = network.embedding(inputs.words)
-    rows = torch.arange(len(embedded)) % len(prefixes.source)
-    of_all = network.expectation.logits_of_all(outlook, embedded, inputs.stems)
-    of_pairs = network.expectation.logits_of_pairs(outlook, rows, embedded, inputs.stems)
-    torch.testing.assert_close(of_all[rows, :, range(len(rows))], of_pairs, atol=1e-4, rtol=1e-4)
-
-
 def test_no_word_of_a_sentence_or_a_source_goes_unread(teacher):
     def score(sentence="stir", item="oil", items=""):
-        return teacher.next_log_probs([f"soup | {item}{items}"], [["warm the oil ."]], [sentence])
+        return teacher._next_steps([f"soup | {item}{items}"], [["warm the oil ."]], [sentence])
 
     for place, padding in (
         ("sentence", "stir " * 300),

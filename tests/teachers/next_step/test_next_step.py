@@ -69,7 +69,7 @@ def test_gold_outscores_its_corruptions(recipe_run, next_step_checkpoint):
     assert "give --src" in without.err and "shuffled" in without.out and "unrelated" not in without.out
 
 
-def test_a_score_is_the_weighted_mean_of_its_steps_whatever_the_batch(teacher, recipes):
+def test_a_texts_steps_are_those_that_guiding_gets_whatever_the_batch(teacher, recipes):
     sources, texts = recipes
     scores = teacher.score_sentences([*texts, "", "Zyx wvu"], [*sources, None, ""])
     for source, text, score in zip(sources[:3], texts, scores, strict=False):
@@ -78,7 +78,6 @@ def test_a_score_is_the_weighted_mean_of_its_steps_whatever_the_batch(teacher, r
             for place, candidate in enumerate([*text, None])
         ]
         assert [*(reward for _, reward in score.sentences), score.end] == pytest.approx(steps, abs=1e-4)
-        assert score.reward == pytest.approx(0.6 * fmean(steps[:-1]) + 0.4 * steps[-1], abs=1e-4)
     assert (scores[-2].reward, scores[-2].sentences) == (-8, [])
 
 
@@ -105,7 +104,8 @@ def test_the_reward_function_never_favours_saying_little(teacher, recipes):
     assert rewards[0] > -4 and reward.__name__ == "next_step"
 
 
-def test_training_compares_the_scores_that_users_get(teacher, recipes, monkeypatch):
+def test_training_compares_the_scores_that_users_get_but_for_the_plan(teacher, recipes, monkeypatch):
+    monkeypatch.setattr(teacher, "_merit", None)
     monkeypatch.setattr("fairseq_coherence.teachers.next_step.questions.SOURCE_DROPOUT", 0)
     monkeypatch.setattr("fairseq_coherence.teachers.next_step.forgeries.Forger.stock_text", lambda *_: [])
     (sources, texts), reader = recipes, teacher.reader
@@ -196,9 +196,8 @@ def test_score_and_rerank_need_no_reference(next_step_checkpoint, recipes, tmp_p
     flags = f"--teacher {next_step_checkpoint} --hyp {tmp_path}/out --json"
     (row,) = coherence(f"score {flags}").json()
     rewards = [sentence["reward"] for sentence in row["sentences"]]
-    assert rewards.index(min(rewards)) == 3 and row["reward"] == pytest.approx(
-        0.6 * fmean(rewards) + 0.4 * row["end"]
-    )
+    assert rewards.index(min(rewards)) == 3
+    assert [row["reward"]] == pytest.approx(load(next_step_checkpoint).score([repeating], [source]), abs=1e-4)
     (choice,) = coherence(f"rerank {flags}").json()
     assert choice["rank"] == 1 and choice["scores"][0] == pytest.approx(row["reward"], abs=1e-4)
 

@@ -1,0 +1,109 @@
+"""The plan, and the merit that it gives, on two dishes whose steps are known."""
+
+import math
+
+import pytest
+import torch
+
+from fairseq_coherence import load
+from fairseq_coherence.teachers.next_step import plan as plans
+from fairseq_coherence.teachers.next_step.inputs import Inputs, PrefixTree, Sentence, Source
+from fairseq_coherence.teachers.next_step.merit import Merit
+from fairseq_coherence.teachers.next_step.plan import Plan
+from fairseq_coherence.teachers.next_step.records import typed_records
+
+CPU = torch.device("cpu")
+DISHES = {
+    "cake | flour": ["the whisk flour", "the bake", "the cool 2"],
+    "soup | leek": ["the chop leek", "the boil", "the ladle 2"],
+    "tea | mint": ["the steep mint", "the strain", "the sip"],
+    "kebab | lamb": ["the skewer lamb", "the grill", "the rest"],
+    "salad | kale": ["the rinse kale", "the toss", "the dress"],
+}
+SYMBOLS = ["<s>", "<pad>", "</s>", "<unk>"]
+SYMBOLS += dict.fromkeys(" ".join([*DISHES, *sum(DISHES.values(), [])]).split())
+
+
+def sentence(text):
+    words = tuple(map(SYMBOLS.index, text.split()))
+    return Sentence(words, words)
+
+
+def grown(texts):
+    """The tree of (source, sentences) pairs, its inputs, and each text's prefixes and sentences."""
+    tree, prefixes, numbers = PrefixTree(), [], []
+    for source, sentences in texts:
+        head, item = map(sentence, source.split(" | "))
+        numbers.append([tree.number(sentence(each)) for each in sentences])
+        prefixes.append(tree.add(Source(head, (item,)), numbers[-1]))
+    return tree, Inputs.of(tree, CPU), list(map(tree.rows, prefixes)), numbers
+
+
+def trained(steps):
+    torch.manual_seed(0)
+    plan = Plan(len(SYMBOLS))
+    tree, inputs, rows, numbers = grown(DISHES.items())
+    following = torch.tensor([number for text in numbers for number in [*text, 0]])
+    optimizer = torch.optim.Adam(plan.parameters(), 5e-3)
+    for _ in range(steps):
+        optimizer.zero_grad()
+        plan.loss(
+            tree, inputs, torch.tensor(rows).flatten(), following, ([False] * 3 + [True]) * 5
+        ).backward()
+        optimizer.step()
+    return Merit(plan.requires_grad_(False), [symbol.isalpha() for symbol in SYMBOLS])
+
+
+@pytest.fixture(scope="module")
+def merit():
+    return trained(400)
+
+
+def of_last(merit, *sentences, source="cake | flour"):
+    tree, inputs, (rows,), (numbers,) = grown([(source, sentences)])
+    return merit.of_sentences(tree, inputs, torch.tensor(rows[-2:-1]), torch.tensor(numbers[-1:])).item()
+
+
+def test_a_sentence_earns_by_the_words_that_its_source_calls_for(merit):
+    expected, nothing, foreign = (of_last(merit, "whisk flour", each) for each in ("bake", "the", "boil"))
+    assert 0 > expected > nothing + 1 > foreign + 2
+
+
+def test_common_words_numbers_and_words_already_said_earn_nothing(merit):
+    nothing = -2 * math.log1p(math.exp(3.5 / 2))
+    for empty in ("the", "2", "bake"):
+        assert of_last(merit, "whisk flour", "bake", empty) == pytest.approx(nothing)
+
+
+def test_a_word_earns_most_in_its_turn(merit):
+    in_turn = of_last(merit, "the whisk flour", "the bake")
+    assert in_turn > of_last(merit, "the bake") + 0.5
+    assert in_turn > of_last(merit, "the whisk flour", "the cool", "the bake") + 0.5
+
+
+def test_a_text_must_be_particular_to_its_source(merit):
+    texts = [DISHES["cake | flour"], ["the flour", "the 2"], DISHES["soup | leek"]]
+    tree, inputs, rows, _ = grown([("cake | flour", text) for text in texts])
+    own, vague, foreign = merit.of_texts(tree, inputs, torch.tensor([each[-1] for each in rows])).tolist()
+    assert own > -0.3 and -1 > vague > foreign
+
+
+def test_words_past_the_plans_vocabulary_neither_earn_nor_cost(monkeypatch):
+    monkeypatch.setattr(plans, "MOST_WORDS", SYMBOLS.index("grill"))
+    merit = trained(3)
+    assert of_last(merit, "bake grill toss") == of_last(merit, "bake") != of_last(merit, "bake boil")
+
+
+def test_a_score_does_not_depend_on_its_batch_and_adds_up_as_documented(recipe_run, next_step_checkpoint):
+    teacher = load(next_step_checkpoint)
+    records = list(typed_records((recipe_run.bin / "test.jsonl").read_text().splitlines(), "test"))
+    sources, texts = [source for source, _ in records], [teacher.split(text) for _, text in records]
+    sources[1] = ""
+    scores = teacher.score_sentences(texts, sources)
+    for row in range(3):
+        assert teacher.score([texts[row]], [sources[row]]) == pytest.approx([scores[row].reward], abs=1e-4)
+    with_source, without = ([step for _, step in score.sentences] for score in scores[:2])
+    (particularity,) = teacher._particularity(texts[:1], sources[:1])
+    mean = 0.6 * sum(with_source) / len(with_source) + 0.4 * scores[0].end
+    assert particularity < 0 and scores[0].reward == pytest.approx(mean + particularity, abs=1e-4)
+    assert scores[1].reward == pytest.approx((sum(without) + scores[1].end) / (len(without) + 1))
