@@ -14,14 +14,14 @@ from benchmarks.results.runner import Row, Run, Table, best_of, decaying, valida
 from benchmarks.results.table import compact, markdown
 
 NEXT_STEP = (
-    f"{TEACHER} --order next_step --batch-size 48 --clip-norm 1 --dropout 0.1 {decaying(5e-3, 2400, 50)}"
+    f"{TEACHER} --order next_step --batch-size 48 --clip-norm 1 --dropout 0 {decaying(5e-3, 2000, 50)}"
 )
 GENERATOR = (
     "--task recipe_generation --arch recipe_checklist --clip-norm 1 --dropout 0 --encoder-embed-dim 96 "
     "--encoder-hidden-size 48 --decoder-embed-dim 96 --decoder-hidden-size 128 --log-interval 20"
 )
 # Each takes about the same processor time.
-SIBLING_UPDATES, BLEU_UPDATES = 50, 130
+SIBLING_UPDATES, BLEU_UPDATES = 200, 500
 
 
 def table() -> Table:
@@ -34,26 +34,26 @@ def table() -> Table:
         )
 
     pretrained = {
-        "next_step": f"{NEXT_STEP} --dropout 0 {decaying(5e-3, 2000, 50)}",
+        "next_step": NEXT_STEP,
         "judge": f"{TEACHER} --order relative --teacher-objective contrastive {decaying(3e-3, 300, 20)}",
-        "start": f"{likelihood} {decaying(5e-3, 4500, 100)} --max-update 2000 {validating_every(500)}",
-        "checklist": f"{likelihood} --finetune-from-model {{start}} {decaying(2.5e-3, 1200, 20)} "
-        f"{validating_every(300)} --seed 2",
+        "checklist": f"{likelihood} {decaying(5e-3, 8000, 100)} {validating_every(500)}",
     }
     models = pretrained | {
         "siblings": f"{rewarded(1e-3, SIBLING_UPDATES)} --teacher {{next_step}}",
-        "bleu": f"{rewarded(6e-4, BLEU_UPDATES)} --reward {OVERLAP_REWARD}",
+        "bleu": f"{rewarded(1e-3, BLEU_UPDATES)} --reward {OVERLAP_REWARD} --rl-weight 0.7",
     }
     greedy = "--beam 1 --max-len-b 150 --batch-size 130"
-    lengths = best_of("order_f1", *(f"--min-len {length}" for length in (55, 70)))
+    blocked = f"{greedy} --no-repeat-ngram-size 4"
+    lengths = best_of("order_f1", *(f"--min-len {length}" for length in (1, 45, 55, 70)))
     rows = {
-        "tuned": Row("checklist", f"{greedy} --no-repeat-ngram-size 4", lengths),
+        "tuned": Row("checklist", blocked, lengths),
+        "longer": Row("checklist", f"{blocked} --min-len 55"),  # about as long as the fine-tuned texts
         "greedy": Row("checklist", greedy),
         "bleu": Row("bleu", greedy),
         "siblings": Row("siblings", greedy),
         "guided": Row("checklist", f"{greedy} --guide {{next_step}}"),
     }
-    shown = "tuned greedy bleu bleu@2 siblings siblings@2 siblings@3 guided".split()
+    shown = "tuned longer greedy bleu bleu@2 bleu@3 siblings siblings@2 siblings@3 guided".split()
     prepare = f"recipes --max-words 120 --vocab-size 2000 --allow-skips {FILES}"
     return Table(prepare, models, rows, EVALUATE, shown, shared=list(pretrained))
 

@@ -36,17 +36,15 @@ class SelfCriticalConfig(FairseqDataclass):
         "(siblings for next_step and a left-to-right model, else sequence)",
     )
     rl_weight: Optional[float] = option(
-        None, "gamma of Eq. 16; the rest goes to the likelihood (0.9 with siblings, else 0.97)"
+        None, "gamma of Eq. 16; the rest goes to the likelihood (0.7 with siblings, else 0.97)"
     )
     baseline: Optional[Baseline] = option(None, "what a whole text has to beat (greedy)")
     samples: Optional[int] = option(
         None, "siblings at each fork (4), or samples for each input (1 with greedy, 4 with leave_one_out)"
     )
-    sample_temperature: Optional[float] = option(
-        None, "1 / beta of the paper's appendix (0.7 with siblings, else 0.5)"
-    )
+    sample_temperature: Optional[float] = option(None, "1 / beta of the paper's appendix (0.5)")
     end_bias: Optional[float] = option(
-        None, "with siblings, added to the teacher's logit of ending: higher gives shorter texts (-1)"
+        None, "with siblings, added to the teacher's logit of ending: higher gives shorter texts (-1.5)"
     )
     kl_weight: float = option(0.0, "a penalty for leaving the model that training started from")
     cider_sigma: float = option(6.0, "width of CIDEr-D's length penalty, in words")
@@ -93,10 +91,10 @@ class Settings:
         return cls(
             reward,
             credit,
-            (0.9 if has_siblings else 0.97) if rl_weight is None else rl_weight,
+            (0.7 if has_siblings else 0.97) if rl_weight is None else rl_weight,
             baseline,
             cfg.samples or (4 if has_siblings or baseline == "leave_one_out" else 1),
-            cfg.sample_temperature or (0.7 if has_siblings else 0.5),
+            cfg.sample_temperature or 0.5,
         )
 
     def as_flags(self) -> dict[str, Any]:

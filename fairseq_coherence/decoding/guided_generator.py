@@ -27,7 +27,6 @@ from fairseq_coherence.models.left_to_right import Stepper
 from fairseq_coherence.teachers import loading
 from fairseq_coherence.teachers.guiding import (
     CANDIDATES,
-    END_BIAS,
     MARGIN,
     WEIGHT,
     Guide,
@@ -58,8 +57,8 @@ class GuideConfig(FairseqDataclass):
     )
     guide_end_bias: Optional[float] = option(
         None,
-        f"added to the score of ending: lower gives longer texts ({END_BIAS:g}; 0 with no --guide; "
-        "english lets the generator decide)",
+        "added to the score of ending: lower gives longer texts (-7 for a teacher with a plan, -3.5 for "
+        "another, 0 with no --guide; english lets the generator decide)",
     )
     guide_margin: Optional[float] = option(
         None,

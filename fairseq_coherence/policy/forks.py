@@ -10,7 +10,7 @@ from fairseq_coherence.devices import to_device
 from fairseq_coherence.policy.rollout import Stepper
 from fairseq_coherence.sampling import draw
 
-TRUNK_TEMPERATURE = 0.2  # so that a trunk meets the states that greedy decoding will
+TRUNK_TEMPERATURE = 0.1  # so that a trunk meets the states that greedy decoding will
 LONGEST_SIBLING = 80  # tokens
 
 

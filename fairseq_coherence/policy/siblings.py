@@ -1,7 +1,7 @@
 """`--credit siblings`: sentences compete with others that were written after the very same prefix.
 
 Each sibling's tokens get its advantage over the rest of its fork. Ending the text is not sampled, or short
-texts would pay: at each fork, the generator learns to end if the teacher prefers that to its siblings.
+texts would pay: at each fork, the generator's chance of ending is trained towards the teacher's.
 """
 
 from dataclasses import dataclass, replace
@@ -25,7 +25,8 @@ from fairseq_coherence.text.subwords import PlainText
 SPREAD_FLOOR = 0.5  # added to the siblings' standard deviation, so that near ties teach little
 ENDING_WEIGHT = 0.3
 ENDING_SHARPNESS = 3.0  # greedy decoding ends a text or does not, so the target should be decided too
-END_BIAS = -3.0  # a generator says in fewer words what a person would, and the teacher then lets it stop
+REPEAT_BIAS = 6.0  # added to the end's logit where every sibling repeats: there is nothing left to say
+END_BIAS = -1.5  # a generator says in fewer words what a person would, and the teacher then lets it stop
 
 
 @dataclass
@@ -84,7 +85,8 @@ class Siblings:
         verdict = judge_next_sentences(by_sentence, sources, prefixes, candidates, texts_of)
         end_targets = None
         if verdict.end_logits is not None and self.end_bias is not None:
-            end_targets = torch.sigmoid(ENDING_SHARPNESS * (verdict.end_logits + self.end_bias))
+            end_logits = verdict.end_logits + self.end_bias + REPEAT_BIAS * verdict.repeats
+            end_targets = torch.sigmoid(ENDING_SHARPNESS * end_logits)
         return Brood(family, trunks, verdict.scores, end_targets)
 
     def loss(

@@ -14,19 +14,19 @@ from fairseq_coherence.text.subwords import PlainText
 
 Sentences = Sequence[Sequence[PlainText]]  # a list for each prefix
 
-REPEAT_BIAS = 5.0  # added to the end's logit where every candidate repeats: there is nothing left to say
-
 
 class Verdict(NamedTuple):
-    """What the candidates earned, and whether the text had better end.
+    """Only a next-step teacher gives the last two.
 
     Attributes:
         scores: (prefixes, candidates), the weighted sum of the terms
-        end_logits: (prefixes,), by how much a next-step teacher prefers the end to its mean candidate
+        end_logits: (prefixes,), that the text ends there
+        repeats: (prefixes,), the share of the candidates that only repeat the prefix
     """
 
     scores: Tensor
     end_logits: Tensor | None
+    repeats: Tensor
 
 
 def judge_next_sentences(
@@ -43,9 +43,9 @@ def judge_next_sentences(
         texts_of: makes what a term reads, from texts as sentences and the number of each one's prefix
     """
     scores = torch.zeros(len(candidates), len(candidates[0]))
-    end_logits = None
+    end_logits, repeats = None, torch.zeros(len(candidates))
     if "next_step" in formula.weights:
-        fits, end_logits = _ask_teacher(formula.teachers["next_step"], sources, prefixes, candidates)
+        fits, end_logits, repeats = _ask_teacher(formula.teachers["next_step"], sources, prefixes, candidates)
         scores += formula.weights["next_step"] * fits
     others = formula.only([name for name in formula.weights if name != "next_step"])
     if others.weights:
@@ -53,13 +53,13 @@ def judge_next_sentences(
         written = [[*prefixes[number], candidate] for number, candidate in pairs]
         by_sentence = others(texts_of(written, [number for number, _ in pairs])).by_sentence
         scores += torch.tensor([values[-1] if values else 0.0 for values in by_sentence]).view_as(scores)
-    return Verdict(scores, end_logits)
+    return Verdict(scores, end_logits, repeats)
 
 
 def _ask_teacher(
     teacher: NextStepTeacher, sources: Sequence[str], prefixes: Sentences, candidates: Sentences
-) -> tuple[Tensor, Tensor]:
-    """Each candidate's score without the term for going on, and `Verdict.end_logits`."""
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Each candidate's score without the term for going on, each end's logit, and the shares of repeats."""
     asked: list[tuple[str, list[str], str | None]] = []
     for source, prefix, row in zip(sources, prefixes, candidates, strict=True):
         before = [sentence.text for sentence in prefix]
@@ -68,6 +68,6 @@ def _ask_teacher(
     log_probs = torch.tensor(teacher.next_log_probs(*zip(*asked, strict=True))).view(len(prefixes), -1)
     steps, end = log_probs[:, :-1], log_probs[:, -1].clamp(max=-1e-6)
     going_on = torch.log(-torch.expm1(end))
-    fits = (steps - going_on.unsqueeze(1)).clamp(min=LOWEST).masked_fill(steps <= LOWEST, LOWEST)
-    worth = fits.mean(1) + teacher.sentence_handicap - REPEAT_BIAS * (fits == LOWEST).float().mean(1)
-    return fits, end - going_on - worth
+    is_repeat = steps <= LOWEST  # as the teacher's rule for repeats has it
+    fits = (steps - going_on.unsqueeze(1)).clamp(min=LOWEST).masked_fill(is_repeat, LOWEST)
+    return fits, end - going_on, is_repeat.float().mean(1)

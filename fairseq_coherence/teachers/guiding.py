@@ -19,7 +19,6 @@ from fairseq_coherence.teachers.sentence_ends import SentenceEnds
 # The best on the validation recipes.
 CANDIDATES = 4
 WEIGHT = 1.0
-END_BIAS = -3.5
 MARGIN = 0.5
 
 MOST_CANDIDATES = 256
@@ -60,7 +59,7 @@ class GuideOptions(NamedTuple):
         defaults = GuideOptions(
             CANDIDATES,
             WEIGHT,
-            getattr(teacher, "end_bias", END_BIAS - teacher.sentence_handicap) if teacher else 0.0,
+            teacher.end_bias if teacher else 0.0,
             MARGIN if teacher and not is_sampling else 0.0,  # among samples, none is the greedy one
         )
         given = {name: value for name, value in self._asdict().items() if value is not None}

@@ -79,7 +79,7 @@ def test_forks_are_drawn_and_scored_as_whole_texts_would_be(recipe_run, monkeypa
 @pytest.mark.parametrize(
     ("flags", "teachers", "left_to_right", "expected"),
     [
-        ({}, ["next_step"], True, ("next_step", "siblings", 0.9, "greedy", 4, 0.7)),
+        ({}, ["next_step"], True, ("next_step", "siblings", 0.7, "greedy", 4, 0.5)),
         ({}, ["next_step"], False, ("next_step", "sequence", 0.97, "greedy", 1, 0.5)),
         ({}, ["relative"], True, ("relative_order+bleu4", "sequence", 0.97, "greedy", 1, 0.5)),
         ({"reward": "bleu1", "rl_weight": 0}, [], True, ("bleu1", "sequence", 0, "greedy", 1, 0.5)),
@@ -114,7 +114,7 @@ def test_a_teacher_alone_trains_with_siblings_and_the_end_bias_sets_the_length(
     valid = last(recipe_run.finetune(tmp_path, flags, updates=15), "valid")
     assert valid["valid_greedy_words"] < 0.75 * valid["valid_reference_words"]
     saved = saved_settings(inspect_checkpoint(tmp_path / "checkpoint_last.pt"), "criterion")
-    assert (saved["reward"], str(saved["credit"]), saved["rl_weight"]) == ("next_step", "siblings", 0.9)
+    assert (saved["reward"], str(saved["credit"]), saved["rl_weight"]) == ("next_step", "siblings", 0.7)
 
 
 @pytest.mark.learning

@@ -83,8 +83,6 @@ def by_sentence(sources, texts, references):
 class Teacher:
     """Gives `value`, less 2, as the fit, and ends a text of one sentence with a logit of 0.4."""
 
-    sentence_handicap = 0.5
-
     def next_log_probs(self, sources, prefixes, candidates):
         def step(prefix, candidate):
             end = torch.tensor(0.4 if prefix else -3.0)
@@ -119,13 +117,11 @@ def test_the_gradient_approaches_the_one_that_enumeration_gives(monkeypatch, rew
     tokens = 2 * count * 2  # of one input's siblings, at its two forks
     exact_loss = 0
     for prefix, reached in (([], 1), ([A, STOP], first[0]), ([B, STOP], first[1])):
-        log_probs, target = policy.word_log_probs(prefix), 0
+        log_probs = policy.word_log_probs(prefix)
         for words in map(list, itertools.product([0, 1], repeat=count)):
             scores = torch.tensor([value([SYMBOLS[token] for token in prefix], "ab"[word]) for word in words])
             advantages = (scores - scores.mean()) / (scores.std() + 0.5)
             chance = log_probs[words].sum().exp().detach()
-            end_logit = (0.4 if prefix else -3.0) - (scores.mean() - 2 + 0.5) + siblings.END_BIAS
-            target += chance * torch.sigmoid(3 * end_logit)
             exact_loss -= reached * chance * (advantages * log_probs[words]).sum() / tokens
         drift = (log_probs.exp() * (log_probs - start.word_log_probs(prefix))).sum()
         if prefix:
@@ -133,8 +129,9 @@ def test_the_gradient_approaches_the_one_that_enumeration_gives(monkeypatch, rew
             drift = drift + ours * (ours / theirs).log() + (1 - ours) * ((1 - ours) / (1 - theirs)).log()
         exact_loss += reached * kl_weight * count * drift / tokens
         if reward == "next_step":
+            target = torch.sigmoid(torch.tensor(3 * ((0.4 if prefix else -3.0) - 1.5)))
             ending = torch.nn.functional.binary_cross_entropy_with_logits(policy.end_logit(prefix), target)
-            exact_loss += reached * siblings.ENDING_WEIGHT * ending / 2
+            exact_loss += reached * 0.3 * ending / 2
     (exact,) = torch.autograd.grad(exact_loss, policy.table)
 
     torch.manual_seed(0)

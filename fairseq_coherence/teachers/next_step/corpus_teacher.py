@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 SENTENCES_AT_ONCE = 512
 # Only sentences pay for saying little, so in a plain mean a short text would gain from its end.
 END_SHARE = 0.4  # of a text's score
-PLAN_HANDICAP = 4.0  # about what a sentence pays for saying nothing new
+PLANNED_END_BIAS = -7.0  # in guided decoding, for the same reason
 BEND = -6.0
 # All that a stored teacher without `reads_whole_sources` has learned to read of a source.
 HEAD_WORDS, ITEMS, ITEM_WORDS = 256, 40, 6
@@ -38,6 +38,10 @@ class CorpusTeacher(NextStepTeacher):
     reads_source: bool
     _has_warned: bool = False
 
+    def __post_init__(self) -> None:
+        if self.network.plan and self.reads_source:
+            self.end_bias = PLANNED_END_BIAS
+
     @property
     def delimiters(self) -> Sequence[str]:
         return self.reader.preparation.delimiters
@@ -45,10 +49,6 @@ class CorpusTeacher(NextStepTeacher):
     @property
     def language(self) -> str:
         return self.reader.preparation.language
-
-    @property
-    def sentence_handicap(self) -> float:
-        return PLAN_HANDICAP if self._merit else 0.0
 
     def split_as_typed(self, text: str) -> list[str]:
         return self.reader.split_as_typed(text)

@@ -15,11 +15,11 @@ from fairseq_coherence.teachers.next_step.plan import Forecast, Plan
 
 COMMON = 1 / 3  # a word that more of all texts use says nothing of this one
 # What a new word earns by its chance of standing anywhere in the text, and of coming next.
-EXPECTED, TIMELY = 3.2, 2.8
+EXPECTED, TIMELY = 2.0, 4.0
 # The source's own words earn less, or a sentence would do best to list them all at once.
-EXPECTED_IF_LISTED, TIMELY_IF_LISTED = 0.8, 1.0
-BREAK_EVEN = 0.8  # a word that the source lacks costs this share of the mean chance of a gold text's words
-TOO_SOON, TOO_LATE = 5.6, 10.0
+EXPECTED_IF_LISTED, TIMELY_IF_LISTED = 1.0, 1.0
+BREAK_EVEN = 1.2  # a word that the source lacks costs so many times the mean chance of a gold text's words
+TOO_SOON, TOO_LATE = 6.0, 9.0
 COMPARED_WORDS = 48  # the likeliest of a text, before or after which a new word is out of turn
 CROWDING = 0.1  # grows with the square of what a sentence says, so that two steps are better apart
 ENOUGH = 3.5  # past this merit, more of it counts for less and less
@@ -51,6 +51,8 @@ class Merit:
         row, word = (saying & is_content & ~said).nonzero().unbind(1)
         source = progress.source[prefix[row]]
         chance, chance_now = chances[source, word], next_logits[prefix[row], word].sigmoid()
+        # Or a generator steers towards rare passages whose next words are sure, such as lists of calories.
+        chance_now = torch.minimum(chance_now, chance)
         earned = torch.where(
             forecast.is_listed[source, word],
             EXPECTED_IF_LISTED * chance + TIMELY_IF_LISTED * chance_now,

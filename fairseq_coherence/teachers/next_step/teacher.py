@@ -31,17 +31,14 @@ class NextStepTeacher(ABC):
     network: Any
     reads_source: bool
     is_slow = False  # whether a search should ask it about hundreds of sentences, and not thousands
+    # What guided decoding adds to the end's score. With None, it leaves the end to the generator.
+    end_bias: float | None = -3.5
     _has_missed_sources = False
 
     @property
     def expects_source(self) -> bool:
         """Whether it judges less well without one."""
         return self.reads_source
-
-    @property
-    def sentence_handicap(self) -> float:
-        """What a fair sentence pays and the end does not. Whoever chooses between them makes up for it."""
-        return 0.0
 
     @property
     @abstractmethod
