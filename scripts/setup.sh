@@ -1,8 +1,9 @@
 # shellcheck shell=bash
 # Source this file: it makes .venv if that is missing or broken, installs the project, and activates it.
-#   VENV     another place for the environment
-#   PYTHON   the interpreter to make it with
-#   EXTRAS   extras to install too, such as test,lint
+#   VENV         another place for the environment
+#   PYTHON       the interpreter to make it with
+#   EXTRAS       extras to install too, such as test,lint
+#   CONSTRAINTS  the whole path of other versions than those in constraints.txt
 
 _coherence_python() {
     local candidate
@@ -40,7 +41,7 @@ _coherence_create() {
 
 _coherence_install() (
     cd "$2" || return
-    pip=("$1/bin/python" -m pip install --quiet --constraint constraints.txt)
+    pip=("$1/bin/python" -m pip install --quiet --constraint "$3")
     # Python compiles the few modules that it imports, unless it may not keep the result.
     [ -n "${PYTHONDONTWRITEBYTECODE:-}" ] || pip+=(--no-compile)
     echo "Installing into $1. The first time takes a few minutes." >&2
@@ -48,21 +49,22 @@ _coherence_install() (
     if "$1/bin/python" -c 'import sys; sys.exit(sys.version_info >= (3, 11))'; then
         "${pip[@]}" 'pip<24.1' || return
     fi
-    "${pip[@]}" "$(grep '^torch==' constraints.txt)" && "${pip[@]}" --editable ".${EXTRAS:+[$EXTRAS]}"
+    "${pip[@]}" "$(grep '^torch==' "$3")" && "${pip[@]}" --editable ".${EXTRAS:+[$EXTRAS]}"
 ) >&2
 
 _coherence_setup() {
-    local root venv wanted
+    local root venv constraints wanted
     root=$(cd "$(dirname "${BASH_SOURCE[0]:-$1}")/.." >/dev/null && pwd -P) || return
     venv=${VENV:-$root/.venv}
     [[ $venv == /* ]] || venv=$PWD/$venv
+    constraints=${CONSTRAINTS:-$root/constraints.txt}
     _coherence_usable "$venv" || _coherence_create "$venv" "$root" || return
 
     # One line that says what is installed, followed by the extras.
-    wanted="$root $(cat "$root/setup.py" "$root/constraints.txt" | cksum)"
+    wanted="$root $(cat "$root/setup.py" "$constraints" | cksum)"
     if ! grep -qsF "$wanted ${EXTRAS:-}" "$venv/.installed"; then
         grep -qsF "$wanted " "$venv/.installed" || rm -f "$venv/.installed"
-        if ! _coherence_install "$venv" "$root"; then
+        if ! _coherence_install "$venv" "$root" "$constraints"; then
             echo "error: the install failed. Run this again to retry, or see docs/install.md." >&2
             return 1
         fi
