@@ -5,7 +5,6 @@ the length limit, or where two slots drew a bag's last copy of a word. The actio
 themselves, so their log-probabilities are exactly those of what was sampled.
 """
 
-from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -20,6 +19,7 @@ from fairseq_coherence.tree.insertion.level import ActionModel, Packing
 from fairseq_coherence.tree.insertion.network import InsertionNetwork
 from fairseq_coherence.tree.insertion.sampling import TreeSampling
 from fairseq_coherence.tree.insertion.single_path import Decisions, grow
+from fairseq_coherence.tree.policy import PolicyOnBatch
 from fairseq_coherence.tree.structure import END
 from fairseq_coherence.tree.trajectories import sentences_of
 
@@ -27,18 +27,7 @@ from fairseq_coherence.tree.trajectories import sentences_of
 _PLACED, _WISHED, _WORD = 1, 2, 4
 
 
-class InsertionPolicy:
-    def __init__(
-        self,
-        network: InsertionNetwork,
-        source: Tensor,
-        likelihood_loss: Callable[[], tuple[Tensor, int]],
-        end_threshold: float = 0.5,
-        use_all_words: bool = False,
-    ) -> None:
-        self.network, self.source, self.likelihood_loss = network, source, likelihood_loss
-        self.end_threshold, self.use_all_words = end_threshold, use_all_words
-
+class InsertionPolicy(PolicyOnBatch[InsertionNetwork]):
     @without_gradients()
     def roll_out(self, inputs: Tensor, sampled: int, temperature: float, max_tokens: int) -> Rollouts:
         model = ActionModel([self.network], Distribution(temperature, self.end_threshold))

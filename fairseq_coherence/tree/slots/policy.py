@@ -1,7 +1,5 @@
 """A tree policy as self-critical training sees it (`policy.protocol.Policy`)."""
 
-from collections.abc import Callable
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -10,6 +8,7 @@ from fairseq_coherence.devices import to_device, to_lists, without_gradients
 from fairseq_coherence.policy.protocol import Rollouts
 from fairseq_coherence.tree.decoding import Distribution
 from fairseq_coherence.tree.networks.base import TreeNetwork
+from fairseq_coherence.tree.policy import PolicyOnBatch
 from fairseq_coherence.tree.slots.constraints import AllWords, AnyWords, Rules
 from fairseq_coherence.tree.slots.scoring import Scorer
 from fairseq_coherence.tree.slots.single_path import Greedy, Sampler, single_path
@@ -20,18 +19,7 @@ from fairseq_coherence.tree.vocabulary import OutputVocabulary
 FORCED_END = EDGE  # in `Rollouts.actions`: an `<end>` that the length limit left no choice about
 
 
-class TreePolicy:
-    def __init__(
-        self,
-        network: TreeNetwork,
-        source: Tensor,
-        likelihood_loss: Callable[[], tuple[Tensor, int]],
-        end_threshold: float = 0.5,
-        use_all_words: bool = False,
-    ) -> None:
-        self.network, self.source, self.likelihood_loss = network, source, likelihood_loss
-        self.end_threshold, self.use_all_words = end_threshold, use_all_words
-
+class TreePolicy(PolicyOnBatch[TreeNetwork]):
     @without_gradients()
     def roll_out(self, inputs: Tensor, sampled: int, temperature: float, max_tokens: int) -> Rollouts:
         vocabulary = OutputVocabulary(self.network.options.vocabulary)
