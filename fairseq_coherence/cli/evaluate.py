@@ -6,9 +6,8 @@ import json
 from tabulate import tabulate
 
 from fairseq_coherence.cli.evaluation_input import add_scoring_arguments, add_system_arguments, settings_of
-from fairseq_coherence.errors import UserError
 from fairseq_coherence.evaluation.comparison import PRESETS, Evaluation, evaluate, match_references
-from fairseq_coherence.evaluation.systems import read_systems, scoring_fault
+from fairseq_coherence.evaluation.systems import read_systems
 from fairseq_coherence.metrics.statistics import CONFIDENCE
 
 
@@ -20,8 +19,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     systems, references = match_references(args.preset, read_systems(args.hyp, args.name), args.ref)
-    if fault := scoring_fault(systems, references, args.tokenize):
-        raise UserError(fault)
     evaluation = evaluate(args.preset, systems, references, settings_of(args))
     print(json.dumps(evaluation.to_json(), indent=1) if args.json else format_table(evaluation))
 

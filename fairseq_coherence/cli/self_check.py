@@ -33,7 +33,7 @@ STEPS = (
     f"generate words {_GENERATE} --task word_reordering --path tree/checkpoint_last.pt --use-all-words"
     " --print-alignment > trees.out",
     "coherence report --hyp recipes.out --teacher teacher/checkpoint_last.pt --trees trees.out"
-    " --resamples 0 --output report.html",
+    " --ref bin/test.ref --resamples 0 --output report.html",
 )
 
 

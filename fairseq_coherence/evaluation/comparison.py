@@ -82,7 +82,10 @@ def evaluate(
 ) -> Evaluation:
     """Score each system with the preset, and with `further_scores`, such as a teacher's reward."""
     _check_settings(preset_name, settings)
-    preset = PRESETS[preset_name](systems, references, settings)
+    kind = PRESETS[preset_name]
+    if fault := scoring_fault(systems, references, kind.tokenizer_for(systems, references, settings)):
+        raise UserError(fault)
+    preset = kind(systems, references, settings)
     wanted = [name for name in preset.scores if preset.wants(name)]
     missing = {name: advice for name, advice in preset.missing.items() if name in wanted}
     measured = [preset.measure(system) for system in systems]
@@ -107,8 +110,6 @@ def evaluate(
     signature["version"] = __version__
     unknown = sum(len(UNKNOWN.findall(text)) for text in references) if preset.masks_unknown_words else 0
     counts = {"references": sum(map(bool, references)), "unknown_reference_words": unknown, **preset.counts}
-    if fault := scoring_fault(systems, references, settings.tokenize):
-        logger.warning(fault)
     _warn(missing, counts)
     signed = "|".join(f"{key}:{value}" for key, value in signature.items())
     return Evaluation(results, signed, missing, counts, measured)

@@ -1,5 +1,6 @@
 """Read a system's texts: what fairseq-generate or fairseq-interactive printed, or one text a line."""
 
+import html
 import logging
 import re
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from rapidfuzz import fuzz
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.sources import FilePath
 from fairseq_coherence.files.text import read_lines
+from fairseq_coherence.metrics.unknown_words import UNKNOWN
 
 logger = logging.getLogger(__name__)
 
@@ -91,14 +93,6 @@ def read_references(path: FilePath) -> list[str]:
     return [sample.reference or "" for sample in samples]
 
 
-def read_pairs(path: FilePath, reference_path: FilePath | None = None) -> tuple[list[str], list[str]]:
-    """The best hypothesis of each sample, and its reference: from `reference_path`, or else its own."""
-    samples = read_samples(path)
-    references = own_references(samples, path) if reference_path is None else read_references(reference_path)
-    samples, references = line_up(samples, references, path, reference_path or path)
-    return [sample.hypotheses[0].text for sample in samples], references
-
-
 def own_references(samples: Sequence[Sample], path: FilePath) -> list[str]:
     if any(sample.reference is None for sample in samples):
         raise UserError(f"{path} has no references (T- lines): give them with --ref")
@@ -118,18 +112,30 @@ def line_up(
     if surplus:
         logger.warning(f"{path}: {len(surplus):,} blank lines after the last reference's are left out")
     if look_unrelated([sample.reference for sample in samples], references):
-        logger.warning(f"{reference_path} is unlike the T- lines of {path}: is it the same test set?")
+        raise UserError(
+            f"{reference_path} is unlike the T- lines of {path}: give the references of the split that was "
+            "decoded, in its order. To score against other references, drop the T- lines with grep -v ^T-"
+        )
     return list(samples[:count]), list(references[:count])
 
 
 def look_unrelated(texts: Sequence[str | None], references: Sequence[str]) -> bool:
-    """Whether none of the first texts resembles its reference, as when test.ref is given for valid.ref."""
-    similarities = [
-        fuzz.ratio(copy, reference, processor=lambda text: "".join(text.lower().split()))
+    """Whether hardly any of the first texts is like its reference, as when test.ref stands for valid.ref."""
+    are_alike = [
+        fuzz.ratio(copy, reference, processor=_letters) >= 80
         for copy, reference in zip(texts[:100], references, strict=False)
-        if copy
+        if copy and not _is_much_unknown(copy) and not _is_much_unknown(reference)
     ]
-    return bool(similarities) and max(similarities) < 80
+    return 10 * sum(are_alike) < len(are_alike)
+
+
+def _letters(text: str) -> str:
+    """What is left of a text however it was tokenised, cased or split into subwords."""
+    return "".join(filter(str.isalnum, html.unescape(UNKNOWN.sub("", text)).lower()))
+
+
+def _is_much_unknown(text: str) -> bool:
+    return 5 * len(UNKNOWN.findall(text)) > len(text.split())
 
 
 def _parse_fairseq_output(path: FilePath, lines: Sequence[str]) -> list[Sample]:
@@ -160,7 +166,7 @@ def _parse_fairseq_output(path: FilePath, lines: Sequence[str]) -> list[Sample]:
             f"{path} lacks {expected - len(complete)} of {expected} samples, first id {first}: {advice}"
         )
     if shard:  # a shard that held only the last samples leaves no gap in the ids
-        logger.warning(f"{path} has no {shard}, so its last samples may be missing: check with --ref")
+        raise UserError(f"{path} has no {shard}: join the outputs of all shards with cat")
     return [samples[id] for id in range(expected)]
 
 

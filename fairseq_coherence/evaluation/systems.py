@@ -1,7 +1,6 @@
 """Several systems' outputs on one test set, with the files that go with them."""
 
 import dataclasses
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,11 +24,10 @@ from fairseq_coherence.recipes.reading import read_recipes
 from fairseq_coherence.recipes.recipe import Recipe
 from fairseq_coherence.tree.structure import Tree
 
-logger = logging.getLogger(__name__)
-
 _SUBWORD_MARKS = {re.compile("▁"): "sentencepiece", re.compile(r"[^\s@]@@ "): "subword_nmt"}
 _MOSES_MARK = re.compile("&apos;|@-@")  # which sacrebleu's tokenisers do not undo
 _SPACED_MARK = re.compile(r"&apos;|@-@|\w [.,](?!\S)")
+_ATTACHED_STOP = re.compile(r"\w\.$")
 _STRAY_SHARE = 0.01  # of the texts: so few marks are part of the text
 
 
@@ -82,11 +80,20 @@ def scoring_fault(
                     f"decode with --post-process {scheme}, and give --ref as whole words"
                 )
     for system in systems:
-        if _is_plainer_than(system, references, _SPACED_MARK if tokenize == "none" else _MOSES_MARK):
+        is_split_unlike = (
+            tokenize == "none" and are_tokenised(references) and _has_attached_stops(system.texts)
+        )
+        mark = _SPACED_MARK if tokenize == "none" else _MOSES_MARK
+        if is_split_unlike or _is_plainer_than(system, references, mark):
             return (
                 f"{system.path} has plain text, but the references are tokenised, so the scores would be "
                 "wrong: give --ref as plain text, or decode with --post-process sentencepiece "
                 "(--tokenizer space, for a corpus of whole words) to keep the tokens"
+            )
+        if tokenize == "none" and are_tokenised(system.texts) and _has_attached_stops(references):
+            return (
+                f"{system.path} is tokenised, but the references are plain text, so the scores would be "
+                "wrong: give the corpus's own test.txt, test.en or test.ref as --ref"
             )
     if unknown := sum(text.count(UNKNOWN_REFERENCE) for text in references):
         return (
@@ -95,6 +102,15 @@ def scoring_fault(
             "test.txt or test.en"
         )
     return None
+
+
+def are_tokenised(texts: Sequence[str]) -> bool:
+    """Whether most texts end in a full stop that stands alone."""
+    return 2 * sum(text.endswith(" .") for text in texts) > len(texts)
+
+
+def _has_attached_stops(texts: Sequence[str]) -> bool:
+    return 2 * sum(bool(_ATTACHED_STOP.search(text)) for text in texts) > len(texts)
 
 
 def _is_plainer_than(system: System, references: Sequence[str], mark: re.Pattern[str]) -> bool:
@@ -167,7 +183,7 @@ def read_recipes_for(path: str, count: int, references: Sequence[str] = ()) -> l
     if len(recipes) != count:
         raise UserError(f"--recipes {path} has {len(recipes)} recipes, but there are {count} hypotheses")
     if look_unrelated([recipe.instructions for recipe in recipes], references):
-        logger.warning(f"--recipes {path} is unlike the references: is it the same split?")
+        raise UserError(f"--recipes {path} is unlike the references: give the file of the same split")
     return recipes
 
 

@@ -78,5 +78,6 @@ def test_no_corpus_is_made_of_too_little(tmp_path, count, flags, message):
 
 def test_evaluate_notices_the_recipes_of_the_other_split(recipe_run):
     command = f"evaluate --preset recipes --hyp {recipe_run.bin}/test.ref --ref {recipe_run.bin}/test.ref"
-    assert "same split" not in coherence(f"{command} --recipes {recipe_run.bin}/test.jsonl").err
-    assert "same split" in coherence(f"{command} --recipes {recipe_run.bin}/valid.jsonl").err
+    assert coherence(f"{command} --recipes {recipe_run.bin}/test.jsonl").code == 0
+    refused = coherence(f"{command} --recipes {recipe_run.bin}/valid.jsonl")
+    assert refused.code == 2 and "same split" in refused.err

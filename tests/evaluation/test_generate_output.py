@@ -1,7 +1,8 @@
 import pytest
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.evaluation.generate_output import read_pairs, read_samples
+from fairseq_coherence.evaluation.generate_output import read_samples
+from fairseq_coherence.evaluation.systems import read_systems, with_references
 
 LOG = "2024-01-01 10:00:00 | INFO | fairseq_cli.generate | "
 OUTPUT = f"""{LOG}loading model(s)
@@ -27,6 +28,11 @@ Generate test with beam=2: BLEU4 = 0.00
 def write(folder, text, name="out"):
     (folder / name).write_text(text, encoding="utf-8")
     return folder / name
+
+
+def read_pairs(path, reference_path=None):
+    [system], references = with_references(read_systems([path]), reference_path)
+    return system.texts, references
 
 
 def test_fairseq_output_comes_back_in_id_order_with_its_n_best(tmp_path):
@@ -83,10 +89,25 @@ def test_blank_lines_past_the_references_are_left_out_and_reported(tmp_path, cap
     assert pairs == (["a", ""], ["x", "y"]) and "2 blank lines" in caplog.text
 
 
-@pytest.mark.parametrize(("references", "warned"), [("One.\nTwo Zebras\n", False), ("bake\nstir\n", True)])
-def test_references_of_another_test_set_get_a_warning(tmp_path, caplog, references, warned):
-    read_pairs(write(tmp_path, OUTPUT), write(tmp_path, references, "ref"))
-    assert ("is it the same test set?" in caplog.text) == warned
+@pytest.mark.parametrize(
+    "copy",
+    [
+        "▁it ▁& apos ; s ▁a ▁z e b r a ▁on ▁a ▁very ▁small ▁hill",
+        "it &apos;s a z@@ e@@ bra on a very small hill .",
+        "<<unk>> " * 8,
+    ],
+)
+def test_references_may_differ_from_the_t_lines_by_their_preparation(tmp_path, copy):
+    reference = "It's a zebra, on a very small hill."
+    output = write(tmp_path, f"T-0\t{copy}\nH-0\t0\ta\n")
+    assert read_pairs(output, write(tmp_path, reference, "ref")) == (["a"], [reference])
+
+
+def test_references_in_another_order_are_refused_though_one_is_in_place(tmp_path):
+    gold = [letter * 9 for letter in "abcdefghijklm"]
+    output = write(tmp_path, "".join(f"T-{id}\t{text}\nH-{id}\t0\ta\n" for id, text in enumerate(gold)))
+    with pytest.raises(UserError, match="ref is unlike the T- lines of"):
+        read_pairs(output, write(tmp_path, "\n".join(gold[::-1]), "ref"))
 
 
 def test_counts_must_agree(tmp_path):
@@ -105,8 +126,8 @@ def test_shards_joined_in_any_order_are_one_run(tmp_path):
     assert texts == [f"text {id}" for id in range(5)] and references == [f"gold {id}" for id in range(5)]
 
 
-def test_a_missing_shard_is_named_even_when_it_leaves_no_gap(tmp_path, caplog):
+def test_a_missing_shard_is_named_even_when_it_leaves_no_gap(tmp_path):
     with pytest.raises(UserError, match="first id 1: it has no --shard-id 0 of --num-shards 2"):
         read_pairs(write(tmp_path, shard(1, [2, 0])))
-    read_pairs(write(tmp_path, shard(0, [1, 0])))
-    assert "has no --shard-id 1 of --num-shards 2" in caplog.text
+    with pytest.raises(UserError, match="has no --shard-id 1 of --num-shards 2"):
+        read_pairs(write(tmp_path, shard(0, [1, 0])))

@@ -82,10 +82,10 @@ def test_ordering_refuses_other_sentences(write, text):
 @pytest.mark.parametrize("copies", [1, 3])
 def test_one_reference_gives_cider_no_frequencies(write, copies):
     write(text=["melt the butter in a pan ."] * copies, train=["melt it .", "a pan ."])
-    arguments = "evaluate --hyp text --ref text --preset recipes"
-    warnings = coherence(arguments).err
-    assert "one reference gives no document frequencies" in warnings and "--train" in warnings
-    assert "document frequencies" not in coherence(f"{arguments} --train train").err
+    arguments = "evaluate --hyp text --ref text --preset recipes --json"
+    alone, trained = (coherence(arguments + flags).json() for flags in ("", " --train train"))
+    assert alone["systems"][0]["scores"]["cider"] is None and "--train" in alone["missing"]["cider"]
+    assert trained["systems"][0]["scores"]["cider"] == pytest.approx(100)
 
 
 def test_sentences_are_split_by_the_languages_rules(tmp_path):

@@ -53,7 +53,7 @@ def test_the_gold_text_gets_full_marks_however_it_is_written(write):
 
 def test_cider_takes_its_frequencies_from_the_training_texts(write):
     write(hyp=["a b"], ref=["a c"], train=["b", "c", "a x", "a y"])
-    assert scores("--hyp hyp --ref ref --preset recipes")["cider"] == 0
+    assert scores("--hyp hyp --ref ref --preset recipes")["cider"] is None
     # Only unigrams match: idf(a) = log 2, idf(b) = idf(c) = 2 log 2.
     assert scores("--hyp hyp --ref ref --preset recipes --train train")["cider"] == pytest.approx(100 / 5 / 4)
 
@@ -64,19 +64,37 @@ def test_cider_takes_its_frequencies_from_the_training_texts(write):
         ("▁Two ▁men", "Two men", "--post-process sentencepiece"),
         ("Two men", "Two m@@ en", "--post-process subword_nmt"),
         ("Two men", "Two <<unk>>", "--ref"),
+        ("Two men.", "Two men .", "give --ref as plain text"),
     ],
 )
-def test_a_score_that_is_known_to_be_wrong_is_not_printed(write, text, reference, cure):
+@pytest.mark.parametrize("command", ["evaluate", "report --output page.html"])
+def test_a_score_that_is_known_to_be_wrong_is_not_printed(write, command, text, reference, cure):
     write(out=generated([text] * 2, [reference] * 2))
-    result = coherence(f"evaluate --hyp out --preset translation {FAST}")
+    result = coherence(f"{command} --hyp out --preset translation {FAST}")
     assert (result.code, result.out) == (2, "") and cure in result.err
+
+
+@pytest.mark.parametrize("preset", ["reordering", "samples"])
+def test_tokens_are_not_compared_with_plain_text(write, preset):
+    write(tokens=["two men ."], plain=["two men."])
+    for files in ("--hyp tokens --ref plain", "--hyp plain --ref tokens"):
+        assert "scores would be wrong" in coherence(f"evaluate {files} --preset {preset}").err
+        assert coherence(f"evaluate {files} --preset {preset} --tokenize 13a").code == 0
+
+
+def test_tokenised_translations_are_scored_and_signed_as_such(write):
+    ours, gold = ["it &apos;s a small dog , too ."], ["it &apos;s a small cat , too ."]
+    write(out=generated(ours, gold))
+    result = coherence(f"evaluate --hyp out --preset translation {FAST} --json").json()
+    bleu = sacrebleu.corpus_bleu(ours, [gold], tokenize="none").score
+    assert result["systems"][0]["scores"]["bleu"] == pytest.approx(bleu) and "tok:none" in result["signature"]
 
 
 @pytest.mark.parametrize(
     "flags", ["recipes", "recipes --tokenize recipe", "reordering", f"translation {FAST}", "samples"]
 )
 def test_an_unknown_word_is_never_a_match(write, flags):
-    write(out=generated(["<unk> <unk> <unk> <unk>"] * 2, ["<unk> <unk> <unk> <unk>"] * 2))
+    write(out=generated(["<unk> <unk> <unk> <unk>", "b"], ["<unk> <unk> <unk> <unk>", "x"]))
     found = scores(f"--hyp out --preset {flags}")
     overlaps = {"bleu", "bleu1", "bleu4", "rouge_l", "cider", "chrf", "ribes", "f1", "exact_match"} & set(
         found

@@ -49,6 +49,13 @@ class Preset:
         self.missing: dict[str, str] = {}  # for a score that cannot be had, how to get it
         self.counts: dict[str, int] = {}
 
+    @classmethod
+    def tokenizer_for(
+        cls, systems: Sequence[System], references: Sequence[str], settings: Settings
+    ) -> str | None:
+        """--tokenize, or the one of sacrebleu's tokenisers that stands in for it."""
+        return settings.tokenize
+
     def wants(self, *names: str) -> bool:
         return self.settings.only is None or any(name in self.settings.only for name in names)
 
@@ -59,11 +66,13 @@ class Preset:
 class BleuPreset(Preset):
     """A preset that scores with sacrebleu, and takes its words from sacrebleu's tokeniser."""
 
-    default_tokenizer = "none"
+    @classmethod
+    def tokenizer_for(cls, systems: Sequence[System], references: Sequence[str], settings: Settings) -> str:
+        return settings.tokenize or "none"
 
     def __init__(self, systems: Sequence[System], references: Sequence[str], settings: Settings) -> None:
         super().__init__(systems, references, settings)
-        tokenizer = settings.tokenize or self.default_tokenizer
+        tokenizer = self.tokenizer_for(systems, references, settings)
         self.bleu = sacrebleu.BLEU(lowercase=settings.lowercase, tokenize=tokenizer, force=True)
         self.references = [mask_reference(text) for text in references]
         case = "lc" if settings.lowercase else "mixed"

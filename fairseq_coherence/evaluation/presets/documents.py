@@ -1,7 +1,6 @@
 """Texts of several sentences, on any subject: overlap, order, repeats and length."""
 
 import itertools
-import logging
 import re
 from collections.abc import Iterable, Sequence
 from typing import ClassVar
@@ -16,8 +15,6 @@ from fairseq_coherence.metrics.statistics import Statistic, mean, ratio
 from fairseq_coherence.metrics.unknown_words import mask_hypothesis, mask_reference
 from fairseq_coherence.metrics.word_order import COMMON_WORDS, Sentences, WordOrder
 from fairseq_coherence.text.sentences import DELIMITERS, parse_delimiters, split_sentences
-
-logger = logging.getLogger(__name__)
 
 Texts = Sequence[Sequence[str]]
 OVERLAP_SCORES = ("bleu1", "bleu4", "rouge_l")
@@ -109,7 +106,7 @@ class DocumentsPreset(Preset):
             )
         return None
 
-    def _prepare_cider(self, references: Sequence[str]) -> CiderD:
+    def _prepare_cider(self, references: Sequence[str]) -> CiderD | None:
         self.signature["cider-sigma"] = f"{self.settings.cider_sigma:g}"
         self.signature["cider-df"] = "refs"
         documents: Iterable[Sequence[str]] = self.gold_words
@@ -118,11 +115,11 @@ class DocumentsPreset(Preset):
             texts, kind = read_training_texts(self.settings.train), "training text"
             self.signature["cider-df"] = f"train-{fingerprint(texts)}"
             documents = map(self._cleaning.words if is_raw(texts) else str.split, texts)
-        if len(set(texts)) == 1:
-            logger.warning(
-                f"one {kind} gives no document frequencies, so CIDEr is 0 even for a perfect text: "
-                "give many training texts with --train"
+        if len(set(texts)) == 1:  # even a perfect text would score 0
+            self.missing["cider"] = (
+                f"one {kind} gives no document frequencies, so give many training texts with --train"
             )
+            return None
         return CiderD(documents, self.settings.cider_sigma)
 
 

@@ -1,12 +1,11 @@
 """The poster's translation table, and chrF."""
 
-import logging
 from collections.abc import Sequence
 
 import sacrebleu
 
 from fairseq_coherence.evaluation.presets.base import BleuPreset, Settings
-from fairseq_coherence.evaluation.systems import System
+from fairseq_coherence.evaluation.systems import System, are_tokenised
 from fairseq_coherence.metrics.corpus_bleu import brevity_penalty, segment_statistics
 from fairseq_coherence.metrics.meteor import Meteor
 from fairseq_coherence.metrics.missing import MissingMetric
@@ -15,20 +14,18 @@ from fairseq_coherence.metrics.statistics import Statistic, mean
 from fairseq_coherence.metrics.unknown_words import mask_hypothesis
 from fairseq_coherence.metrics.yisi import YiSi
 
-logger = logging.getLogger(__name__)
-
 
 class TranslationPreset(BleuPreset):
     scores = ("bleu", "bp", "chrf", "meteor", "ribes", "yisi")
     accepts = ("tokenize", "lowercase", "yisi_encoder", "yisi_layer")
-    default_tokenizer = "13a"
+
+    @classmethod
+    def tokenizer_for(cls, systems: Sequence[System], references: Sequence[str], settings: Settings) -> str:
+        """Tokenised text is scored as it stands. Signed 13a, it would pass for a standard sacreBLEU score."""
+        return settings.tokenize or ("none" if are_tokenised(references) else "13a")
 
     def __init__(self, systems: Sequence[System], references: Sequence[str], settings: Settings) -> None:
         super().__init__(systems, references, settings)
-        if settings.tokenize is None and 2 * sum(text.endswith(" .") for text in references) > len(
-            references
-        ):
-            logger.warning("the references look tokenised: detokenise both sides, or pass --tokenize none")
         self._chrf = sacrebleu.CHRF(lowercase=settings.lowercase)
         self._meteor: Meteor | None = None
         self._yisi: YiSi | None = None
