@@ -9,7 +9,7 @@ from benchmarks.results.runner import Failure, Run
 
 TABLES = (
     "coherence abstracts stories sorting pretrained recipes teachers reordering samples infilling "
-    "translation parity"
+    "translation parity tree_defaults"
 ).split()
 
 

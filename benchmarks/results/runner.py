@@ -13,7 +13,7 @@ from pathlib import Path
 from benchmarks.results.table import compact, markdown
 
 _EVERY_COMMAND = "--user-dir fairseq_coherence --num-workers 0"
-_EVERY_TRAINING = "--optimizer adam --log-format json --no-epoch-checkpoints"
+_EVERY_TRAINING = "--log-format json --no-epoch-checkpoints"
 # glibc would hand every large tensor back to the system, and fault it in again on the next update.
 _ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "8000000000"}
 
@@ -52,6 +52,7 @@ class Table:
         default_rows: the first is the baseline of the intervals
         shared: models that every seed shares
         more_scores: what else is read from a row's output
+        optimizer: flags for every training; without them, a tree task chooses its own settings
         before, after: steps before preparing and after scoring
     """
 
@@ -63,6 +64,7 @@ class Table:
     corpora: dict[str, str] = field(default_factory=dict)
     shared: Sequence[str] = ()
     more_scores: Callable[[Path], dict[str, float]] | None = None
+    optimizer: str = "--optimizer adam"
     before: Callable[["Run"], object] | None = None
     after: Callable[["Run"], object] | None = None
 
@@ -133,7 +135,7 @@ class Run:
             name, at, seed = model, "", ""
         folder = self.out / name
         if not (folder / "done").exists():
-            flags = self.table.models[model]
+            flags = f"{self.table.models[model]} {self.table.optimizer}"
             corpus = "{bin}" if flags.startswith("--") else ""
             arguments = self.arguments(f"{corpus} --seed {seed or 1} {flags} {_EVERY_TRAINING}", at + seed)
             print(f"Training {name} (log: {folder}.log)", file=sys.stderr)

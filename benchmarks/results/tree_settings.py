@@ -19,6 +19,10 @@ BY_BLEU = "--eval-bleu --eval-tokenized-bleu --best-checkpoint-metric bleu --max
 SELF_CRITICAL = f"--criterion scst_teacher --reward bleu4 {decaying(3e-4, 200, 20)}"
 POLICY = "--arch tree_transformer --slot-context on"
 INSERTION = "--arch insertion_tree"
+SMALL = " ".join(
+    f"--{side}-embed-dim 128 --{side}-ffn-embed-dim 512 --{side}-layers 2 --{side}-attention-heads 4"
+    for side in ("encoder", "decoder")
+)
 WITH_TREES = "--print-step --print-alignment"
 
 
@@ -28,13 +32,9 @@ def budget(default: int) -> int:
 
 def small_run(updates: int, schedule: str = "") -> str:
     """The size and the schedule. A run that sees each sentence only a few times has no use for dropout."""
-    sizes = " ".join(
-        f"--{side}-embed-dim 128 --{side}-ffn-embed-dim 512 --{side}-layers 2 --{side}-attention-heads 4"
-        for side in ("encoder", "decoder")
-    )
     dropout = os.environ.get("DROPOUT", 0.1 if updates > 2000 else 0)
     return (
-        f"{sizes} --dropout {dropout} --adam-betas (0.9,0.98) --batch-size 64 "
+        f"{SMALL} --dropout {dropout} --adam-betas (0.9,0.98) --batch-size 64 "
         f"--clip-norm 1 {schedule or decaying(3e-3, updates, 200)}"
     )
 
