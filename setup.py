@@ -64,7 +64,7 @@ setup(
         "regex",
         "sacrebleu>=2",
         "sacremoses",
-        "safetensors>=0.4.3",
+        "safetensors>=0.8",
         "sentencepiece",
         "sentencex>=1.0.30",
         "simplemma>=1",
