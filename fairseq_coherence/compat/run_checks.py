@@ -85,6 +85,27 @@ def check_resumed_settings(
         )
 
 
+def check_resumed_start(trainer: Any, path: str, saved_cfg: dict[str, Any]) -> None:
+    """fairseq resumes whichever run is in --save-dir, and then passes over --finetune-from-model."""
+    start = trainer.cfg.checkpoint.finetune_from_model
+    saved_start = settings_of(saved_cfg.get("checkpoint")).get("finetune_from_model")
+    if start and _differs(saved_start, start):
+        raise UserError(
+            f"{path} is from a run that did not start from --finetune-from-model {start}: "
+            "use a new --save-dir. To resume that run, repeat its flags."
+        )
+    is_tree_task = not getattr(trainer.task, "left_to_right", True)
+    if saved_start and is_tree_task and _is_self_critical(trainer) and not os.path.isfile(start or ""):
+        raise UserError(
+            f"{path} is from a run that takes its oracle from --finetune-from-model {saved_start}: "
+            "to resume it, keep that file and repeat the flag"
+        )
+
+
+def _is_self_critical(trainer: Any) -> bool:
+    return getattr(trainer.cfg.criterion, "_name", None) == "scst_teacher"
+
+
 def _differs(saved: Any, current: Any) -> bool:
     """One file under two paths is no difference, and neither is a file that has moved."""
     if _shown(saved) == _shown(current):
@@ -162,8 +183,7 @@ def check_fresh_start(trainer: Any, filename: str) -> None:
             f"{named_by} {filename} does not exist. Without that flag, training resumes from --save-dir, "
             "or starts from random weights if that has no checkpoint."
         )
-    is_fine_tuning = getattr(trainer.cfg.criterion, "_name", None) == "scst_teacher"
-    if is_fine_tuning and not getattr(trainer.task, "starts_pretrained", False):
+    if _is_self_critical(trainer) and not getattr(trainer.task, "starts_pretrained", False):
         raise UserError(
             "scst_teacher has no model to start from: train one by likelihood and pass it with "
             "--finetune-from-model, or use --arch pretrained --pretrained NAME"

@@ -78,7 +78,9 @@ class CoherenceTrainer(Trainer):
                         f"{path} is from another kind of run: use a new --save-dir, or --reset-optimizer. "
                         f"Its {kind} is {saved}, not {name}."
                     )
-        run_checks.check_resumed_settings(self, path, state.get("cfg") or {}, keeps_best_score)
+        saved_cfg = state.get("cfg") or {}
+        run_checks.check_resumed_start(self, path, saved_cfg)
+        run_checks.check_resumed_settings(self, path, saved_cfg, keeps_best_score)
 
 
 def _with_our_methods(kind: type) -> type:

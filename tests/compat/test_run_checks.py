@@ -29,6 +29,18 @@ def test_a_run_is_not_resumed_under_another_objective(recipe_run, tmp_path):
         train(f"{flags} --order absolute")
 
 
+def test_another_run_in_the_folder_does_not_take_the_place_of_the_start(recipe_run, tmp_path):
+    flags = f"{recipe_run.bin} {GENERATOR} {BRIEF} --disable-validation"
+    train(f"{flags} --save-dir {tmp_path}/scratch")
+    from_writer = f"{flags} --finetune-from-model {recipe_run.writer}"
+    with pytest.raises(UserError, match="did not start from --finetune-from-model .*: use a new --save-dir"):
+        train(f"{from_writer} --save-dir {tmp_path}/scratch")
+    train(f"{from_writer} --save-dir {tmp_path}/tuned")
+    other_start = f"--finetune-from-model {tmp_path}/scratch/checkpoint_last.pt"
+    with pytest.raises(UserError, match="did not start from"):
+        train(f"{flags} {other_start} --save-dir {tmp_path}/tuned")
+
+
 def test_resuming_names_each_setting_that_differs(recipe_run, tmp_path):
     flags = (
         f"{recipe_run.bin} {GENERATOR} {BRIEF} --criterion scst_teacher --reward bleu1 --save-dir {tmp_path}"

@@ -57,6 +57,18 @@ def test_the_checkpoint_holds_the_defaults_that_it_was_trained_with(subwords, pl
         fairseq("train", f"{subwords} {flags} --oracle phrases --template-rate 0.3")
 
 
+def test_a_rewarded_policy_is_not_resumed_without_its_oracle(subwords, plain_run, tmp_path):
+    flags = f"{subwords} --task tree_translation {INSERTION} --criterion scst_teacher --reward bleu1"
+    flags += f" --max-rollout-tokens 3 --disable-validation --save-dir {tmp_path}"
+    start = f"--finetune-from-model {subwords.parent}/run/checkpoint_best.pt"
+    train(f"{flags} {start} --max-update 1")
+    with pytest.raises(UserError, match="takes its oracle from --finetune-from-model"):
+        train(f"{flags} --max-update 2")
+    assert "imitates the left_right oracle" in fairseq(
+        "train", f"{flags} {start} --optimizer adam --max-update 2"
+    )
+
+
 @pytest.mark.learning
 def test_training_finds_the_end_threshold_and_decoding_uses_it(translation, tmp_path):
     """The policy's end head is rescaled, so that it decides at 0.7 as it had learned to at 0.5."""
