@@ -3,7 +3,6 @@
 import argparse
 import dataclasses
 import json
-import logging
 import os
 import shlex
 from collections.abc import Sequence
@@ -15,7 +14,6 @@ from fairseq_coherence.cli.evaluation_input import add_source_argument, add_syst
 from fairseq_coherence.cli.teacher_input import read_sources
 from fairseq_coherence.cli.values import whole_number
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.evaluation.presets.documents import is_raw
 from fairseq_coherence.evaluation.systems import (
     check_same_inputs,
     read_recipes_for,
@@ -29,8 +27,6 @@ from fairseq_coherence.files.text import read_lines
 from fairseq_coherence.report.questions import QUESTIONS, default_questions, parse_questions
 from fairseq_coherence.report.sheets import make_sheet, read_key
 from fairseq_coherence.report.tally import LONG_WORDS, Comparison, read_votes, tally
-
-logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -86,7 +82,8 @@ def _write(args: argparse.Namespace) -> None:
     check_same_inputs(systems)
     if args.src:
         systems = with_sources(systems, read_sources(args, systems[0].sources, systems[0].path))
-    recipes = read_recipes_for(args.recipes, len(systems[0].samples)) if args.recipes else None
+    count = len(systems[0].samples)
+    recipes = read_recipes_for(args.recipes, count, references or ()) if args.recipes else None
     if recipes:
         references = references or [recipe.instructions for recipe in recipes]
     has_sources = bool(recipes) or any(any(system.sources) for system in systems)
@@ -96,8 +93,6 @@ def _write(args: argparse.Namespace) -> None:
             "judges need each recipe's title and ingredients: give --recipes, or ask a --question"
         )
     questions = questions or default_questions(cooking, has_sources)
-    if len({is_raw(system.texts) for system in systems}) > 1:
-        logger.warning("only some of the systems are tokenised, so judges can tell them apart")
 
     sheet, key = make_sheet(
         systems, references, recipes, args.examples, args.seed, questions, cooking and has_sources

@@ -9,7 +9,9 @@ import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from fairseq_coherence.corpora.preparation import Preparation
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.evaluation.presets.documents import is_raw
 from fairseq_coherence.evaluation.systems import System
 from fairseq_coherence.files.text import read_text
 from fairseq_coherence.recipes.recipe import Recipe
@@ -67,18 +69,28 @@ def make_sheet(
             items.append(Item(id, challenger, turn % 2 == offset, gold_words))
     generator.shuffle(items)
 
+    written = _in_one_style(systems, cooking)
     sheet, key = io.StringIO(), Key([system.name for system in systems], {}, dict(questions))
     writer = csv.writer(sheet)
     writer.writerow([*(RECIPE_COLUMNS if cooking else TEXT_COLUMNS), *map(_as_text, questions)])
     for position, item in enumerate(items):
         title, ingredients = describe_input(item.sample, systems, recipes, cooking)
         shown = [title, "; ".join(ingredients)] if cooking else [title]
-        texts = [systems[number].samples[item.sample].hypotheses[0].text for number in (0, item.challenger)]
+        texts = [written[number][item.sample] for number in (0, item.challenger)]
         cells = [*shown, *(texts if item.first_is_a else texts[::-1])]
         code = _code(position, cells)
         key.items[code] = item
         writer.writerow([code, *map(_as_text, cells), *[""] * len(questions)])
     return sheet.getvalue(), key
+
+
+def _in_one_style(systems: Sequence[System], cooking: bool) -> list[list[str]]:
+    """Each system's texts. Prose beside tokens would show which is which, so then all become tokens."""
+    written = [system.texts for system in systems]
+    if len(set(map(is_raw, written))) == 1:
+        return written
+    cleaning = Preparation(tokenizer="recipe" if cooking else "prose", lowercase=True)
+    return [list(map(cleaning.encode, texts)) for texts in written]
 
 
 def read_key(path: str) -> Key:

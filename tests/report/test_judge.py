@@ -1,4 +1,5 @@
 import csv
+import json
 from pathlib import Path
 
 import pytest
@@ -97,6 +98,24 @@ def test_stories_get_general_questions(write):
     (row,) = read("sheet.csv")
     assert list(row) == ["item", "source", "text_a", "text_b", "fluency", "coherence", "relevance"]
     assert row["source"] == "It rained."
+
+
+def test_prose_beside_tokens_does_not_give_a_system_away(write):
+    write(prose=["Mr. Lee ran, and fell."], tokens=["She sat , at last ."], more_prose=["Ann sat."])
+    for other, shown in [
+        ("tokens", {"mr. lee ran , and fell .", "she sat , at last ."}),
+        ("more_prose", {"Mr. Lee ran, and fell.", "Ann sat."}),
+    ]:
+        assert coherence(f"judge --hyp prose {other} --output sheet.csv --overwrite").code == 0
+        (row,) = read("sheet.csv")
+        assert {row["text_a"], row["text_b"]} == shown
+
+
+def test_recipes_of_another_split_are_refused(write):
+    recipe = {"title": "Soup", "ingredients": ["leeks"], "instructions": "Boil the leeks."}
+    write(a=["stir ."], b=["mix ."], gold=["bake the cake ."], **{"other.jsonl": [json.dumps(recipe)]})
+    result = coherence("judge --hyp a b --ref gold --recipes other.jsonl --output sheet.csv")
+    assert result.code == 2 and "give the file of the same split" in result.err
 
 
 def test_the_user_s_own_questions_go_from_the_sheet_to_the_tally(write):
