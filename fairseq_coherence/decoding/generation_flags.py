@@ -1,5 +1,6 @@
 """fairseq's generation flags: complete them, and refuse by name those that a generator cannot honour."""
 
+import logging
 import math
 from argparse import Namespace
 from collections.abc import Callable, Collection, Sequence
@@ -14,6 +15,8 @@ from fairseq_coherence.compat.lengths import is_given
 from fairseq_coherence.compat.search import TopKAndNucleusSampling, load_language_model
 from fairseq_coherence.errors import UserError, flag, require_range
 from fairseq_coherence.files.checkpoints import settings_of
+
+logger = logging.getLogger(__name__)
 
 DEFAULTS = {field.name: field.default for field in fields(GenerationConfig) if field.name != "_name"}
 # Read by fairseq's commands and not by a generator, or by nothing at all.
@@ -71,6 +74,19 @@ class _WithoutUnknown(nn.Module):
 
 def changed_flags(flags: Namespace) -> list[str]:
     return [name for name, default in DEFAULTS.items() if getattr(flags, name) != default]
+
+
+def flags_without_input(args: Any) -> Namespace:
+    """The flags for a model that is given nothing. It samples, since a search writes one text each time."""
+    flags = complete_flags(args)
+    changed = set(changed_flags(flags))
+    if changed & {"score_reference", "prefix_size"}:  # which read the references
+        return flags
+    if not (is_given(args, "beam") or changed & {"beam", *_SEARCHES} - {"sampling"}):
+        flags.sampling, flags.beam = True, flags.nbest
+    if not flags.sampling:
+        logger.warning("with no source and no --sampling, every output is the same")
+    return flags
 
 
 def refuse_other_flags(flags: Namespace, honoured: Collection[str], generator: str) -> None:

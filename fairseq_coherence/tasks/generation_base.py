@@ -20,6 +20,7 @@ from fairseq_coherence.compat.run_config import run_setting
 from fairseq_coherence.data import corpus
 from fairseq_coherence.data.pretrained_text import PretrainedText
 from fairseq_coherence.data.text_pairs import TextPairDataset
+from fairseq_coherence.decoding.generation_flags import flags_without_input
 from fairseq_coherence.decoding.guided_generator import GuideConfig, GuidedGenerator, with_guide
 from fairseq_coherence.errors import UserError, flag
 from fairseq_coherence.files.checkpoints import inspect_checkpoint
@@ -245,6 +246,8 @@ class GenerationTask(CoherenceTask, PolicyTask):
         lacks_attention = self.pretrained or any(isinstance(m.decoder, recipe_gru.Decoder) for m in models)
         if getattr(args, "print_alignment", None) and lacks_attention:
             raise UserError("--print-alignment needs attention over the source, which this --arch lacks")
+        if self.datasets and not self.has_source:  # as in fairseq-generate, which has no typed starts
+            args = flags_without_input(args)
         generator = super().build_generator(models, args, *more, **kwargs)
         if length_limit_is_unset(args):
             longest = self.state.state_dict.get("longest_text", 0)

@@ -1,24 +1,20 @@
 """--task tree_language_modeling: free samples, and templates to fill."""
 
-import logging
 from dataclasses import dataclass
 from typing import Any, Optional
 
 import torch
 from fairseq.tasks import register_task
 
-from fairseq_coherence.compat.lengths import is_given
 from fairseq_coherence.data.templates import GAP_MARK, TEMPLATE_ORDER_HELP
 from fairseq_coherence.data.tree_dataset import TreeDataset
 from fairseq_coherence.data.typed_words import TypedTemplate
-from fairseq_coherence.decoding.generation_flags import DEFAULTS, complete_flags
+from fairseq_coherence.decoding.generation_flags import flags_without_input
 from fairseq_coherence.decoding.tree_generator import Prompt, TreeGenerator
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.flags import option
 from fairseq_coherence.tasks.tree_base import MonolingualTreeTask, TreeTaskConfig
 from fairseq_coherence.tree.structure import EDGE, GAP
-
-logger = logging.getLogger(__name__)
 
 MAX_SAMPLES = 10_000_000
 
@@ -51,15 +47,9 @@ class TreeLanguageModelingTask(MonolingualTreeTask):
         )
 
     def build_generator(self, models: Any, args: Any, *more: Any, **kwargs: Any) -> TreeGenerator:
-        flags = complete_flags(args)
-        asks_for_beam = is_given(args, "beam") or flags.beam != DEFAULTS["beam"]
-        if self.datasets and not (asks_for_beam or flags.score_reference):
-            # fairseq-generate has no templates, so a search would write one text again and again.
-            flags.sampling, flags.beam = True, flags.nbest
-        generator = super().build_generator(models, flags, **kwargs)
-        if self.datasets and not (generator.settings.sampling or generator.settings.score_reference):
-            logger.warning("with --beam and no --sampling, every output is the same")
-        return generator
+        if self.datasets:  # as in fairseq-generate, which has no templates
+            args = flags_without_input(args)
+        return super().build_generator(models, args, **kwargs)
 
     def get_interactive_tokens_and_lengths(self, lines: list[str], encode_fn: Any) -> Any:
         if self.cfg.num_samples is not None:

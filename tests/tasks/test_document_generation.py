@@ -15,7 +15,7 @@ from fairseq_coherence.criterions.scst_teacher import SelfCriticalConfig, SelfCr
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.restoring import restore
 from fairseq_coherence.rewards import registry
-from tests.commands import fairseq, train
+from tests.commands import fairseq, generate, lines_of, train
 from tests.recipe_run import AT_THE_END, SIZES, last
 from tests.stories import STORIES, prepare_stories, read_dump, write_reward
 
@@ -76,6 +76,18 @@ def test_with_no_source_a_typed_line_starts_the_text(tmp_path):
     (loss, size, log), (_, _, again) = (criterion(model, batch_of(task)) for _ in range(2))
     assert -loss == size == log["sample_reward"] == 3  # validation judges samples, and always the same ones
     assert log["sample_length"] == again["sample_length"]
+
+
+def test_with_no_source_the_texts_are_samples_unless_a_search_is_asked_for(tmp_path):
+    corpus = prepare_stories(tmp_path, source=False)
+    train(f"{corpus} {TASK} {TRANSFORMER} --lr 1e-4 --max-update 1 --save-dir {tmp_path}")
+    decoding = f"{corpus} --task document_generation --path {tmp_path}/checkpoint_last.pt --gen-subset train"
+
+    def distinct(flags):
+        texts = lines_of(generate(f"{decoding} --min-len 6 --max-len-b 6 {flags}"))
+        return len({hypotheses[0] for hypotheses in texts.values()})
+
+    assert [distinct(flags) for flags in ("", "--guide-candidates 2", "--beam 2")] == [3, 3, 1]
 
 
 @pytest.mark.learning
