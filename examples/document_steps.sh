@@ -3,7 +3,7 @@
 source "$(dirname "${BASH_SOURCE[0]}")/resumable.sh"
 
 teacher_updates=${TEACHER_UPDATES:-2500} generator_updates=${GENERATOR_UPDATES:-3000}
-teacher_flags=(--task sentence_order --arch order_teacher --criterion sentence_order --order next_step)
+teacher_flags=(--task sentence_order --arch order_teacher --order next_step)
 [ -z "${SENTENCE_ENCODER:-}" ] || teacher_flags+=(--sentence-encoder "$SENTENCE_ENCODER")
 
 if [ -n "${PRETRAINED:-}" ]; then

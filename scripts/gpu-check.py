@@ -103,7 +103,7 @@ def training_parts(args: argparse.Namespace) -> Iterator[Part]:
     from benchmarks.trees import PEER_FLAGS
 
     updates = 2 if args.tiny else 2000
-    teacher = "--task sentence_order --arch order_teacher --criterion sentence_order --batch-size 32"
+    teacher = "--task sentence_order --arch order_teacher --batch-size 32"
     stack = (
         "--share-all-embeddings --batch-size 64 --lr 2e-3 --lr-scheduler inverse_sqrt --warmup-updates 200"
     )

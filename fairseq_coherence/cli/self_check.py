@@ -20,7 +20,7 @@ _WRITER = f"--task recipe_generation --arch recipe_gru {_ENCODER} {_DECODER}"
 # Each command costs far more to start than to run, so there are few. The report also does the scoring.
 STEPS = (
     "coherence prepare recipes recipes.jsonl --destdir bin",
-    f"train bin {_TRAIN} --task sentence_order --arch order_teacher --criterion sentence_order {_ENCODER}"
+    f"train bin {_TRAIN} --task sentence_order --arch order_teacher {_ENCODER}"
     " --order next_step --save-dir teacher",
     f"train bin {_TRAIN} {_WRITER} --criterion scheduled_sampling --save-dir mle",
     f"train bin {_TRAIN} {_WRITER} --criterion scst_teacher --finetune-from-model mle/checkpoint_last.pt"
@@ -28,9 +28,8 @@ STEPS = (
     f"generate bin {_GENERATE} --task recipe_generation --path scst/checkpoint_last.pt"
     " --guide teacher/checkpoint_last.pt --guide-candidates 2 > recipes.out",
     "coherence prepare dialogues sentences.txt --destdir words",
-    f"train words {_TRAIN} --task word_reordering --arch tree_lstm --criterion coaching_kl {_DECODER}"
-    " --save-dir tree",
-    f"generate words {_GENERATE} --task word_reordering --path tree/checkpoint_last.pt --use-all-words"
+    f"train words {_TRAIN} --task word_reordering --arch tree_lstm {_DECODER} --save-dir tree",
+    f"generate words {_GENERATE} --task word_reordering --path tree/checkpoint_last.pt"
     " --print-alignment > trees.out",
     "coherence report --hyp recipes.out --teacher teacher/checkpoint_last.pt --trees trees.out"
     " --ref bin/test.ref --resamples 0 --output report.html",
