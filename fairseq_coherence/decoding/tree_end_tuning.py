@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from fairseq import utils
 from fairseq.data.data_utils import post_process
 from sacrebleu.metrics import BLEU
+from torch import Tensor
 from tqdm import tqdm
 
 from fairseq_coherence.metrics.unknown_words import mask_hypothesis, mask_reference
@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 COARSE = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 REFINEMENTS = (0.05, 0.02)  # tried on both sides of the best so far
 # In training:
-UPDATES_BETWEEN_TUNINGS = 500
+UPDATES_BETWEEN_TUNINGS = 1000
 FEWEST_LINES = 50  # with fewer, chance would choose
 MOST_LINES = 300
 BEAMS = (1, 5)  # in the order of `TreeModel.end_thresholds`
@@ -46,7 +46,7 @@ def batches_of(dataset: Any, indices: Sequence[int], size: int) -> list[dict[str
 
 
 def tune_in_training(task: Any, model: Any, split: str) -> None:
-    """Set `model.end_thresholds`, by the BLEU of lines from all over a validation split that is loaded."""
+    """Set the model's thresholds, by the BLEU of lines from all over a validation split that is loaded."""
     dataset = task.dataset(split)
     fitting, _ = dataset.filter_indices_by_size(np.arange(len(dataset)), task.max_positions())
     if len(fitting) < FEWEST_LINES:
@@ -54,16 +54,26 @@ def tune_in_training(task: Any, model: Any, split: str) -> None:
     batches = batches_of(dataset, fitting[:: math.ceil(len(fitting) / MOST_LINES)].tolist(), size=64)
     longest = max(batch["target"].size(1) for batch in batches)
     model.eval()
-    found = [EndTuner(task, model, Namespace(beam=beam, max_len_b=longest)).climb(batches) for beam in BEAMS]
-    greedy, beam = (trial.end_threshold for trial in found)
-    model.end_thresholds.copy_(torch.tensor([greedy, beam]))
-    logger.info(f"end thresholds: {greedy} for greedy decoding, {beam} for a beam")
+
+    def tune(thresholds: Tensor, name: str, in_gaps: bool = False) -> None:
+        tuners = (EndTuner(task, model, Namespace(beam=beam, max_len_b=longest), in_gaps) for beam in BEAMS)
+        greedy, beam = (tuner.climb(batches).end_threshold for tuner in tuners)
+        thresholds.copy_(torch.tensor([greedy, beam]))
+        logger.info(f"{name}: {greedy} for greedy decoding, {beam} for a beam")
+
+    tune(model.end_thresholds, "end thresholds")
+    if model.template_rate:  # whether a gap is full is a far closer call than whether a sentence is over
+        tune(model.gap_thresholds, "end thresholds in a template's gaps", in_gaps=True)
 
 
 class EndTuner:
-    """Decodes with `model` under the generation `flags`, on the model's device."""
+    """Decodes with `model` under the generation `flags`, on the model's device.
 
-    def __init__(self, task: Any, model: Any, flags: Namespace) -> None:
+    With `in_gaps`, it fills templates of the references' words, and tunes the threshold of their gaps.
+    """
+
+    def __init__(self, task: Any, model: Any, flags: Namespace, in_gaps: bool = False) -> None:
+        self.in_gaps = in_gaps
         self.task = task
         self.model = model
         self.sampling = task.source_kind == "none"
@@ -102,14 +112,20 @@ class EndTuner:
 
     def try_threshold(self, batches: list[dict[str, Any]], threshold: float) -> Trial:
         generator = self.task.build_generator([self.model], self.flags)
-        generator.end_threshold = threshold
-        generator.warns_of_cuts = False
-        is_on_gpu = next(self.model.parameters()).is_cuda
+        if self.in_gaps:
+            generator.gap_threshold = threshold
+        else:
+            generator.end_threshold = threshold
+        device = next(self.model.parameters()).device
         hypotheses, references = [], []
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(1)  # the same draws for every threshold
             for batch in batches:
-                found = generator.generate([self.model], utils.move_to_cuda(batch) if is_on_gpu else batch)
+                prompts = generator.prompts_of(batch["net_input"]["src_tokens"])
+                if self.in_gaps:
+                    pairs = zip(prompts, self.model.draw_templates(batch["target"]), strict=True)
+                    prompts = [prompt._replace(template=template) for prompt, template in pairs]
+                found = generator.answer([self.model], prompts, device)
                 hypotheses += [
                     mask_hypothesis(self._text(best["tokens"][:-1].tolist())) for best, *_ in found
                 ]

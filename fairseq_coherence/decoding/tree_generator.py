@@ -15,6 +15,7 @@ from torch import Tensor
 from fairseq_coherence.compat.lengths import length_limit_is_unset
 from fairseq_coherence.data.typed_words import Respelling
 from fairseq_coherence.decoding.generation_flags import DEFAULTS, complete_flags, refuse_other_flags
+from fairseq_coherence.decoding.tree_drafts import has_words_and_gaps, search_with_drafts
 from fairseq_coherence.decoding.tree_searches import Found, TreeSearch, search_for
 from fairseq_coherence.devices import to_device
 from fairseq_coherence.errors import UserError
@@ -123,6 +124,7 @@ class TreeGenerator:
         fixed_first: bool = False,
         find_oracle: Callable[[str], Oracle] = find_oracle,
         rescoring: Rescoring | None = None,
+        gap_threshold: float | None = None,
     ) -> None:
         """
         Args:
@@ -130,12 +132,14 @@ class TreeGenerator:
             read_prompt: takes a row of `src_tokens` without its padding
             max_words: what the model's positions allow
             longest_target: of the training set, for which the default length limit leaves room
+            gap_threshold: the end threshold around a template's words. With one, drafts are tried first.
         """
         self.settings = settings
         self.read_prompt = read_prompt
         self.max_words = max_words
         self.longest_target = longest_target
         self.end_threshold = end_threshold
+        self.gap_threshold = gap_threshold
         self.fixed_first = fixed_first
         self.find_oracle = find_oracle
         self.rescoring = rescoring
@@ -170,26 +174,42 @@ class TreeGenerator:
         self, models: Sequence[Any], sample: dict[str, Any], **unused: Any
     ) -> list[list[dict[str, Any]]]:
         """For each input, its hypotheses in fairseq's form, with the words in reading order."""
-        tokens, networks = sample["net_input"]["src_tokens"], [model.network for model in models]
-        prompts = [self.read_prompt([token for token in row if token != PAD]) for row in tokens.tolist()]
-        penalties = None if self.penalties is None else to_device(self.penalties, tokens.device)
-        distribution = Distribution(self.settings.temperature, self.end_threshold, penalties)
-        search = search_for(networks)(
-            networks, self.vocabulary, distribution, self.length_penalty, self.fixed_first
-        )
+        tokens = sample["net_input"]["src_tokens"]
+        prompts = self.prompts_of(tokens)
         if self.settings.score_reference:
-            return self._score_references(search, prompts, sample.get("target"))
+            return self._score_references(
+                self._search_of(models, tokens.device), prompts, sample.get("target")
+            )
         if "id" in sample and any(prompt.required_words > self.word_limit(prompt) for prompt in prompts):
             for number, prompt in zip(sample["id"].tolist(), prompts, strict=True):
                 self.warn_if_over_limit(prompt, f"line {number + 1} (sample {number})")
-        results, size = [], max(_MOST_HYPOTHESES // self.settings.beam, 1)
-        for start in range(0, len(prompts), size):
-            some = prompts[start : start + size]
-            found = self._search(search, some, tokens.device)
-            results += self._ranked(some, found, networks[0].embedding.weight)
+        results = self.answer(models, prompts, tokens.device)
         if self.warns_of_cuts:
             self._warn_of_cuts(prompts, results)
         return results
+
+    def prompts_of(self, src_tokens: Tensor) -> list[Prompt]:
+        return [self.read_prompt([token for token in row if token != PAD]) for row in src_tokens.tolist()]
+
+    def answer(
+        self, models: Sequence[Any], prompts: list[Prompt], device: torch.device
+    ) -> list[list[dict[str, Any]]]:
+        """As `generate`, for prompts that are read already."""
+        search = self._search_of(models, device)
+        results, size = [], max(_MOST_HYPOTHESES // self.settings.beam, 1)
+        for start in range(0, len(prompts), size):
+            some = prompts[start : start + size]
+            found = self._search(search, some, device)
+            results += self._ranked(some, found, search.networks[0].embedding.weight)
+        return results
+
+    def _search_of(self, models: Sequence[Any], device: torch.device) -> TreeSearch:
+        networks = [model.network for model in models]
+        penalties = None if self.penalties is None else to_device(self.penalties, device)
+        distribution = Distribution(self.settings.temperature, self.end_threshold, penalties)
+        return search_for(networks)(
+            networks, self.vocabulary, distribution, self.length_penalty, self.fixed_first
+        )
 
     def _warn_of_cuts(self, prompts: list[Prompt], results: list[list[dict[str, Any]]]) -> None:
         cut = sum(
@@ -218,9 +238,10 @@ class TreeGenerator:
             seeds = list(itertools.islice(self._seeds, count * len(prompts)))
             drawn = search.sample(source, requests, seeds, settings.sampling_topk, settings.sampling_topp)
             return [drawn[start : start + count] for start in range(0, len(drawn), count)]
-        if settings.beam == 1:
-            return [[found] for found in search.greedy(source, requests)]
-        return search.beam(source, requests, settings.beam, settings.nbest, every=self.rescoring is not None)
+        sizes = settings.beam, settings.nbest
+        if self.gap_threshold is not None and any(map(has_words_and_gaps, requests)):
+            return search_with_drafts(search, self.gap_threshold, source, requests, *sizes)
+        return search.likeliest(source, requests, *sizes, every=self.rescoring is not None)
 
     def _ranked(
         self, prompts: list[Prompt], found: list[list[Found]], weights: Tensor

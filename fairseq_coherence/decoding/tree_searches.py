@@ -64,6 +64,14 @@ class TreeSearch:
         """`nbest` different sentences for each request, best first. With `every`, all that the beam found."""
         raise NotImplementedError
 
+    def likeliest(
+        self, source: Tensor, requests: Sequence[Request], width: int, nbest: int, every: bool
+    ) -> list[list[Found]]:
+        """As `beam`, which at a width of 1 is `greedy`."""
+        if width == 1:
+            return [[found] for found in self.greedy(source, requests)]
+        return self.beam(source, requests, width, nbest, every)
+
     def score(self, source: Tensor, targets: Tensor, oracle: Oracle) -> list[Found]:
         """Each target's tree under a fixed oracle. Under one that uses the policy, the first model's own."""
         raise NotImplementedError

@@ -20,7 +20,7 @@ from fairseq_coherence.tree.insertion.likelihood import divergences
 from fairseq_coherence.tree.insertion.network import InsertionNetwork
 from fairseq_coherence.tree.insertion.policy import InsertionPolicy
 from fairseq_coherence.tree.insertion.rollin import complete_by_oracle, complete_by_policy
-from fairseq_coherence.tree.insertion.templates import TemplateDraw
+from fairseq_coherence.tree.insertion.templates import TemplateDraw, as_templates
 from fairseq_coherence.tree.insertion.trees import Trees
 from fairseq_coherence.tree.oracles import Oracle
 from fairseq_coherence.tree.vocabulary import OutputVocabulary
@@ -65,6 +65,7 @@ class InsertionTreeModel(TreeModel):
     """Its trajectories are the levels and the gaps of `Trees`."""
 
     network: InsertionNetwork
+    template_rate: float
     policy_type = InsertionPolicy
 
     def __init__(self, network: InsertionNetwork, cfg: InsertionTreeConfig, template_rate: float) -> None:
@@ -104,6 +105,10 @@ class InsertionTreeModel(TreeModel):
 
     def loader_roll_in(self, oracle: Oracle, vocabulary: Sequence[str], training: bool) -> RollIn:
         return partial(_roll_in, self._loader_templates if training else None, oracle, vocabulary)
+
+    def draw_templates(self, targets: Tensor) -> list[list[int]]:
+        """A template of each target's words, as in training. `targets` are on the CPU."""
+        return as_templates(self._loader_templates._replace(rate=1.0)(targets))
 
     @staticmethod
     def measure(targets: Tensor, *trajectories: Tensor) -> TreeMeasures:

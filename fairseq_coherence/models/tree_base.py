@@ -24,6 +24,7 @@ from fairseq_coherence.tree.structure import PAD
 from fairseq_coherence.tree.trajectories import depths_and_spans
 
 TREE_TASKS = "--task word_reordering, tree_language_modeling or tree_translation"
+_THRESHOLDS = ("end_thresholds", "gap_thresholds")
 
 
 @dataclass
@@ -91,19 +92,23 @@ class TreeModel(BaseFairseqModel):
     policy_type: ClassVar[Callable[..., Policy]] = TreePolicy  # for self-critical training
     default_order = DefaultOrder()
     end_thresholds: Tensor  # (2,): for greedy decoding and for a beam, as training tuned them
+    gap_thresholds: Tensor  # the same around a template's words, for a policy that is trained on templates
+    template_rate: float | None = None  # of such a policy
 
     def __init__(self, network: TreeNetwork, cfg: Any) -> None:
         super().__init__()
         self.network = network
         self.embed_path = cfg.decoder_embed_path
-        self.register_buffer("end_thresholds", torch.full((2,), 0.5))
+        for name in _THRESHOLDS:
+            self.register_buffer(name, torch.full((2,), 0.5))
 
-    def tuned_end_threshold(self, beam: int) -> float:
-        stored = float(self.end_thresholds[int(beam > 1)])
+    def tuned_end_threshold(self, beam: int, in_gaps: bool = False) -> float:
+        stored = float((self.gap_thresholds if in_gaps else self.end_thresholds)[int(beam > 1)])
         return min(max(round(stored, 2), 0.01), 0.99)  # half precision may have rounded it
 
     def upgrade_state_dict(self, state_dict: dict[str, Any]) -> None:
-        state_dict.setdefault("end_thresholds", torch.full((2,), 0.5))  # release 0.1 tuned none
+        for name in _THRESHOLDS:  # release 0.1 tuned none
+            state_dict.setdefault(name, torch.full((2,), 0.5))
         super().upgrade_state_dict(state_dict)
 
     def forward(

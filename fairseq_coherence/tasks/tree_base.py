@@ -232,6 +232,13 @@ class TreeTask(TypedWordsTask, PolicyTask):
             raise UserError("--end-threshold needs a model trained with --end-head on")
         return threshold
 
+    def gap_threshold(self, models: Sequence[TreeModel], settings: SearchSettings) -> float | None:
+        """The end threshold around a template's words, for an insertion tree that translates."""
+        if self.source_kind != "sequence" or models[0].template_rate is None:
+            return None
+        tuned = fmean(model.tuned_end_threshold(settings.beam, in_gaps=True) for model in models)
+        return self.cfg.end_threshold or tuned
+
     def places_fixed_words_first(self) -> bool:
         """--template-order. A left-to-right policy never learned to write on a word's left."""
         order = getattr(self.cfg, "template_order", None)
@@ -252,9 +259,10 @@ class TreeTask(TypedWordsTask, PolicyTask):
             fixed_first=self.places_fixed_words_first(),
             find_oracle=self.find_oracle,
             rescoring=self.build_rescoring(settings),
+            gap_threshold=self.gap_threshold(models, settings),
         )
         self._lines_read = 0
-        self._warns_of_templates = any(getattr(model, "template_rate", None) == 0 for model in models)
+        self._warns_of_templates = any(model.template_rate == 0 for model in models)
         return self._generator
 
     def build_rescoring(self, settings: SearchSettings) -> Rescoring | None:

@@ -63,7 +63,8 @@ class ConditionalTreeTask(TreeTask):
         if self.uses_all_words or not model.network.options.end_head:
             return
         if self.cfg.end_threshold is not None:
-            model.end_thresholds.fill_(self.end_threshold([model]))
+            for thresholds in (model.end_thresholds, model.gap_thresholds):
+                thresholds.fill_(self.end_threshold([model]))
         elif is_last or updates - self._tuned_at >= UPDATES_BETWEEN_TUNINGS:
             self._tuned_at = updates
             tune_in_training(self, model, run_setting(self, "dataset.valid_subset", "valid").split(",")[0])

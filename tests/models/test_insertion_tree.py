@@ -10,6 +10,7 @@ import torch
 from benchmarks.pretended_device import PretendedDevice
 from fairseq_coherence import load
 from fairseq_coherence.criterions.coaching_kl import CoachingKL, CoachingKLConfig
+from fairseq_coherence.decoding import tree_drafts
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.tree.imitation import Imitation
 from fairseq_coherence.tree.oracles import find_oracle
@@ -48,22 +49,47 @@ def test_it_learns_to_translate_in_a_pass_for_each_level(inserter):
 
 
 @pytest.mark.learning
-def test_a_template_s_words_are_the_first_level(inserter):
+def test_a_template_s_words_are_the_first_level_unless_the_free_translation_has_them(inserter):
     source = toy.foreign("the big dog sees us now .")
-    lines = [f"{source}\t___ dog ___ now ___", f"{source}\t___ R&B ___", f"{source}\tjust this", ""]
+    lines = [f"{source}\t___ zebra ___ now ___", f"{source}\t___ R&B ___", f"{source}\tjust this", ""]
     output = interactive(
         f"{inserter.flags} --tokenizer moses --beam 3 --print-alignment --buffer-size 4 --batch-size 4", lines
     )
-    agreeing, spelled, fixed, empty = best(output, "D")
-    assert re.fullmatch(r"(\w+ )+dog (\w+ )+now\.", agreeing)
+    around, spelled, fixed, empty = best(output, "D")
+    assert re.fullmatch(r"(\w+ )*zebra (\w+ )*now\b.*", around)
     assert (fixed, empty) == ("just this", "") and "R&B" in spelled
-    assert best(output, "S")[0] == f"{source} ||| ___ dog ___ now ___"
+    assert best(output, "S")[0] == f"{source} ||| ___ zebra ___ now ___"
     trees = [
         Tree.from_alignment(pairs, len(text.split()))
         for pairs, text in zip(best(output, "A"), best(output), strict=False)
     ]
     assert [len(tree.fixed) for tree in trees] == [2, 1, 2, 0]
-    assert [best(output)[0].split()[at] for at in trees[0].levels[0]] == ["dog", "now"]
+    assert [best(output)[0].split()[at] for at in trees[0].levels[0]] == ["zebra", "now"]
+
+    writer = load(inserter.checkpoint)
+    for beam in (1, 3):
+        [free] = writer.hypotheses(source, beam=beam)
+        [kept] = writer.hypotheses(f"{source}\t___ {free.tokens[2]} ___", beam=beam)
+        assert (kept.text, kept.tree.pairs) == (free.text, free.tree.pairs)
+
+
+@pytest.mark.learning
+def test_training_tunes_a_threshold_of_its_own_for_gaps(inserter, tmp_path, monkeypatch):
+    """The end head is rescaled to decide at 0.7, and no draft fits, so that every gap is filled."""
+    state = torch.load(inserter.checkpoint)
+    state["model"]["network.end_head.weight"].mul_(0.02)
+    state["model"]["network.end_head.bias"].mul_(0.02).add_(torch.tensor(0.7).logit())
+    torch.save(state, tmp_path / "start.pt")
+    monkeypatch.setattr(tree_drafts, "fixed_places", lambda *_: None)
+    flags = f"{inserter.data} --task tree_translation {SIZES} --oracle balanced --lr 1e-9 --max-update 1"
+    flags += f" --finetune-from-model {tmp_path}/start.pt --save-dir {tmp_path}"
+    train(f"{flags} --valid-subset train --ignore-unused-valid-subsets")
+    writer = load(tmp_path / "checkpoint_best.pt")
+    writer.models[0].end_thresholds.fill_(0.4)
+    generator = writer.task.build_generator(writer.models, Namespace(beam=1))
+    assert (generator.end_threshold, generator.gap_threshold) == (0.4, 0.7)
+    writer.task.cfg.end_threshold = 0.6
+    assert writer.task.build_generator(writer.models, Namespace(beam=1)).gap_threshold == 0.6
 
 
 @pytest.mark.parametrize("run", ["inserter", "translation"])

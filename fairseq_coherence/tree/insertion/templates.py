@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fairseq_coherence.tree.insertion.trees import UNPLACED, Trees
-from fairseq_coherence.tree.structure import EDGE, UNKNOWN
+from fairseq_coherence.tree.structure import EDGE, GAP, UNKNOWN
 
 _RUN_LENGTHS = 4  # a template's words are drawn in runs of 1, 1, 2 or 3
 
@@ -45,3 +45,10 @@ class TemplateDraw(NamedTuple):
         attached = self.attaches[targets]
         starts_word = ~(attached[:, 1:] if self.attaches_to_left else attached[:, :-1])
         return F.pad(starts_word.cumsum(1), (1, 0))
+
+
+def as_templates(trees: Trees) -> list[list[int]]:
+    """Level 0 of each tree as decoding takes it: fixed words and GAP, without the end symbol."""
+    items = torch.stack([torch.full_like(trees.words, GAP), trees.words], 2)
+    kept = torch.stack([trees.gaps, (trees.levels == 0) & (trees.words != EDGE)], 2)
+    return [row[mask].tolist() for row, mask in zip(items, kept, strict=True)]
