@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import json
 import logging
+import os
 import re
 import sys
 import warnings
@@ -103,6 +104,12 @@ def _shorten(record: logging.LogRecord) -> bool:
 def shorten_log() -> None:
     for name in _LOGGERS:
         logging.getLogger(name).addFilter(_shorten)
+
+
+def honour_log_level() -> None:
+    """Importing fairseq turns on debug logging, before any command but fairseq-train has read LOGLEVEL."""
+    if _shows_everything():
+        logging.getLogger().setLevel(os.environ.get("LOGLEVEL", "INFO").upper())
 
 
 def hide_warnings_about_fairseq() -> None:

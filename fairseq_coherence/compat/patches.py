@@ -116,6 +116,7 @@ first_screen.shorten_log()
 # Under fairseq's commands only: a user's mistake gets one line, and --input may be in any encoding.
 if messages.started_by_fairseq():
     messages.report_mistakes_in_one_line()
+    first_screen.honour_log_level()
     first_screen.hide_warnings_about_fairseq()
 after_import(
     "fairseq_cli.interactive",

@@ -15,6 +15,7 @@ from tests import toy
 from tests.commands import USER_DIR, coherence, fairseq, generate, train
 from tests.toy import best
 from tests.tree_runs import build
+from tests.warm_shell import shell
 
 INSERTION = f"{toy.transformer(8)} --arch insertion_tree --num-workers 0"
 
@@ -117,6 +118,14 @@ def test_the_first_screen_shows_the_run(sentences, tmp_path):
     assert settings.items() >= {"task": "word_reordering", "arch": "insertion_tree", "seed": 7}.items()
     assert len(lines[0]) < 1000 and "dropout" not in settings
     assert next(at for at, line in enumerate(lines) if "begin training" in line) < 20
+
+
+@pytest.mark.parametrize("command", ["generate", "interactive"])
+def test_decoding_logs_the_whole_configuration_only_if_asked(subwords, plain_run, tmp_path, command):
+    line = f"echo CAT | fairseq-{command} {decoding(subwords)} --user-dir {USER_DIR} --beam 1 2>&1"
+    plain, asked = (shell(f"{setting}{line}", tmp_path).stdout for setting in ("", "export LOGLEVEL=debug; "))
+    assert "settings: " in plain and "DEBUG" not in plain
+    assert "'common_eval'" in asked
 
 
 @pytest.mark.parametrize("length", ["--max-update 8", "--max-epoch 2", "--max-epoch 2 --max-update 999"])
