@@ -60,6 +60,8 @@ class PretendedDevice(TorchFunctionMode):
             return self._move(name, *args, **kwargs)
         if name == "pin_memory":
             return args[0].clone()
+        if name == "_cudnn_rnn_flatten_weight":  # which only a CUDA build of torch calls
+            return None
         if name == "_parse_to":
             return func(*args, **kwargs)
 

@@ -9,4 +9,7 @@ trap 'rm -f "$CONSTRAINTS"' EXIT
 
 # "name>=1.2; marker" becomes "name==1.2; marker". A requirement with no bound gets its newest release.
 sed -nE "s/^ +[\"']([a-z0-9-]+)>=(.+)[\"'],\$/\1==\2/p" "$ROOT/setup.py" >"$CONSTRAINTS"
+# fairseq brings torchaudio, which must be no newer than torch.
+torch=$(grep '^torch==' "$CONSTRAINTS")
+echo "${torch/torch/torchaudio}" >>"$CONSTRAINTS"
 "$ROOT/scripts/test.sh" "$@"

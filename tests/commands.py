@@ -21,6 +21,7 @@ from fairseq_coherence.cli.main import main
 from fairseq_coherence.import_hook import after_import
 
 USER_DIR = Path(fairseq_coherence.__file__).parent
+IS_MAKERS_FAIRSEQ = sys.version_info < (3, 11)  # 0.12.2 with hydra 1.0, as setup.py chooses
 
 after_import("fairseq", lambda: importlib.import_module("tests.quick_hydra").install())
 

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from tests import toy
+from tests.commands import IS_MAKERS_FAIRSEQ
 from tests.warm_shell import ROOT, shell
 
 
@@ -30,11 +31,12 @@ def test_hydra_file(tmp_path, sentences, pairs, example):
         sizes = [
             f"{side}_{size}" for side in ("encoder", "decoder") for size in ("layers=1", "ffn_embed_dim=8")
         ]
-    overrides = " ".join(f"++model.{size}" for size in [*sizes, "decoder_embed_dim=8"])
+    add = "+" if IS_MAKERS_FAIRSEQ else "++"
+    overrides = " ".join(f"{add}model.{size}" for size in [*sizes, "decoder_embed_dim=8"])
     data = pairs if example == "translation" else sentences
     result = shell(
         f"fairseq-hydra-train --config-dir {ROOT}/examples/{example} --config-name paper task.data={data} "
-        f"{overrides} ++task.max_target_positions=12 optimization.max_epoch=1 "
+        f"{overrides} {add}task.max_target_positions=12 optimization.max_epoch=1 "
         f"checkpoint.save_dir={tmp_path}/saved",
         tmp_path,
     )

@@ -35,6 +35,7 @@ OPTIONAL = {
     "tensorboardX": "--tensorboard-logdir",
     "trl": "the TRL example",
 }
+WITHOUT_TORCHAUDIO = (5, 25)  # the first transformers that does not import it
 OLDEST_TORCH = (2, 6)
 REINSTALL = "install this project again in a new environment: see docs/install.md"
 
@@ -83,6 +84,7 @@ def _examine(quick: bool) -> Iterator[Finding]:
     yield Finding("fairseq-coherence", "ok", f"{__version__} in {PACKAGE}")
     yield Finding("python", "ok", f"{platform.python_version()} on {sys.platform} {platform.machine()}")
     yield _torch()
+    yield from _torchaudio()
     yield _fairseq()
     for name in REQUIRED:
         version = _version(name)
@@ -106,12 +108,25 @@ def _version(name: str) -> str | None:
         return None
 
 
+def _release(name: str) -> tuple[int, ...]:
+    """A package's major and minor version, or () if it is missing."""
+    return tuple(map(int, re.findall(r"\d+", _version(name) or "")[:2]))
+
+
 def _torch() -> Finding:
     version = _version("torch")
-    if version and tuple(map(int, re.findall(r"\d+", version)[:2])) >= OLDEST_TORCH:
+    if version and _release("torch") >= OLDEST_TORCH:
         return Finding("torch", "ok", version)
     detail = f"{version} is too old to load checkpoints safely" if version else "missing"
     return Finding("torch", "problem", detail, "pip install 'torch>=2.6'")
+
+
+def _torchaudio() -> Iterator[Finding]:
+    """fairseq brings the newest one, which an older torch cannot load. An old transformers imports it."""
+    torch = _release("torch")
+    if _release("transformers") < WITHOUT_TORCHAUDIO and OLDEST_TORCH <= torch < _release("torchaudio"):
+        detail = f"{_version('torchaudio')} is newer than torch, so no pretrained model loads"
+        yield Finding("torchaudio", "problem", detail, f"pip install 'torchaudio=={torch[0]}.{torch[1]}.*'")
 
 
 def _fairseq() -> Finding:

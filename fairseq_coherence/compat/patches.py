@@ -13,6 +13,7 @@ from fairseq.data import data_utils, indexed_dataset
 from fairseq.distributed import utils as distributed_utils
 from fairseq.logging.meters import AverageMeter
 from fairseq.models import BaseFairseqModel
+from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
 from fairseq.ngram_repeat_block import NGramRepeatBlock
 from fairseq.tasks import FairseqTask
 from fairseq.trainer import Trainer
@@ -23,6 +24,7 @@ from fairseq_coherence.compat import (
     checkpoints,
     cut_files,
     distributed,
+    encoder_layers,
     first_screen,
     interactive,
     messages,
@@ -107,6 +109,15 @@ FOR_ANY_TASK = [
 if not hasattr(np, "compat"):
     FOR_ANY_TASK.append(
         Patch(np, "compat", SimpleNamespace(long=int), "--sample-break-mode eos uses what NumPy has removed")
+    )
+if encoder_layers.HAS_FAST_PATH:
+    FOR_ANY_TASK.append(
+        Patch(
+            TransformerEncoderLayerBase,
+            "_load_from_state_dict",
+            encoder_layers.load_from_state_dict,
+            "a loaded transformer fails in decoding",
+        )
     )
 
 for _patch in FOR_OUR_RUNS + FOR_ANY_TASK:

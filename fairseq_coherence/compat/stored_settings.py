@@ -23,5 +23,6 @@ def upgrade(state: dict[str, Any]) -> None:
     if "bag_attention" in (settings := model_settings(state)):
         with open_dict(model):
             model.bag_attention = settings["bag_attention"]
-    if task.get("rescore_weight") == 0.5 and not task.get("rescorer"):
+    rescoring = saved_settings(state, "task")  # omegaconf 2.0's own `get` fails on a missing key
+    if rescoring.get("rescore_weight") == 0.5 and not rescoring.get("rescorer"):
         task.rescore_weight = None  # it was the default, and today a weight with no --rescorer is refused

@@ -90,7 +90,8 @@ def test_the_tree_suite_times_what_fairseq_generate_does(benchmark, tmp_path, tm
     (tmp_path / "bin").symlink_to(tiny_runs(tmp_path_factory).pairs)
     parallel = f"{trees.TREE_FLAGS} --oracle uniform --level-parallel on"
     for name, flags in (("level_parallel", parallel), ("transformer", trees.PEER_FLAGS)):
-        train(f"{tmp_path}/bin {flags} {TRANSFORMER} {ONE_UPDATE} --save-dir {tmp_path / name}")
+        flags += f" {TRANSFORMER} {ONE_UPDATE} --valid-subset train"
+        train(f"{tmp_path}/bin {flags} --save-dir {tmp_path / name}")
         (tmp_path / name / "checkpoint_last.pt").rename(tmp_path / name / "checkpoint_best.pt")
     (tmp_path / "sequential").symlink_to("level_parallel")
     monkeypatch.setattr(trees, "PAPER_SIZES", TRANSFORMER)

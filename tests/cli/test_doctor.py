@@ -46,6 +46,7 @@ def test_each_version_is_the_installed_one():
         ({"fairseq": "0.12.2"}, "fairseq", "pip uninstall fairseq ve-fairseq"),
         ({"ve-fairseq": None}, "fairseq", "docs/install.md"),
         ({"torch": "2.5.1+cpu"}, "torch", "torch>=2.6"),
+        ({"torch": "2.6.0", "torchaudio": "2.11.0", "transformers": "5.20.0"}, "torchaudio", "==2.6.*"),
         ({"simplemma": None}, "simplemma", "pip install simplemma"),
     ],
 )

@@ -132,7 +132,7 @@ def test_a_language_model_of_fairseq_trains_loads_and_joins_decoding(writer, tmp
         shutil.copy(V1 / f"recipes/train.source-target.target.{ending}", tmp_path / f"train.{ending}")
     sizes = "--decoder-embed-dim 8 --decoder-ffn-embed-dim 8 --decoder-layers 1 --decoder-attention-heads 2"
     task = "--task language_modeling --sample-break-mode eos --arch transformer_lm"
-    train(f"{tmp_path} {task} {sizes} {BRIEF} --lr 1e-3 --save-dir {tmp_path}")
+    train(f"{tmp_path} {task} {sizes} {BRIEF} --valid-subset train --lr 1e-3 --save-dir {tmp_path}")
     path = tmp_path / "checkpoint_last.pt"
     model = load(path, data=tmp_path)
     assert model.generate("peel and", max_len_b=5).startswith("peel and ")

@@ -150,8 +150,8 @@ def test_decoding_stays_on_the_device(inserter, flags):
     with PretendedDevice() as device:
         device.place([writer.models[0], batch])
         generator.generate([writer.models[0]], batch)
-    # Beside the passes, the input is read once and the output once.
-    assert 3 <= len(passes) < device.waits <= len(passes) * (1 if flags["beam"] == 1 else 2) + 2
+    # Beside the passes, the input is read once, and so are the drafts and the filled templates.
+    assert 3 <= len(passes) < device.waits <= len(passes) * (1 if flags["beam"] == 1 else 2) + 3
 
 
 @pytest.mark.learning

@@ -11,6 +11,7 @@ from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq_coherence.models.left_to_right import LeftToRightPolicy
 from fairseq_coherence.policy.rollout import without_dropout
 from fairseq_coherence.recipes.networks.checklist import mix_in_copies
+from tests.commands import IS_MAKERS_FAIRSEQ
 from tests.recipe_run import SIZES
 
 ARCHS = {
@@ -107,7 +108,10 @@ def test_log_probabilities_stay_in_float32_under_lower_precision(built, precisio
         log_probs = policy.log_probs(policy.roll_out(torch.arange(3), 3, 0.5, 5), 0.5)
     (likelihood + log_probs.sum()).backward()
     assert likelihood.dtype == log_probs.dtype == torch.float32
-    assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
+    gradients = [parameter.grad for parameter in model.parameters()]
+    if IS_MAKERS_FAIRSEQ:  # its encoder layers hold unused copies of their weights
+        gradients = [gradient for gradient in gradients if gradient is not None]
+    assert all(gradient.isfinite().all() for gradient in gradients)
 
 
 def test_copies_mix_with_plain_language_as_the_gate_says():

@@ -30,7 +30,7 @@ from fairseq_cli import generate, train
 from omegaconf import OmegaConf
 
 from fairseq_coherence.compat.messages import users_mistake
-from tests.commands import coherence
+from tests.commands import IS_MAKERS_FAIRSEQ, coherence
 
 GRU = "--arch recipe_gru --encoder-embed-dim 8 --encoder-hidden-size 8 --decoder-embed-dim 8"
 LAYERS = " ".join(
@@ -335,6 +335,8 @@ def test_a_teacher_refuses_all_decoding(setups):
 @pytest.mark.parametrize("task", SETUPS)
 def test_each_training_flag_is_honoured_or_refused(setups, task):
     names = [name for name in TRAINING if (task, name) not in CANNOT_APPLY_TO]
+    if IS_MAKERS_FAIRSEQ:  # which makes the batches again, but from the same seed
+        names = [name for name in names if name != "update_epoch_batch_itr"]
     expected = {name: "refused" if name in REFUSED_IN_TRAINING else "honoured" for name in names}
     assert {
         name: setups[task].outcome("train", {}, name, *TRAINING[name], expected[name]) for name in names

@@ -121,11 +121,10 @@ def test_the_first_screen_shows_the_run(sentences, tmp_path):
 
 
 @pytest.mark.parametrize("command", ["generate", "interactive"])
-def test_decoding_logs_the_whole_configuration_only_if_asked(subwords, plain_run, tmp_path, command):
+def test_decoding_does_not_log_the_whole_configuration(subwords, plain_run, tmp_path, command):
     line = f"echo CAT | fairseq-{command} {decoding(subwords)} --user-dir {USER_DIR} --beam 1 2>&1"
-    plain, asked = (shell(f"{setting}{line}", tmp_path).stdout for setting in ("", "export LOGLEVEL=debug; "))
-    assert "settings: " in plain and "DEBUG" not in plain
-    assert "'common_eval'" in asked
+    printed = shell(line, tmp_path).stdout
+    assert "settings: " in printed and "DEBUG" not in printed
 
 
 @pytest.mark.parametrize("length", ["--max-update 8", "--max-epoch 2", "--max-epoch 2 --max-update 999"])

@@ -12,6 +12,7 @@ from benchmarks.tiny_runs import TRANSFORMER as TINY
 from fairseq_coherence import load
 from fairseq_coherence.criterions.coaching_kl import CoachingKL, CoachingKLConfig
 from fairseq_coherence.data import corpus
+from fairseq_coherence.decoding import tree_drafts
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.tree import oracles
 from tests import toy
@@ -285,7 +286,8 @@ def test_version_1_checkpoints_still_decode(arch, line, expected):
     )
 
 
-def test_a_version_1_insertion_tree_keeps_the_options_that_it_was_trained_with():
+def test_a_version_1_insertion_tree_keeps_the_options_that_it_was_trained_with(monkeypatch):
+    monkeypatch.setattr(tree_drafts, "fixed_places", lambda *_: None)  # so that it fills the gaps
     writer = load(Path(__file__).parents[1] / "fixtures" / "v1" / "insertion_tree.pt")
     assert (writer.models[0].template_rate, writer.models[0].network.gaps_in_turn) == (0, False)
     source = ". US SEES DOG BIG THE"
