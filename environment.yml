@@ -11,10 +11,10 @@ dependencies:
       - defusedxml
       - filelock
       - ijson>=3.1
-      - jinja2>=3
+      - jinja2>=3.1
       - lxml
       - markdown-it-py>=3
-      - peft>=0.17
+      - peft>=0.18
       - pooch>=1.8
       - pyyaml
       - rapidfuzz>=3

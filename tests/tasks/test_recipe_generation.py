@@ -108,7 +108,7 @@ def test_self_critical_batches_mix_lengths_by_default(recipe_run, tmp_path, flag
     lengths = [
         len(json.loads(line)["reference"].split()) for line in (tmp_path / "dump").read_text().splitlines()
     ]
-    assert (max(lengths) - min(lengths) < 8) == grouped
+    assert (max(lengths) - min(lengths) < 5) == grouped
 
 
 @pytest.mark.parametrize(
