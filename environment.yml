@@ -14,7 +14,7 @@ dependencies:
       - jinja2>=3.1
       - lxml
       - markdown-it-py>=3
-      - peft>=0.18
+      - peft>=0.21.2
       - pooch>=1.8
       - pyyaml
       - rapidfuzz>=3

@@ -57,7 +57,7 @@ setup(
         "lxml",
         "markdown-it-py>=3",
         'peft>=0.22; python_version >= "3.11"',
-        'peft>=0.18; python_version < "3.11"',
+        'peft>=0.21.2; python_version < "3.11"',
         "pooch>=1.8",
         "pyyaml",
         "rapidfuzz>=3",
