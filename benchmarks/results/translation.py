@@ -75,11 +75,11 @@ def table() -> Table:
     return Table(prepare, models, rows, EVALUATE, shown, more_scores=passes_and_span, before=_thin_held_out)
 
 
-def end_tuned(model: str, beam: int, search: str = "--thresholds 0.4,0.5,0.6,0.7,0.8 --limit 500") -> Row:
-    """A row with the end threshold of the best validation BLEU. `search` holds flags of `tune-end`."""
+def end_tuned(model: str, beam: int) -> Row:
+    """A row with the end threshold of the best validation BLEU."""
 
     def tune(run: Run, row: Row, name: str) -> str:
-        flags = f"--beam {beam} {search} {LIMIT}"
+        flags = f"--beam {beam} --thresholds 0.4,0.5,0.6,0.7,0.8 --limit 500 {LIMIT}"
         seed = "".join(name.partition("@")[1:])
         return run.command(f"tune-end {{bin}} --path {{{model}}} {flags}", seed).splitlines()[-1]
 

@@ -1,6 +1,6 @@
-"""`insertion_tree` as a user gets it, beside an oracle that saves passes, on the data of `translation`.
+"""`insertion_tree` as a user gets it, with and without given words, on the data of `translation`.
 
-A model is given only its size and $UPDATES (3,000), and decodes with the end threshold of its checkpoint.
+It is given only its size and $UPDATES (3,000), and decodes with the end thresholds of its checkpoint.
 """
 
 from dataclasses import replace
@@ -8,7 +8,7 @@ from dataclasses import replace
 from benchmarks.results import translation
 from benchmarks.results.runner import Row, Table
 from benchmarks.results.terms import with_terms
-from benchmarks.results.translation import DECODING, end_tuned
+from benchmarks.results.translation import DECODING
 from benchmarks.results.tree_settings import INSERTION, SMALL, WITH_TREES, budget
 
 
@@ -16,11 +16,10 @@ def table() -> Table:
     defaults = (
         f"--task tree_translation {INSERTION} {SMALL} --share-all-embeddings --max-update {budget(3000)}"
     )
-    models = {"default": defaults, "phrases": f"{defaults} --oracle phrases"}
     rows = {}
-    for model in models:
-        for name, beam in ((model, 1), (f"{model}-beam", 5)):
-            rows[name] = Row(model, f"{DECODING} --beam {beam} {WITH_TREES}")
-            rows[f"{name}-terms"] = with_terms(model, f"--beam {beam}")
-            rows[f"{name}-tuned"] = end_tuned(model, beam, search="")
-    return replace(translation.table(), models=models, rows=rows, default_rows=(), optimizer="")
+    for name, beam in (("default", 1), ("default-beam", 5)):
+        rows[name] = Row("default", f"{DECODING} --beam {beam} {WITH_TREES}")
+        rows[f"{name}-terms"] = with_terms("default", f"--beam {beam}")
+    return replace(
+        translation.table(), models={"default": defaults}, rows=rows, default_rows=(), optimizer=""
+    )
