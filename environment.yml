@@ -11,17 +11,17 @@ dependencies:
       - defusedxml
       - filelock
       - ijson>=3.1
-      - jinja2>=3
+      - jinja2>=3.1
       - lxml
       - markdown-it-py>=3
-      - peft>=0.17
+      - peft>=0.21.2
       - pooch>=1.8
       - pyyaml
       - rapidfuzz>=3
       - regex
       - sacrebleu>=2
       - sacremoses
-      - safetensors>=0.4.3
+      - safetensors>=0.8
       - sentencepiece
       - sentencex>=1.0.30
       - simplemma>=1

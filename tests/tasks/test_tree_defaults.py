@@ -15,6 +15,7 @@ from tests import toy
 from tests.commands import USER_DIR, coherence, fairseq, generate, train
 from tests.toy import best
 from tests.tree_runs import build
+from tests.warm_shell import shell
 
 INSERTION = f"{toy.transformer(8)} --arch insertion_tree --num-workers 0"
 
@@ -55,6 +56,18 @@ def test_the_checkpoint_holds_the_defaults_that_it_was_trained_with(subwords, pl
     flags = f"--task tree_translation {INSERTION} --max-update 5 --save-dir {subwords.parent}/run"
     with pytest.raises(UserError, match="--template-rate 0.6, --oracle left_right: use a new --save-dir"):
         fairseq("train", f"{subwords} {flags} --oracle phrases --template-rate 0.3")
+
+
+def test_a_rewarded_policy_is_not_resumed_without_its_oracle(subwords, plain_run, tmp_path):
+    flags = f"{subwords} --task tree_translation {INSERTION} --criterion scst_teacher --reward bleu1"
+    flags += f" --max-rollout-tokens 3 --disable-validation --save-dir {tmp_path}"
+    start = f"--finetune-from-model {subwords.parent}/run/checkpoint_best.pt"
+    train(f"{flags} {start} --max-update 1")
+    with pytest.raises(UserError, match="takes its oracle from --finetune-from-model"):
+        train(f"{flags} --max-update 2")
+    assert "imitates the left_right oracle" in fairseq(
+        "train", f"{flags} {start} --optimizer adam --max-update 2"
+    )
 
 
 @pytest.mark.learning
@@ -105,6 +118,13 @@ def test_the_first_screen_shows_the_run(sentences, tmp_path):
     assert settings.items() >= {"task": "word_reordering", "arch": "insertion_tree", "seed": 7}.items()
     assert len(lines[0]) < 1000 and "dropout" not in settings
     assert next(at for at, line in enumerate(lines) if "begin training" in line) < 20
+
+
+@pytest.mark.parametrize("command", ["generate", "interactive"])
+def test_decoding_does_not_log_the_whole_configuration(subwords, plain_run, tmp_path, command):
+    line = f"echo CAT | fairseq-{command} {decoding(subwords)} --user-dir {USER_DIR} --beam 1 2>&1"
+    printed = shell(line, tmp_path).stdout
+    assert "settings: " in printed and "DEBUG" not in printed
 
 
 @pytest.mark.parametrize("length", ["--max-update 8", "--max-epoch 2", "--max-epoch 2 --max-update 999"])
