@@ -94,7 +94,7 @@ class SelfCriticalCriterion(FairseqCriterion):
             self.teachers, self.texts.training_references, cfg.cider_sigma, self.policy_task.has_ingredients
         )
         formula = Formula(settings.reward, resources)
-        self._warn_of_idle_terms(formula)
+        self._check_terms(formula)
         has_siblings = settings.credit == "siblings"
         return SelfCritical(
             formula,
@@ -136,14 +136,14 @@ class SelfCriticalCriterion(FairseqCriterion):
         }
         return DelimiterEnds(marks, lambda tokens: self.texts.target.read(tokens).text)
 
-    def _warn_of_idle_terms(self, formula: Formula) -> None:
+    def _check_terms(self, formula: Formula) -> None:
         for order in self.teachers:
             term = order if order == "next_step" else f"{order}_order"
             if term not in formula.weights:
                 logger.warning(f"--teacher is not used: --reward has no {term}")
         compared = [name for name in formula.weights if name in REFERENCE_TERMS]
         if compared and self.texts.source is None:
-            logger.warning(
+            raise UserError(
                 f"with no source, {' and '.join(compared)} can only compare each text with an unrelated "
                 "reference: use --reward next_step, or a reward of your own"
             )
@@ -156,7 +156,7 @@ class SelfCriticalCriterion(FairseqCriterion):
             training.separate_workers_randomness()
         batch = self.texts.batch(sample)
         if self.teachers.keys() & {"absolute", "relative"}:
-            self.texts.warn_if_unordered(self.method.delimiters)
+            self.texts.require_order(self.method.delimiters)
         for teacher in self.teachers.values():
             teacher.to(batch.device)
         policy = self.policy_task.rollout_policy(model, sample)

@@ -1,6 +1,5 @@
 """A task's batches and training texts as plain text, for rewards."""
 
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from statistics import fmean
@@ -9,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from fairseq_coherence.devices import to_lists
+from fairseq_coherence.errors import UserError
 from fairseq_coherence.metrics.unknown_words import UNKNOWN_REFERENCE
 from fairseq_coherence.policy.self_critical import Batch
 from fairseq_coherence.pretrained.prose import ProseReader
 from fairseq_coherence.rewards.texts import Words
 from fairseq_coherence.text.sentences import split_sentences
 from fairseq_coherence.text.subwords import PlainText, Vocabulary, WordReader
-
-logger = logging.getLogger(__name__)
 
 TOKENS_WITHOUT_REFERENCES = 128  # the default limit of a rollout, for a corpus of prompts alone
 
@@ -61,12 +59,12 @@ class TaskTexts:
     def training_references(self) -> Iterator[Words]:
         return map(self._training_reference, range(len(self._training_set)))
 
-    def warn_if_unordered(self, delimiters: Sequence[str]) -> None:
+    def require_order(self, delimiters: Sequence[str]) -> None:
         if not self._order_checked and all(
             len(split_sentences(words, delimiters)) < 2 for words in self._some_references
         ):
-            logger.warning(
-                "the order rewards will always be 0: the references have one sentence each. "
+            raise UserError(
+                "the order rewards would always be 0: the references have one sentence each. "
                 f"A sentence ends at {' '.join(delimiters)} as a word of its own, so tokenise the corpus."
             )
         self._order_checked = True

@@ -73,7 +73,7 @@ def test_a_start_that_cannot_be_used_is_named(recipe_run, tmp_path, flags, messa
         train(f"{recipe_run.bin} {GENERATOR} {BRIEF} {flags} --save-dir {tmp_path}")
 
 
-def test_runs_that_can_learn_nothing_say_so(recipe_run, tmp_path):
+def test_runs_that_can_learn_nothing_are_refused(recipe_run, tmp_path):
     (tmp_path / "text.a").write_text("x\ny\n")
     (tmp_path / "text.b").write_text("Mix. Bake.\nStir. Serve.\n")
     fairseq(
@@ -84,8 +84,8 @@ def test_runs_that_can_learn_nothing_say_so(recipe_run, tmp_path):
     train(f"{tmp_path}/bin {model} {BRIEF} --save-dir {tmp_path}/mle")
     flags = f"--criterion scst_teacher --teacher {recipe_run.teacher} --save-dir {tmp_path}"
     flags += f" --finetune-from-model {tmp_path}/mle/checkpoint_last.pt"
-    log = fairseq("train", f"{tmp_path}/bin {model} {BRIEF} {flags}")
-    assert log.count("order rewards will always be 0") == 1
+    with pytest.raises(UserError, match="order rewards would always be 0"):
+        fairseq("train", f"{tmp_path}/bin {model} {BRIEF} {flags}")
 
 
 def test_a_convolutional_model_writes_recipes_too(recipe_run, tmp_path):

@@ -72,6 +72,8 @@ def test_with_no_source_a_typed_line_starts_the_text(tmp_path):
 
     register_reward("source_length")(lambda sources, texts, _: [len(source) + 1 for source in sources])
     task, model = restore(tmp_path / "checkpoint_last.pt")
+    with pytest.raises(UserError, match="with no source, bleu4 can only compare"):
+        SelfCriticalCriterion(SelfCriticalConfig(reward="bleu4"), task)
     criterion = SelfCriticalCriterion(SelfCriticalConfig(reward="source_length"), task)
     (loss, size, log), (_, _, again) = (criterion(model, batch_of(task)) for _ in range(2))
     assert -loss == size == log["sample_reward"] == 3  # validation judges samples, and always the same ones
