@@ -21,7 +21,7 @@ train teacher --task sentence_order --arch order_teacher --criterion sentence_or
     --batch-size 48 --clip-norm 1 --dropout 0 $(decaying 5e-3 2000 50)
 train mle "${generator_flags[@]}" --criterion cross_entropy $(decaying 4e-3 4000 100)
 train scst "${generator_flags[@]}" --criterion scst_teacher --teacher "$teacher" \
-    --finetune-from-model "$out/mle/checkpoint_best.pt" --batch-size 16 $(decaying 1e-3 50 5) $(every 50)
+    --finetune-from-model "$out/mle/checkpoint_best.pt" --batch-size 16 $(decaying 1e-3 200 5) $(every 200)
 
 decoding=(--max-len-b $((words + 30)) --batch-size 64)
 generate mle test "${decoding[@]}"

@@ -140,7 +140,9 @@ class SelfCriticalCriterion(FairseqCriterion):
         for order in self.teachers:
             term = order if order == "next_step" else f"{order}_order"
             if term not in formula.weights:
-                logger.warning(f"--teacher is not used: --reward has no {term}")
+                raise UserError(
+                    f"--teacher would not be used: add {term} to --reward, or leave the teacher out"
+                )
         compared = [name for name in formula.weights if name in REFERENCE_TERMS]
         if compared and self.texts.source is None:
             raise UserError(

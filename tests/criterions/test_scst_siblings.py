@@ -52,7 +52,9 @@ def test_forks_are_drawn_and_scored_as_whole_texts_would_be(recipe_run, monkeypa
     torch.manual_seed(0)
     with without_dropout(model):
         policy = task.rollout_policy(model, batch)
-        family = policy.roll_out_forks(Branching(3, 0.7, lambda tokens: tokens[-1] % 3 == 0), 14)
+        family = policy.roll_out_forks(
+            Branching(3, 0.7, lambda tokens: len(tokens) > 4 or tokens[-1] % 3 == 0), 14
+        )
         log_probs, end_logits = policy.fork_log_probs(family, 0.7)
     assert len(family.forks) > 3
 
@@ -160,3 +162,8 @@ def test_rewards_split_at_the_corpus_delimiters_and_rollouts_hold_no_unknown_wor
         "--sample-temperature 1"
     )
     assert any("; " in text for text in seen) and not any("<unk>" in text for text in seen)
+
+
+def test_a_teacher_that_the_reward_does_not_use_is_refused(recipe_run, tmp_path):
+    with pytest.raises(UserError, match="--teacher would not be used: add relative_order"):
+        recipe_run.finetune(tmp_path, f"--reward bleu1 --teacher {recipe_run.teacher}")
