@@ -19,6 +19,7 @@ from fairseq_coherence.teachers.next_step.network import NextStepNetwork
 from fairseq_coherence.teachers.next_step.reading import Reader
 from fairseq_coherence.teachers.next_step.teacher import NextStepTeacher
 from fairseq_coherence.teachers.scores import LOWEST
+from fairseq_coherence.text.listed_source import TITLE_END
 
 logger = logging.getLogger(__name__)
 
@@ -26,6 +27,7 @@ SENTENCES_AT_ONCE = 512
 # Only sentences pay for saying little, so in a plain mean a short text would gain from its end.
 END_SHARE = 0.4  # of a text's score
 PLANNED_END_BIAS = -7.0  # in guided decoding, for the same reason
+POOR = -5.0  # a sentence under it is worse than one that says nothing
 BEND = -6.0
 # All that a stored teacher without `reads_whole_sources` has learned to read of a source.
 HEAD_WORDS, ITEMS, ITEM_WORDS = 256, 40, 6
@@ -38,9 +40,9 @@ class CorpusTeacher(NextStepTeacher):
     reads_source: bool
     _has_warned: bool = False
 
-    def __post_init__(self) -> None:
-        if self.network.plan and self.reads_source:
-            self.end_bias = PLANNED_END_BIAS
+    @property
+    def end_bias(self) -> float | None:
+        return PLANNED_END_BIAS if self._merit else super().end_bias
 
     @property
     def delimiters(self) -> Sequence[str]:
@@ -70,8 +72,7 @@ class CorpusTeacher(NextStepTeacher):
             rows = [row for row in range(len(texts))[batch] if self._read_source(sources[row]).items]
             found = self._particularity([texts[row] for row in rows], [sources[row] for row in rows])
             for row, particularity in zip(rows, found, strict=True):
-                *sentences, end = steps[row]
-                scores[row] = (1 - END_SHARE) * fmean(sentences) + END_SHARE * end + particularity
+                scores[row] = _planned_score(steps[row], particularity)
         return scores
 
     def _particularity(self, texts: list[list[str]], sources: list[str]) -> list[float]:
@@ -107,6 +108,8 @@ class CorpusTeacher(NextStepTeacher):
 
     def _read_source(self, text: str) -> Source:
         source = self.reader.source(text)
+        if self._merit and self.reader.preparation.kind == "recipes" and TITLE_END not in text:
+            return Source(source.head)  # a title alone, whose words the plan would take for the ingredients
         if self._reads_whole_sources:
             return source
         items = tuple(_first_words(item, ITEM_WORDS) for item in source.items[:ITEMS])
@@ -162,8 +165,15 @@ class CorpusTeacher(NextStepTeacher):
             yield
 
 
+def _planned_score(steps: list[float], particularity: float) -> float:
+    *sentences, end = steps
+    end += min(0.0, sentences[-1] - POOR)  # or junk would pass for a sign-off, and so mend a doubtful end
+    score = (1 - END_SHARE) * fmean(sentences) + END_SHARE * end + particularity
+    return float(_above_lowest(torch.tensor(score)))
+
+
 def _above_lowest(steps: Tensor) -> Tensor:
-    """Bend the scores under BEND, so that poor sentences still differ, and a repeat is worse than any."""
+    """Bend the scores under BEND, so that poor ones still differ, and a repeat is worse than any."""
     room = BEND - LOWEST
     bent = LOWEST + room * torch.exp((steps.clamp(min=4 * LOWEST) - BEND) / room)
     return torch.where(steps < BEND, bent, steps)

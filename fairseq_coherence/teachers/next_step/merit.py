@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fairseq_coherence.devices import to_device
-from fairseq_coherence.teachers.next_step.inputs import Inputs, PrefixTree
+from fairseq_coherence.teachers.next_step.inputs import UNKNOWN, Inputs, PrefixTree
 from fairseq_coherence.teachers.next_step.plan import Forecast, Plan
 
 COMMON = 1 / 3  # a word that more of all texts use says nothing of this one
@@ -67,6 +67,7 @@ class Merit:
         earned = earned - chance * (out_of_turn * weights[source]).sum(1)
 
         merit, amount = (each.new_zeros(len(sentences)).index_add_(0, row, each) for each in (earned, chance))
+        merit = merit - EXPECTED * cost[progress.source[prefix]] * _junk_words(inputs)[sentences]
         return -F.softplus(ENOUGH + CROWDING * amount.square() - merit, beta=0.5)
 
     def of_texts(self, tree: PrefixTree, inputs: Inputs, texts: Tensor) -> Tensor:
@@ -83,6 +84,12 @@ class Merit:
         excess = (chances - plan.usual_logits().sigmoid()) * ~forecast.is_listed
         reached, expected = (excess * whole.said).sum(1), (excess * chances).sum(1).clamp(min=0)
         return F.logsigmoid(PARTICULARITY_SLOPE * (reached - expected / 2) / (expected + 1))
+
+
+def _junk_words(inputs: Inputs) -> Tensor:
+    """(sentences,): the unknown words after the first, which a real sentence may well have."""
+    is_junk = (inputs.words == UNKNOWN) & inputs.repeated
+    return torch.segment_reduce(is_junk.float(), "sum", lengths=inputs.lengths, unsafe=True)
 
 
 def _likeliest(chances: Tensor) -> tuple[Tensor, Tensor]:

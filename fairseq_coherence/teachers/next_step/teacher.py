@@ -31,14 +31,17 @@ class NextStepTeacher(ABC):
     network: Any
     reads_source: bool
     is_slow = False  # whether a search should ask it about hundreds of sentences, and not thousands
-    # What guided decoding adds to the end's score. With None, it leaves the end to the generator.
-    end_bias: float | None = -3.5
     _has_missed_sources = False
 
     @property
     def expects_source(self) -> bool:
         """Whether it judges less well without one."""
         return self.reads_source
+
+    @property
+    def end_bias(self) -> float | None:
+        """What guided decoding adds to the end's score. With None, it leaves the end to the generator."""
+        return -3.5
 
     @property
     @abstractmethod
@@ -213,7 +216,7 @@ class NextStepTeacher(ABC):
         if len(given) != count:
             raise UserError(f"there are {count} texts, but {len(given)} sources")
         read = list(map(self._source, given))
-        if self.expects_source and read and not any(read) and not self._has_missed_sources:
+        if self.expects_source and not all(read) and not self._has_missed_sources:
             self._has_missed_sources = True
             logger.warning(
                 "this teacher was trained with sources, and judges better with them: "

@@ -1,12 +1,14 @@
 """The plan, and the merit that it gives, on two dishes whose steps are known."""
 
 import math
+from pathlib import Path
 
 import pytest
 import torch
 
 from fairseq_coherence import load
 from fairseq_coherence.teachers.next_step import plan as plans
+from fairseq_coherence.teachers.next_step.corpus_teacher import _planned_score
 from fairseq_coherence.teachers.next_step.inputs import Inputs, PrefixTree, Sentence, Source
 from fairseq_coherence.teachers.next_step.merit import Merit
 from fairseq_coherence.teachers.next_step.plan import Plan
@@ -104,6 +106,31 @@ def test_a_score_does_not_depend_on_its_batch_and_adds_up_as_documented(recipe_r
         assert teacher.score([texts[row]], [sources[row]]) == pytest.approx([scores[row].reward], abs=1e-4)
     with_source, without = ([step for _, step in score.sentences] for score in scores[:2])
     (particularity,) = teacher._particularity(texts[:1], sources[:1])
-    mean = 0.6 * sum(with_source) / len(with_source) + 0.4 * scores[0].end
-    assert particularity < 0 and scores[0].reward == pytest.approx(mean + particularity, abs=1e-4)
+    expected = _planned_score([*with_source, scores[0].end], particularity)
+    assert particularity < 0 and scores[0].reward == pytest.approx(expected, abs=1e-4)
     assert scores[1].reward == pytest.approx((sum(without) + scores[1].end) / (len(without) + 1))
+
+
+def test_a_texts_score_weighs_its_end_and_never_ties_with_a_hollow_texts():
+    assert _planned_score([-1, -3, -0.5], -0.25) == pytest.approx(0.6 * -2 + 0.4 * -0.5 - 0.25)
+    assert -8 < _planned_score([-4, -4, -4], -9) < _planned_score([-4, -4, -4], -5) < -7
+
+
+def test_junk_does_not_mend_a_doubtful_end():
+    assert _planned_score([*[-2] * 9, -7.5, -0.5], 0) < _planned_score([*[-2] * 9, -3], 0)
+
+
+def test_each_unknown_word_after_a_sentences_first_costs(merit):
+    none, one, three = (of_last(merit, "whisk flour" + " <unk>" * count) for count in (0, 1, 3))
+    assert none == one > three + 0.2
+
+
+def test_a_recipes_title_alone_is_not_held_to_the_plan(next_step_checkpoint):
+    (score,) = load(next_step_checkpoint).score_sentences(["Warm the oil. Add the rice."], "Rice with peas")
+    steps = [*(step for _, step in score.sentences), score.end]
+    assert score.reward == pytest.approx(sum(steps) / 3)
+
+
+def test_only_a_teacher_with_a_plan_guides_with_the_lower_end_bias(next_step_checkpoint):
+    stored = load(Path(__file__).parents[2] / "fixtures/v1/next_step.pt")
+    assert (stored.end_bias, load(next_step_checkpoint).end_bias) == (-3.5, -7)
