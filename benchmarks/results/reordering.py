@@ -42,6 +42,8 @@ def table() -> Table:
         "--decoder-hidden-size 256 --decoder-layers 1 --dropout 0 --adam-betas (0.9,0.98) --batch-size 64 "
         f"--clip-norm 1 {decaying(5e-3, updates, 100)}"
     )
+    models["lstm-no-attention"] = f"{models['lstm']} --bag-attention off"
+    models["lstm-no-context"] = f"{models['lstm']} --slot-context off"
     rows = {
         f"{model}-{decoding}": Row(model, f"{flags} --batch-size 128 {WITH_TREES}")
         for model in models
