@@ -22,6 +22,7 @@ BREAK_EVEN = 1.2  # a word that the source lacks costs so many times the mean ch
 TOO_SOON, TOO_LATE = 6.0, 9.0
 COMPARED_WORDS = 48  # the likeliest of a text, before or after which a new word is out of turn
 CROWDING = 0.1  # grows with the square of what a sentence says, so that two steps are better apart
+NAMED_AGAIN = 2.0  # for a word of the source that a sentence has twice, as in "garlic and garlic"
 ENOUGH = 3.5  # past this merit, more of it counts for less and less
 PARTICULARITY_SLOPE = 6.0
 
@@ -49,7 +50,8 @@ class Merit:
         # From here on, there is an entry for each new word of each sentence.
         said, saying = progress.said.index_select(0, prefix), has_word.index_select(0, sentences)
         row, word = (saying & is_content & ~said).nonzero().unbind(1)
-        source = progress.source[prefix[row]]
+        source_of_row = progress.source[prefix]
+        source = source_of_row[row]
         chance, chance_now = chances[source, word], next_logits[prefix[row], word].sigmoid()
         # Or a generator steers towards rare passages whose next words are sure, such as lists of calories.
         chance_now = torch.minimum(chance_now, chance)
@@ -67,7 +69,10 @@ class Merit:
         earned = earned - chance * (out_of_turn * weights[source]).sum(1)
 
         merit, amount = (each.new_zeros(len(sentences)).index_add_(0, row, each) for each in (earned, chance))
-        merit = merit - EXPECTED * cost[progress.source[prefix]] * _junk_words(inputs)[sentences]
+        merit = merit - EXPECTED * cost[source_of_row] * _junk_words(inputs)[sentences]
+        merit = merit - NAMED_AGAIN * _named_again(
+            inputs, sentences, source_of_row, forecast.is_listed & is_content
+        )
         return -F.softplus(ENOUGH + CROWDING * amount.square() - merit, beta=0.5)
 
     def of_texts(self, tree: PrefixTree, inputs: Inputs, texts: Tensor) -> Tensor:
@@ -90,6 +95,15 @@ def _junk_words(inputs: Inputs) -> Tensor:
     """(sentences,): the unknown words after the first, which a real sentence may well have."""
     is_junk = (inputs.words == UNKNOWN) & inputs.repeated
     return torch.segment_reduce(is_junk.float(), "sum", lengths=inputs.lengths, unsafe=True)
+
+
+def _named_again(inputs: Inputs, sentences: Tensor, sources: Tensor, is_name: Tensor) -> Tensor:
+    """(rows,): how often each sentence repeats one of its source's names, which are (sources, words)."""
+    rows, places = inputs.words_of(sentences)
+    words = inputs.words[places]
+    planned = words.masked_fill(words >= is_name.size(1), UNKNOWN)
+    is_again = inputs.repeated[places] & is_name[sources[rows], planned]
+    return torch.bincount(rows, is_again.float(), len(sentences)).float()
 
 
 def _likeliest(chances: Tensor) -> tuple[Tensor, Tensor]:

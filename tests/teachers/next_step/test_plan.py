@@ -134,3 +134,8 @@ def test_a_recipes_title_alone_is_not_held_to_the_plan(next_step_checkpoint):
 def test_only_a_teacher_with_a_plan_guides_with_the_lower_end_bias(next_step_checkpoint):
     stored = load(Path(__file__).parents[2] / "fixtures/v1/next_step.pt")
     assert (stored.end_bias, load(next_step_checkpoint).end_bias) == (-3.5, -7)
+
+
+def test_naming_a_word_of_the_source_twice_in_a_sentence_costs(merit):
+    once, other_word_twice, twice = (of_last(merit, f"whisk flour {more}") for more in ("", "whisk", "flour"))
+    assert once == other_word_twice > twice + 0.3
