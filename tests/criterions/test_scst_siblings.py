@@ -120,6 +120,17 @@ def test_a_teacher_alone_trains_with_siblings_and_the_end_bias_sets_the_length(
 
 
 @pytest.mark.learning
+def test_the_defaults_raise_the_teachers_score(recipe_run, next_step_checkpoint, tmp_path):  # noqa: F811
+    def reward(rate, updates):
+        logs = recipe_run.finetune(
+            tmp_path / str(updates), f"--teacher {next_step_checkpoint} --lr {rate}", updates
+        )
+        return last(logs, "valid")["valid_greedy_reward"]
+
+    assert reward(3e-3, 25) > reward(0, 1)
+
+
+@pytest.mark.learning
 def test_a_users_sentence_reward_trains_beside_a_whole_text_term_and_a_penalty(recipe_run, tmp_path):
     module = tmp_path / "no_and.py"
     module.write_text(
@@ -130,7 +141,8 @@ def test_a_users_sentence_reward_trains_beside_a_whole_text_term_and_a_penalty(r
         "    return [[-3 * each.split().count('and') for each in text] for text in texts]\n"
     )
     flags = f"--reward no_and+bleu1 --reward-module {module} --credit siblings --kl-weight 0.01 --lr 1e-2"
-    logs = recipe_run.finetune(tmp_path, f"{flags} --dump-samples {tmp_path}/dump", updates=12)
+    flags += f" --rl-weight 1 --sample-temperature 0.7 --dump-samples {tmp_path}/dump"
+    logs = recipe_run.finetune(tmp_path, flags, updates=15)
     del registry.REGISTERED["no_and"]
     trunks = [json.loads(line)["samples"][0]["text"] for line in (tmp_path / "dump").read_text().splitlines()]
     assert " ".join(trunks[-16:]).count(" and ") < 0.6 * " ".join(trunks[:16]).count(" and ")
