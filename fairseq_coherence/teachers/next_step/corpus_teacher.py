@@ -155,7 +155,7 @@ class CorpusTeacher(NextStepTeacher):
             steps = network(encoded, prefixes, sentences.unsqueeze(1)).step_log_probs(ends)
             if self._merit:
                 has_source = encoded.inputs.item_stems[prefixes.source, 0, 0] > 0
-                merits = self._merit.of_sentences(tree, encoded.inputs, asked, sentences)
+                merits = self._merit.of_sentences(tree, encoded.inputs, rows, sentences)
                 steps = torch.where(has_source & ~ends, _above_lowest(steps + merits), steps)
             return steps.tolist()
 

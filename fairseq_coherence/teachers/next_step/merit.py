@@ -5,6 +5,7 @@ The weights were fitted on validation recipes, to what a sentence adds to the te
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -34,12 +35,16 @@ class Merit:
         self.plan = plan
         self.is_word = torch.tensor(is_word[: plan.words])
 
-    def of_sentences(self, tree: PrefixTree, inputs: Inputs, prefixes: Tensor, sentences: Tensor) -> Tensor:
+    def of_sentences(
+        self, tree: PrefixTree, inputs: Inputs, prefixes: list[int], sentences: Tensor
+    ) -> Tensor:
         """(rows,), under 0: how well each of `sentences` keeps to the plan after its one of `prefixes`."""
         plan = self.plan
         has_word = plan.words_in(inputs)
         forecast = plan.forecast(inputs, has_word)
-        distinct, prefix = prefixes.unique(return_inverse=True)
+        distinct, prefix = (
+            to_device(each, has_word.device) for each in np.unique(prefixes, return_inverse=True)
+        )
         progress = plan.progress(tree, has_word).select(distinct)
         next_logits = plan.next_logits(forecast.select(progress.source), progress)
         is_content = (plan.usual_logits().sigmoid() < COMMON) & to_device(self.is_word, has_word.device)
@@ -70,9 +75,8 @@ class Merit:
 
         merit, amount = (each.new_zeros(len(sentences)).index_add_(0, row, each) for each in (earned, chance))
         merit = merit - EXPECTED * cost[source_of_row] * _junk_words(inputs)[sentences]
-        merit = merit - NAMED_AGAIN * _named_again(
-            inputs, sentences, source_of_row, forecast.is_listed & is_content
-        )
+        is_name = (forecast.is_listed & is_content).index_select(0, source_of_row)
+        merit = merit - NAMED_AGAIN * (plan.repeats_in(inputs).index_select(0, sentences) * is_name).sum(1)
         return -F.softplus(ENOUGH + CROWDING * amount.square() - merit, beta=0.5)
 
     def of_texts(self, tree: PrefixTree, inputs: Inputs, texts: Tensor) -> Tensor:
@@ -95,15 +99,6 @@ def _junk_words(inputs: Inputs) -> Tensor:
     """(sentences,): the unknown words after the first, which a real sentence may well have."""
     is_junk = (inputs.words == UNKNOWN) & inputs.repeated
     return torch.segment_reduce(is_junk.float(), "sum", lengths=inputs.lengths, unsafe=True)
-
-
-def _named_again(inputs: Inputs, sentences: Tensor, sources: Tensor, is_name: Tensor) -> Tensor:
-    """(rows,): how often each sentence repeats one of its source's names, which are (sources, words)."""
-    rows, places = inputs.words_of(sentences)
-    words = inputs.words[places]
-    planned = words.masked_fill(words >= is_name.size(1), UNKNOWN)
-    is_again = inputs.repeated[places] & is_name[sources[rows], planned]
-    return torch.bincount(rows, is_again.float(), len(sentences)).float()
 
 
 def _likeliest(chances: Tensor) -> tuple[Tensor, Tensor]:

@@ -63,7 +63,7 @@ def merit():
 
 def of_last(merit, *sentences, source="cake | flour"):
     tree, inputs, (rows,), (numbers,) = grown([(source, sentences)])
-    return merit.of_sentences(tree, inputs, torch.tensor(rows[-2:-1]), torch.tensor(numbers[-1:])).item()
+    return merit.of_sentences(tree, inputs, rows[-2:-1], torch.tensor(numbers[-1:])).item()
 
 
 def test_a_sentence_earns_by_the_words_that_its_source_calls_for(merit):
