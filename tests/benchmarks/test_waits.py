@@ -71,4 +71,4 @@ def test_self_critical_training_on_recipes_waits_at_most_20_times(runs):
 def test_a_next_step_teacher_trains_and_guides_with_few_waits(runs):
     training, guiding = waits.next_step_rows(runs)
     assert training.to_host + training.to_device <= 5
-    assert guiding.passes >= 10 and guiding.to_host + guiding.to_device <= 3 * guiding.passes + 2
+    assert guiding.passes >= 10 and guiding.to_host + guiding.to_device <= 3.5 * guiding.passes

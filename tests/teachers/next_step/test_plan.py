@@ -139,3 +139,17 @@ def test_only_a_teacher_with_a_plan_guides_with_the_lower_end_bias(next_step_che
 def test_naming_a_word_of_the_source_twice_in_a_sentence_costs(merit):
     once, other_word_twice, twice = (of_last(merit, f"whisk flour {more}") for more in ("", "whisk", "flour"))
     assert once == other_word_twice > twice + 0.3
+
+
+def test_an_unexpected_word_does_not_pay_by_being_sure_to_come_next(merit, monkeypatch):
+    monkeypatch.setattr(merit.plan, "next_logits", lambda forecast, _: torch.full_like(forecast.logits, 9))
+    assert of_last(merit, "whisk flour", "boil") < of_last(merit, "whisk flour", "the")
+
+
+def test_two_words_earn_less_in_one_sentence_than_their_sum(merit, monkeypatch):
+    monkeypatch.setattr("fairseq_coherence.teachers.next_step.merit.TOO_SOON", 0)  # a lone word pays it
+
+    def earned(text):
+        return 3.5 - 2 * math.log(math.expm1(-of_last(merit, text) / 2))
+
+    assert earned("whisk flour") < earned("whisk") + earned("flour") - 0.1
