@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, chain
 from typing import NamedTuple
 
@@ -128,6 +129,11 @@ class Inputs:
         }
         tensors = {name: to_device(array, device) for name, array in arrays.items()}
         return cls(texts=[sentence.text for sentence in sentences], stem_count=len(distinct), **tensors)
+
+    @cached_property
+    def sentence_of_word(self) -> Tensor:
+        """(words,): the number of each word's sentence."""
+        return torch.repeat_interleave(self.lengths, output_size=len(self.words))
 
     def words_of(self, sentences: Tensor) -> tuple[Tensor, Tensor]:
         """For each word of `sentences`, end to end: its row among them, and its place in `words`."""

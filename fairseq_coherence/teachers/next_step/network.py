@@ -140,8 +140,7 @@ class NextStepNetwork(nn.Module):
 
     def encode(self, tree: PrefixTree) -> Encoded:
         inputs = Inputs.of(tree, self.device)
-        lengths, words = inputs.lengths, len(inputs.words)
-        sentence_of_word = torch.repeat_interleave(lengths, output_size=words)
+        lengths, sentence_of_word = inputs.lengths, inputs.sentence_of_word
         embedded = self.embedding(inputs.words) + inputs.repeated.unsqueeze(1) * self.repeated
         joined = (sentence_of_word[1:] == sentence_of_word[:-1]).unsqueeze(1)
         left, right = F.pad(embedded[:-1] * joined, (0, 0, 1, 0)), F.pad(embedded[1:] * joined, (0, 0, 0, 1))

@@ -81,16 +81,14 @@ class Plan(nn.Module):
 
     def words_in(self, inputs: Inputs) -> Tensor:
         """(sentences, words): whether each sentence has each word."""
-        sentence_of_word = torch.repeat_interleave(inputs.lengths, output_size=len(inputs.words))
         has_word = inputs.words.new_zeros(len(inputs.lengths), self.words, dtype=torch.bool)
-        has_word[sentence_of_word, self._planned(inputs.words)] = True
+        has_word[inputs.sentence_of_word, self._planned(inputs.words)] = True
         has_word[:, : UNKNOWN + 1] = False
         return has_word
 
     def repeats_in(self, inputs: Inputs) -> Tensor:
         """(sentences, words): how often each sentence has a word whose stem it has had before."""
-        sentence_of_word = torch.repeat_interleave(inputs.lengths, output_size=len(inputs.words))
-        places = sentence_of_word * self.words + self._planned(inputs.words)
+        places = inputs.sentence_of_word * self.words + self._planned(inputs.words)
         counts = torch.zeros(len(inputs.lengths) * self.words, device=places.device)
         return counts.index_add_(0, places, inputs.repeated.float()).view(-1, self.words)
 

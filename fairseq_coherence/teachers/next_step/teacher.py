@@ -204,9 +204,7 @@ class NextStepTeacher(ABC):
         )
         rewards = dict(zip(judged, found, strict=True))
         return [
-            TextScore(
-                max(rewards.get(row, LOWEST), LOWEST), list(zip(sentences, steps, strict=False)), steps[-1]
-            )
+            TextScore(rewards.get(row, LOWEST), list(zip(sentences, steps, strict=False)), steps[-1])
             for row, (sentences, steps) in enumerate(zip(texts, every_step, strict=True))
         ]
 
