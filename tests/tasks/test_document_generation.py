@@ -1,3 +1,4 @@
+import math
 import shutil
 from argparse import Namespace
 
@@ -41,8 +42,10 @@ def own_rewards():
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stories")
-    flags = f"{TASK} {CHECKLIST} --criterion scheduled_sampling --lr 2e-2 --max-update 40"
-    train(f"{prepare_stories(folder)} {flags} --save-dir {folder}")
+    flags = f"{TASK} {CHECKLIST} --criterion scheduled_sampling --lr 2e-2 --max-update 100"
+    # The rate falls to 0, or the last update could undo what was learned.
+    schedule = "--lr-scheduler polynomial_decay --total-num-update 100 --clip-norm 1"
+    train(f"{prepare_stories(folder)} {flags} {schedule} --save-dir {folder}")
     return folder
 
 
@@ -54,6 +57,8 @@ def batch_of(task, split="train"):
 @pytest.mark.learning
 def test_stories_are_learned_by_heart_from_their_first_sentences(run):
     writer = load(run / "checkpoint_last.pt")
+    # Each story has over 80% of the probability, so no rounding can put another text first.
+    assert min(writer.score(list(STORIES), WORDS)) > math.log(0.8)
     assert writer.generate(list(STORIES), beam=2) == WORDS
     assert writer.generate(list(STORIES), guide_candidates=3, seed=1) == WORDS
     batch, task = batch_of(writer.task), writer.task
