@@ -42,9 +42,9 @@ def own_rewards():
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stories")
-    flags = f"{TASK} {CHECKLIST} --criterion scheduled_sampling --lr 2e-2 --max-update 100"
+    flags = f"{TASK} {CHECKLIST} --criterion scheduled_sampling --lr 2e-2 --max-update 200"
     # The rate falls to 0, or the last update could undo what was learned.
-    schedule = "--lr-scheduler polynomial_decay --total-num-update 100 --clip-norm 1"
+    schedule = "--lr-scheduler polynomial_decay --total-num-update 200 --clip-norm 1"
     train(f"{prepare_stories(folder)} {flags} {schedule} --save-dir {folder}")
     return folder
 
