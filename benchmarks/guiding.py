@@ -24,10 +24,10 @@ import torch
 from fairseq_coherence import load
 from fairseq_coherence.files.atomic import atomic_file
 from fairseq_coherence.files.text import read_lines
+from fairseq_coherence.guiding.transformers_guide import TransformersGuide
 from fairseq_coherence.metrics import statistics
 from fairseq_coherence.pretrained.loading import load_pretrained
 from fairseq_coherence.teachers.scores import LOWEST
-from fairseq_coherence.teachers.transformers_guide import TransformersGuide
 from fairseq_coherence.text.splitting import ends_sentence, split_text
 
 MODELS = {

@@ -9,7 +9,7 @@ from fairseq.data.data_utils import collate_tokens
 from fairseq.sequence_generator import SequenceGenerator
 
 from fairseq_coherence.metrics.overlap import bleu
-from fairseq_coherence.teachers.paper.teacher import Teacher, text_reward
+from fairseq_coherence.teachers.paper.teacher import PaperTeacher, text_reward
 from fairseq_coherence.text.sentences import split_sentences
 from tests.literal import relative_rewards
 
@@ -17,7 +17,7 @@ TEMPERATURE, GAMMA = 0.5, 0.97
 
 
 class PlainSelfCritical(CrossEntropyCriterion):
-    def __init__(self, task: Any, teacher: Teacher, max_tokens: int) -> None:
+    def __init__(self, task: Any, teacher: PaperTeacher, max_tokens: int) -> None:
         super().__init__(task, sentence_avg=False)
         self.teacher = teacher
         self.max_tokens = max_tokens
@@ -26,7 +26,7 @@ class PlainSelfCritical(CrossEntropyCriterion):
         dictionary = self.task.target_dictionary
         words, gold = (dictionary.string(ids[ids != dictionary.pad()]).split() for ids in (tokens, target))
         text, reference = (self.teacher.encode(split_sentences(side)) for side in (words, gold))
-        order = text_reward(relative_rewards(self.teacher.encoder, text, reference), len(reference))
+        order = text_reward(relative_rewards(self.teacher.network, text, reference), len(reference))
         return order + bleu(words, gold, 4, smooth=True)
 
     def forward(

@@ -17,8 +17,8 @@ from fairseq_coherence.files.text import read_lines
 from fairseq_coherence.metrics.kendall import kendall_tau
 from fairseq_coherence.pretrained.loading import load_pretrained
 from fairseq_coherence.pretrained.network import name_of_cache
-from fairseq_coherence.teachers.corruptions import reordered
 from fairseq_coherence.teachers.loading import load_teacher
+from fairseq_coherence.teachers.negatives.texts import reordered
 
 Story = list[str]
 

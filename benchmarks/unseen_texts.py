@@ -18,7 +18,7 @@ from typing import Any
 from fairseq_coherence import load
 from fairseq_coherence.files.text import read_lines
 from fairseq_coherence.metrics.kendall import kendall_tau
-from fairseq_coherence.teachers.corruptions import CORRUPTIONS
+from fairseq_coherence.teachers.negatives.texts import CORRUPTIONS
 
 ANSWERS = Path(__file__).with_name(
     "chat_answers.txt"

@@ -64,7 +64,7 @@ def print_rows(rows: Rows) -> None:
 
 
 def _reference_rows(teacher: Any, texts: list[str], seed: int) -> Rows:
-    from fairseq_coherence.teachers.paper.cheats import audit
+    from fairseq_coherence.teachers.audit.cheats import audit
 
     rewards = audit(teacher, texts, seed)
     if rewards["gold"] <= 0:
@@ -76,7 +76,7 @@ def _reference_rows(teacher: Any, texts: list[str], seed: int) -> Rows:
 
 def next_step_rows(teacher: Any, texts: Sequence[Text], sources: Sequence[str | None], seed: int) -> Rows:
     """Scores are log-probabilities, so a share is a ratio of mean probabilities (geometric ones)."""
-    from fairseq_coherence.teachers.next_step.audit import audit
+    from fairseq_coherence.teachers.audit.spoiled_copies import audit
 
     findings = audit(teacher, texts, sources, seed)
     return {

@@ -13,7 +13,7 @@ from fairseq_coherence.cli.table_output import (
     shows_progress,
 )
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.teachers.next_step.limits import MAX_SORTED
+from fairseq_coherence.teachers.limits import MAX_SORTED
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -15,9 +15,9 @@ from tqdm import tqdm
 
 from fairseq_coherence.cli import audit, prepare_documents
 from fairseq_coherence.cli.values import whole_number
+from fairseq_coherence.corpora.typed_records import typed_records
 from fairseq_coherence.errors import UserError, counted, flag
 from fairseq_coherence.files.text import read_lines
-from fairseq_coherence.teachers.next_step.records import typed_records
 from fairseq_coherence.text.sentences import DELIMITERS
 
 CHECKPOINT = "checkpoint_best.pt"

@@ -12,13 +12,13 @@ from typing import Any
 from fairseq_coherence.cli.text_input import add_input_arguments, fields_of
 from fairseq_coherence.corpora.documents import Document, documents_in, read_documents
 from fairseq_coherence.corpora.losses import explained_skips
+from fairseq_coherence.corpora.typed_records import typed_records
 from fairseq_coherence.errors import UserError, counted
 from fairseq_coherence.evaluation.generate_output import Sample, is_fairseq_output, samples_of
 from fairseq_coherence.files.records import OpenFile
 from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.sources import display_name
 from fairseq_coherence.files.text import read_lines
-from fairseq_coherence.teachers.next_step.records import typed_records
 from fairseq_coherence.text.splitting import split_text
 
 logger = logging.getLogger(__name__)

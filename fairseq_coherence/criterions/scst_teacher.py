@@ -31,6 +31,7 @@ from fairseq_coherence.data.references import TaskTexts
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.atomic import refuse_overwriting
 from fairseq_coherence.flags import inherited
+from fairseq_coherence.guiding.sentence_ends import DelimiterEnds, SentenceEnds
 from fairseq_coherence.policy import monitoring
 from fairseq_coherence.policy.forks import Branching
 from fairseq_coherence.policy.gradient import mixed_loss
@@ -43,7 +44,6 @@ from fairseq_coherence.rewards.formula import Formula
 from fairseq_coherence.rewards.terms import Resources
 from fairseq_coherence.tasks.protocol import policy_task
 from fairseq_coherence.teachers import loading
-from fairseq_coherence.teachers.sentence_ends import DelimiterEnds, SentenceEnds
 from fairseq_coherence.text.sentences import DELIMITERS
 from fairseq_coherence.text.subwords import WORD_START
 from fairseq_coherence.user_code import import_user_code
@@ -160,7 +160,7 @@ class SelfCriticalCriterion(FairseqCriterion):
         if self.teachers.keys() & {"absolute", "relative"}:
             self.texts.require_order(self.method.delimiters)
         for teacher in self.teachers.values():
-            teacher.to(batch.device)
+            teacher.follow(batch.device)
         policy = self.policy_task.rollout_policy(model, sample)
         likelihood, tokens = policy.likelihood_loss() if self.has_references else (torch.zeros(()), 1)
         log: dict[str, Any] = (

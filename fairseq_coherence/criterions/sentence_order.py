@@ -15,12 +15,12 @@ from fairseq_coherence.criterions.logs import add_up
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.flags import inherited
 from fairseq_coherence.tasks.teacher_kinds import OnCorpusWords, OnPairEncoder
-from fairseq_coherence.teachers.corruptions import reordered
-from fairseq_coherence.teachers.next_step.questions import ask
+from fairseq_coherence.teachers.negatives.texts import reordered
 from fairseq_coherence.teachers.paper.network import Documents
 from fairseq_coherence.teachers.paper.objectives import OBJECTIVES, follows_common_direction
 from fairseq_coherence.teachers.paper.teacher import text_reward
 from fairseq_coherence.teachers.paper.windows import Windows
+from fairseq_coherence.teachers.small.questions import ask
 
 
 @dataclass

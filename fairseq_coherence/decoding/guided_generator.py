@@ -23,9 +23,8 @@ from fairseq_coherence.decoding.generation_flags import (
 from fairseq_coherence.devices import to_device, without_gradients
 from fairseq_coherence.errors import UserError, flag
 from fairseq_coherence.flags import option
-from fairseq_coherence.models.left_to_right import Stepper
-from fairseq_coherence.teachers import loading
-from fairseq_coherence.teachers.guiding import (
+from fairseq_coherence.guiding.proposals import Sampling, write_guided
+from fairseq_coherence.guiding.search import (
     CANDIDATES,
     MARGIN,
     WEIGHT,
@@ -34,7 +33,8 @@ from fairseq_coherence.teachers.guiding import (
     Start,
     Text,
 )
-from fairseq_coherence.teachers.proposals import Sampling, write_guided
+from fairseq_coherence.models.left_to_right import Stepper
+from fairseq_coherence.teachers import loading
 
 logger = logging.getLogger(__name__)
 
@@ -192,7 +192,7 @@ class GuidedGenerator:
     ) -> list[list[dict[str, Any]]]:
         inputs = sample["net_input"]
         if self.teacher:
-            self.teacher.to(inputs["src_tokens"].device)
+            self.teacher.follow(inputs["src_tokens"].device)
         starts = [Start(self.task.plain_text(ids, "source") or None) for ids in inputs["src_tokens"].tolist()]
         with without_gradients():
             decoder = _Ensemble(models, inputs, self.plain, self.ngram_size, self.unk_penalty)

@@ -4,6 +4,8 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+import torch
+
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.import_hook import root_logger_kept
 from fairseq_coherence.teachers.loading import is_teacher, load_teacher
@@ -18,8 +20,9 @@ def load(
     *,
     tokenizer: Any = None,
     bpe: Any = None,
+    device: torch.device | str | None = None,
 ) -> Any:
-    """A teacher or a `Writer`, on the CPU. Call `.to(device)` to move it.
+    """A teacher or a `Writer`, on the CPU unless `device` is given.
 
     Args:
         path: a checkpoint, or a list of generators' checkpoints that decode as an ensemble
@@ -33,8 +36,10 @@ def load(
     if is_teacher(paths[0]):
         if len(paths) > 1:
             raise UserError(f"{paths[0]} is a teacher, and only generators form an ensemble")
-        return load_teacher(paths[0])
-    return _load_writer(paths, data, {"tokenizer": tokenizer, "bpe": bpe})
+        loaded = load_teacher(paths[0])
+    else:
+        loaded = _load_writer(paths, data, {"tokenizer": tokenizer, "bpe": bpe})
+    return loaded if device is None else loaded.to(device)
 
 
 def _load_writer(paths: list[str], data: PathLike | None, given: dict[str, Any]) -> Any:

@@ -19,7 +19,7 @@ from fairseq_coherence.policy.protocol import ForkingPolicy
 from fairseq_coherence.policy.self_critical import Batch, Judged, SelfCritical
 from fairseq_coherence.rewards.next_sentences import judge_next_sentences
 from fairseq_coherence.rewards.texts import Texts
-from fairseq_coherence.teachers.next_step.repeats import is_degenerate
+from fairseq_coherence.teachers.repeats import is_degenerate
 from fairseq_coherence.text.subwords import PlainText
 
 SPREAD_FLOOR = 0.5  # added to the siblings' standard deviation, so that near ties teach little

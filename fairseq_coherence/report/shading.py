@@ -5,10 +5,10 @@ import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from fairseq_coherence.corpora.typed_records import typed_records
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.evaluation.systems import System
 from fairseq_coherence.recipes.recipe import Recipe
-from fairseq_coherence.teachers.next_step.records import typed_records
 
 if TYPE_CHECKING:
     from fairseq_coherence.teachers.scores import TextScore

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fairseq_coherence.rewards.formula import Formula
 from fairseq_coherence.rewards.texts import Texts
-from fairseq_coherence.teachers.next_step.teacher import NextStepTeacher
+from fairseq_coherence.teachers.next_step import NextStepTeacher
 from fairseq_coherence.teachers.scores import LOWEST
 from fairseq_coherence.text.subwords import PlainText
 

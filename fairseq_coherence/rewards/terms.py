@@ -15,8 +15,8 @@ from fairseq_coherence.metrics.overlap import bleu_batch, rouge_l_batch
 from fairseq_coherence.metrics.unknown_words import mask_hypothesis, mask_reference
 from fairseq_coherence.rewards.registry import BUILT_IN, REGISTERED
 from fairseq_coherence.rewards.texts import Itemised, Term, Texts, Values, Words
-from fairseq_coherence.teachers.next_step.teacher import NextStepTeacher
-from fairseq_coherence.teachers.paper.teacher import Teacher
+from fairseq_coherence.teachers.next_step import NextStepTeacher
+from fairseq_coherence.teachers.paper.teacher import PaperTeacher
 from fairseq_coherence.text.listed_source import ingredients_of
 from fairseq_coherence.text.sentences import split_sentences
 
@@ -73,7 +73,7 @@ def _teacher_for(name: str, teachers: Mapping[str, Any]) -> Any:
     return teachers[order]
 
 
-def _order_reward(teacher: Teacher, texts: Texts) -> Values:
+def _order_reward(teacher: PaperTeacher, texts: Texts) -> Values:
     hypotheses, references = (
         [teacher.encode(split_sentences(words, teacher.delimiters)) for words in side]
         for side in (texts.hypotheses, texts.references)

@@ -14,9 +14,9 @@ from fairseq_coherence.data import corpus
 from fairseq_coherence.data.preparing import binarised_prefix
 from fairseq_coherence.data.pretrained_text import PretrainedText, TokenisedTexts
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.guiding.sentence_ends import DelimiterEnds, ProseEnds, SentenceEnds
 from fairseq_coherence.pretrained.prose import ProseReader, as_one_line
 from fairseq_coherence.tasks.protocol import Role
-from fairseq_coherence.teachers.sentence_ends import DelimiterEnds, ProseEnds, SentenceEnds
 from fairseq_coherence.text.subwords import WORD_START, Vocabulary, WordReader
 
 

@@ -18,7 +18,7 @@ from fairseq_coherence.flags import option
 from fairseq_coherence.tasks.base import CoherenceTask
 from fairseq_coherence.tasks.teacher_kinds import kind_of
 from fairseq_coherence.teachers.paper.objectives import OBJECTIVES
-from fairseq_coherence.teachers.paper.teacher import Teacher
+from fairseq_coherence.teachers.paper.teacher import PaperTeacher
 from fairseq_coherence.text.sentences import DELIMITERS, parse_delimiters
 from fairseq_coherence.text.subwords import Vocabulary
 
@@ -152,10 +152,10 @@ class SentenceOrderTask(CoherenceTask):
     def build_generator(self, *args: Any, **kwargs: Any) -> Any:
         raise UserError("a teacher writes no text: use `fairseq-coherence score`")
 
-    def teacher(self, model: Any) -> Teacher:
+    def teacher(self, model: Any) -> PaperTeacher:
         """An absolute or relative one. The caller sees to it that the model is in evaluation mode."""
         vocabulary = Vocabulary(self.target_dictionary.symbols)
-        return Teacher(
+        return PaperTeacher(
             model.network, vocabulary, str(self.cfg.order), self.cfg.min_window, self.cfg.max_window
         )
 

@@ -14,13 +14,13 @@ from fairseq_coherence.data.documents import DocumentDataset
 from fairseq_coherence.data.passages import PassageDataset
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.evaluation.generate_output import read_samples
-from fairseq_coherence.teachers.next_step.network import NextStepNetwork, WordEmbedding
-from fairseq_coherence.teachers.next_step.objective import next_step_loss
-from fairseq_coherence.teachers.next_step.pretrained_embedding import PretrainedEmbedding, SentenceEncoder
-from fairseq_coherence.teachers.next_step.reading import CorpusReader, PretrainedReader
 from fairseq_coherence.teachers.paper.network import OrderEncoder
 from fairseq_coherence.teachers.ready import storing
 from fairseq_coherence.teachers.ready.objective import pair_loss
+from fairseq_coherence.teachers.small.network import NextStepNetwork, WordEmbedding
+from fairseq_coherence.teachers.small.objective import next_step_loss
+from fairseq_coherence.teachers.small.pretrained_embedding import PretrainedEmbedding, SentenceEncoder
+from fairseq_coherence.teachers.small.reading import CorpusReader, PretrainedReader
 
 logger = logging.getLogger(__name__)
 

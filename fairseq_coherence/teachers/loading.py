@@ -10,26 +10,34 @@ from torch import nn
 from fairseq_coherence.corpora.preparation import Preparation
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.checkpoints import check_version, inspect_checkpoint, saved_settings, task_name
-from fairseq_coherence.teachers.next_step.corpus_teacher import CorpusTeacher
-from fairseq_coherence.teachers.next_step.network import NextStepNetwork, WordEmbedding
-from fairseq_coherence.teachers.next_step.pretrained_embedding import PretrainedEmbedding, SentenceEncoder
-from fairseq_coherence.teachers.next_step.reading import CorpusReader, PretrainedReader, Reader
+from fairseq_coherence.teachers.next_step import NextStepTeacher
 from fairseq_coherence.teachers.paper.network import OrderEncoder
-from fairseq_coherence.teachers.paper.teacher import Teacher
+from fairseq_coherence.teachers.paper.teacher import PaperTeacher
 from fairseq_coherence.teachers.ready import base_models, storing
 from fairseq_coherence.teachers.ready.teacher import ReadyTeacher
+from fairseq_coherence.teachers.small.network import NextStepNetwork, WordEmbedding
+from fairseq_coherence.teachers.small.pretrained_embedding import PretrainedEmbedding, SentenceEncoder
+from fairseq_coherence.teachers.small.reading import CorpusReader, PretrainedReader, Reader
+from fairseq_coherence.teachers.small.teacher import SmallTeacher
 from fairseq_coherence.text.subwords import Vocabulary
 
 TASK = "sentence_order"
+
+AnyTeacher = NextStepTeacher | PaperTeacher
 
 
 def is_teacher(path: str) -> bool:
     return storing.is_ready_name(path) or task_name(inspect_checkpoint(path)) == TASK
 
 
-def load_teacher(path: str | os.PathLike[str]) -> Any:
+def load_teacher(path: str | os.PathLike[str]) -> AnyTeacher:
     """A teacher of any order: frozen, without dropout, on the CPU."""
-    path = os.fspath(path)
+    teacher = _open(os.fspath(path))
+    teacher.name = os.path.basename(path)
+    return teacher
+
+
+def _open(path: str) -> AnyTeacher:
     if storing.is_ready_name(path):
         return ReadyTeacher(storing.read_ready(), base_models.LANGUAGE_MODEL)
     state = inspect_checkpoint(path, again=False)
@@ -40,7 +48,7 @@ def load_teacher(path: str | os.PathLike[str]) -> Any:
     check_version(path, state)
     if stored := storing.of_checkpoint(state):
         return ReadyTeacher(stored, base_models.LANGUAGE_MODEL, _preparation(state).language)
-    build = _corpus_teacher if saved_settings(state, "task")["order"] == "next_step" else _paper_teacher
+    build = _small_teacher if saved_settings(state, "task")["order"] == "next_step" else _paper_teacher
     with torch.random.fork_rng(devices=[]):  # the first weights must not use up the caller's random numbers
         teacher, network = build(state)
     weights = {name.removeprefix("network."): tensor for name, tensor in state["model"].items()}
@@ -52,10 +60,10 @@ def load_teacher(path: str | os.PathLike[str]) -> Any:
     return teacher
 
 
-def load_teachers(paths: str) -> dict[str, Any]:
+def load_teachers(paths: str) -> dict[str, AnyTeacher]:
     """The value of --teacher, by order."""
     listed = [paths] if os.path.isfile(paths) else paths.replace(",", os.pathsep).split(os.pathsep)
-    teachers: dict[str, Any] = {}
+    teachers: dict[str, AnyTeacher] = {}
     for path in filter(None, listed):
         teacher = load_teacher(path)
         if teacher.order in teachers:
@@ -77,12 +85,12 @@ def _sizes(state: dict[str, Any]) -> tuple[int, int, float]:
     return model["encoder_embed_dim"], model["encoder_hidden_size"], model["dropout"]
 
 
-def _paper_teacher(state: dict[str, Any]) -> tuple[Teacher, nn.Module]:
+def _paper_teacher(state: dict[str, Any]) -> tuple[PaperTeacher, nn.Module]:
     settings = saved_settings(state, "task")
     symbols = state["task_state"]["dictionaries"]["target"]
     preparation = _preparation(state)
     network = OrderEncoder(len(symbols), *_sizes(state))
-    teacher = Teacher(
+    teacher = PaperTeacher(
         network,
         Vocabulary(symbols),
         settings["order"],
@@ -95,7 +103,7 @@ def _paper_teacher(state: dict[str, Any]) -> tuple[Teacher, nn.Module]:
     return teacher, network
 
 
-def _corpus_teacher(state: dict[str, Any]) -> tuple[CorpusTeacher, nn.Module]:
+def _small_teacher(state: dict[str, Any]) -> tuple[SmallTeacher, nn.Module]:
     settings = saved_settings(state, "task")
     dictionaries = state["task_state"]["dictionaries"]
     sizes = _sizes(state)
@@ -111,4 +119,4 @@ def _corpus_teacher(state: dict[str, Any]) -> tuple[CorpusTeacher, nn.Module]:
         reader = CorpusReader(symbols, _preparation(state))
         embedding = WordEmbedding(len(symbols), sizes[0])
     network = NextStepNetwork(embedding, *sizes)
-    return CorpusTeacher(network, reader, reads_source="source" in dictionaries), network
+    return SmallTeacher(network, reader, reads_source="source" in dictionaries), network

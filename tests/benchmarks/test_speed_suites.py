@@ -10,7 +10,7 @@ import torch
 from benchmarks import __main__ as command
 from benchmarks import harness, next_step, overlap, recipes, trees
 from benchmarks.tiny_runs import RECURRENT, TRANSFORMER
-from fairseq_coherence.teachers.next_step.network import NextStepNetwork
+from fairseq_coherence.teachers.small.network import NextStepNetwork
 from fairseq_coherence.tree.networks.cache import TransformerReader
 from tests.commands import generate, lines_of, train
 from tests.shared_tiny_runs import tiny_runs

@@ -37,7 +37,7 @@ def test_the_loss_is_equations_11_15_and_16_to_the_letter(recipe_run):
 
     def order_rewards(text, gold):
         sentences, gold_sentences = (split_sentences(ids, [dictionary.index(".")]) for ids in (text, gold))
-        rewards = literal.relative_rewards(teacher.encoder, sentences, gold_sentences)
+        rewards = literal.relative_rewards(teacher.network, sentences, gold_sentences)
         return [reward for reward, words in zip(rewards, sentences, strict=True) for _ in words] + rewards[
             -1:
         ]

@@ -9,6 +9,7 @@ import torch
 from fairseq_coherence.corpora.preparation import Preparation
 from fairseq_coherence.devices import to_device, without_gradients
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.teachers.base import Teacher
 from fairseq_coherence.teachers.paper.network import Documents, OrderEncoder
 from fairseq_coherence.teachers.paper.order_rewards import absolute_rewards, relative_rewards
 from fairseq_coherence.teachers.scores import TextScore
@@ -27,8 +28,8 @@ def text_reward(sentence_rewards: Sequence[float], gold_sentences: int) -> float
 
 
 @dataclass
-class Teacher:
-    """Deliberately no torch module, so that it never joins a criterion's parameters or its checkpoint.
+class PaperTeacher(Teacher):
+    """It compares a text with its reference.
 
     Attributes:
         order: "absolute" or "relative"
@@ -36,7 +37,7 @@ class Teacher:
         preparation: how its corpus was prepared, if that is known; it takes the place of `cleaned`
     """
 
-    encoder: OrderEncoder
+    network: OrderEncoder
     vocabulary: Vocabulary
     order: str
     min_window: int = 3
@@ -44,10 +45,6 @@ class Teacher:
     delimiters: Sequence[str] = DELIMITERS
     cleaned: bool = False
     preparation: Preparation | None = None
-
-    def to(self, device: torch.device | str) -> "Teacher":
-        self.encoder.to(device)
-        return self
 
     def score(self, hypotheses: Sequence[str], references: Sequence[str]) -> list[float]:
         """Each hypothesis's reward, from -2 to 2. Texts may be raw or tokenised."""
@@ -86,7 +83,7 @@ class Teacher:
         self, hypotheses: Sequence[Sentences], references: Sequence[Sentences], reference_of: Sequence[int]
     ) -> Sequence[float | list[float]]:
         """One number for each hypothesis (absolute), or one for each of its sentences (relative)."""
-        device = self.encoder.embedding.weight.device
+        device = self.network.embedding.weight.device
         # An empty text reads as one sentence with no words, and its reward is thrown away.
         if self.order == "relative":  # sentences past the gold's end score 0, so they are not read
             read = [text[: len(references[row])] for text, row in zip(hypotheses, reference_of, strict=True)]
@@ -96,10 +93,10 @@ class Teacher:
         rows = to_device(reference_of, device)
         with torch.autocast(device.type, enabled=False):
             if self.order == "absolute":
-                whole = absolute_rewards(self.encoder, documents, rows).tolist()
+                whole = absolute_rewards(self.network, documents, rows).tolist()
                 return [reward if text else 0.0 for reward, text in zip(whole, read, strict=True)]
             flat = iter(
-                relative_rewards(self.encoder, documents, rows, self.min_window, self.max_window).tolist()
+                relative_rewards(self.network, documents, rows, self.min_window, self.max_window).tolist()
             )
         return [
             list(islice(flat, max(len(part), 1)))[: len(part)] + [0.0] * (len(text) - len(part))

@@ -4,9 +4,9 @@ import random
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from fairseq_coherence.teachers.next_step.repeats import wording
-from fairseq_coherence.teachers.ready.garbling import GARBLINGS
+from fairseq_coherence.teachers.negatives.sentences import GARBLINGS
 from fairseq_coherence.teachers.ready.network import Verdict
+from fairseq_coherence.teachers.repeats import wording
 from fairseq_coherence.text.markup import as_read
 
 WRONG_CANDIDATES = 2

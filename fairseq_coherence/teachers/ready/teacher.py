@@ -10,14 +10,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from tqdm import tqdm
 
-from fairseq_coherence.teachers.next_step.repeats import is_repeat
-from fairseq_coherence.teachers.next_step.teacher import NextStepTeacher
+from fairseq_coherence.teachers.next_step import NextStepTeacher
 from fairseq_coherence.teachers.ready import sorting
 from fairseq_coherence.teachers.ready.base_models import BaseModel, fetch
 from fairseq_coherence.teachers.ready.fluency import Fluency
 from fairseq_coherence.teachers.ready.network import Judgement, Verdict
 from fairseq_coherence.teachers.ready.reading import Pair, as_written
 from fairseq_coherence.teachers.ready.storing import Stored, build
+from fairseq_coherence.teachers.repeats import is_repeat
 from fairseq_coherence.teachers.scores import LOWEST
 from fairseq_coherence.text.markup import as_read
 from fairseq_coherence.text.sentences import DELIMITERS
@@ -44,6 +44,7 @@ REMEMBERED_PAIRS = 2**13
 class ReadyTeacher(NextStepTeacher):
     """It reads a source as the start of the text. See `NextStepTeacher` for what it does."""
 
+    network: nn.ModuleDict
     reads_source = True
     is_slow = True
     end_bias = None  # it has learned where paragraphs end, so a guided generator keeps its own lengths

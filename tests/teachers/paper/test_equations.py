@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from fairseq_coherence.teachers.paper import objectives
 from fairseq_coherence.teachers.paper.network import Documents, OrderEncoder
-from fairseq_coherence.teachers.paper.teacher import Teacher
+from fairseq_coherence.teachers.paper.teacher import PaperTeacher
 from fairseq_coherence.teachers.paper.windows import Windows
 from fairseq_coherence.text.subwords import Vocabulary
 from tests import literal
@@ -20,7 +20,7 @@ texts = st.lists(st.lists(st.integers(3, len(WORDS) - 1), min_size=1, max_size=4
 
 
 def teacher(order, **settings):
-    return Teacher(ENCODER, Vocabulary(WORDS), order, **settings)
+    return PaperTeacher(ENCODER, Vocabulary(WORDS), order, **settings)
 
 
 def random_texts(*counts):

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from fairseq_coherence.teachers import loading
-from fairseq_coherence.teachers.next_step import teacher as interface
+from fairseq_coherence.teachers import next_step as interface
 from fairseq_coherence.teachers.ready.storing import READY_WEIGHTS
 from tests.commands import USER_DIR, coherence
 

@@ -5,9 +5,9 @@ from statistics import fmean
 import pytest
 import torch
 
-from fairseq_coherence.teachers import proposals
-from fairseq_coherence.teachers.guiding import REPEAT_PENALTY, Guide, GuidedSearch, Proposal, Start
-from fairseq_coherence.teachers.sentence_ends import DelimiterEnds, ProseEnds
+from fairseq_coherence.guiding import proposals
+from fairseq_coherence.guiding.search import REPEAT_PENALTY, Guide, GuidedSearch, Proposal, Start
+from fairseq_coherence.guiding.sentence_ends import DelimiterEnds, ProseEnds
 
 END, STOP, LIMIT = 0, 1, 30
 

@@ -6,9 +6,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.teachers.corruptions import CORRUPTIONS
-from fairseq_coherence.teachers.next_step.stock_texts import best_stock_text
-from fairseq_coherence.teachers.next_step.teacher import NextStepTeacher
+from fairseq_coherence.teachers.audit.stock_texts import best_stock_text
+from fairseq_coherence.teachers.negatives.texts import CORRUPTIONS
+from fairseq_coherence.teachers.next_step import NextStepTeacher
 from fairseq_coherence.text.chat import Text
 
 TEMPLATES_TRIED, TEMPLATES_TRIED_IF_SLOW = 20, 5

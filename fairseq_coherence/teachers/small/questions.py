@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from fairseq_coherence.teachers.corruptions import CORRUPTIONS
-from fairseq_coherence.teachers.next_step.forgeries import Forger
-from fairseq_coherence.teachers.next_step.inputs import Example, Prefix, PrefixTree, Source
+from fairseq_coherence.teachers.negatives.texts import CORRUPTIONS
+from fairseq_coherence.teachers.small.forgeries import Forger
+from fairseq_coherence.teachers.small.inputs import Example, Prefix, PrefixTree, Source
 
 CANDIDATES = 8  # after each prefix
 LATER = 4  # at most so many of them are the text's later sentences

@@ -3,8 +3,8 @@
 import pytest
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.teachers.next_step.repeats import is_repeat
-from fairseq_coherence.teachers.next_step.teacher import NextStepTeacher
+from fairseq_coherence.teachers.next_step import NextStepTeacher
+from fairseq_coherence.teachers.repeats import is_repeat
 from fairseq_coherence.text.splitting import split_text
 
 FIRST = "The keeper climbed the stairs of the old lighthouse."

@@ -7,8 +7,8 @@ from itertools import chain
 from statistics import fmean
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.teachers.corruptions import looping, reordered
-from fairseq_coherence.teachers.paper.teacher import Teacher
+from fairseq_coherence.teachers.negatives.texts import looping, reordered
+from fairseq_coherence.teachers.paper.teacher import PaperTeacher
 
 REMOVED_WORDS = 0.3
 TEMPLATES_TRIED = 50
@@ -17,7 +17,7 @@ TEMPLATE_JUDGES = 100
 Text = list[list[str]]
 
 
-def audit(teacher: Teacher, references: Sequence[str], seed: int = 1) -> dict[str, float]:
+def audit(teacher: PaperTeacher, references: Sequence[str], seed: int = 1) -> dict[str, float]:
     """The mean reward of the gold texts, of thinned copies (which should keep it), and of each cheat."""
     gold = [text for text in map(teacher.sentences_of, references) if text]
     if len(gold) < 2 or all(len(text) < 2 for text in gold):
@@ -43,11 +43,11 @@ def audit(teacher: Teacher, references: Sequence[str], seed: int = 1) -> dict[st
     return {kind: _mean_reward(teacher, texts, gold) for kind, texts in kinds.items()}
 
 
-def _thin(sentence: list[str], teacher: Teacher, draw: random.Random) -> list[str]:
+def _thin(sentence: list[str], teacher: PaperTeacher, draw: random.Random) -> list[str]:
     return [word for word in sentence if word in teacher.delimiters or draw.random() >= REMOVED_WORDS]
 
 
-def _best_template(teacher: Teacher, gold: list[Text], draw: random.Random) -> Text:
+def _best_template(teacher: PaperTeacher, gold: list[Text], draw: random.Random) -> Text:
     """The text that a cheat would settle on: of a few references, the one that suits the others best."""
     judges = draw.sample(gold, min(len(gold), TEMPLATE_JUDGES))
 
@@ -58,7 +58,7 @@ def _best_template(teacher: Teacher, gold: list[Text], draw: random.Random) -> T
     return max(draw.sample(gold, min(len(gold), TEMPLATES_TRIED)), key=appeal)
 
 
-def _mean_reward(teacher: Teacher, texts: list[Text], gold: list[Text]) -> float:
+def _mean_reward(teacher: PaperTeacher, texts: list[Text], gold: list[Text]) -> float:
     def written(text: Text) -> str:
         # A last sentence with no delimiter would run into its new neighbour once it has moved.
         mark = teacher.delimiters[:1]

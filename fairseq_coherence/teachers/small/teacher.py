@@ -12,13 +12,13 @@ import torch
 from torch import Tensor
 
 from fairseq_coherence.devices import to_device
-from fairseq_coherence.teachers.next_step import sorting
-from fairseq_coherence.teachers.next_step.inputs import END, Inputs, Prefix, PrefixTree, Sentence, Source
-from fairseq_coherence.teachers.next_step.merit import Merit
-from fairseq_coherence.teachers.next_step.network import NextStepNetwork
-from fairseq_coherence.teachers.next_step.reading import Reader
-from fairseq_coherence.teachers.next_step.teacher import NextStepTeacher
+from fairseq_coherence.teachers.next_step import NextStepTeacher
 from fairseq_coherence.teachers.scores import LOWEST
+from fairseq_coherence.teachers.small import sorting
+from fairseq_coherence.teachers.small.inputs import END, Inputs, Prefix, PrefixTree, Sentence, Source
+from fairseq_coherence.teachers.small.merit import Merit
+from fairseq_coherence.teachers.small.network import NextStepNetwork
+from fairseq_coherence.teachers.small.reading import Reader
 from fairseq_coherence.text.listed_source import TITLE_END
 
 logger = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ HEAD_WORDS, ITEMS, ITEM_WORDS = 256, 40, 6
 
 
 @dataclass
-class CorpusTeacher(NextStepTeacher):
+class SmallTeacher(NextStepTeacher):
     network: NextStepNetwork
     reader: Reader
     reads_source: bool

@@ -8,16 +8,16 @@ import torch
 from torch.nn import functional as F
 
 from fairseq_coherence import load
+from fairseq_coherence.corpora.typed_records import typed_records
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.rewards.credit import CREDITS, advantages
 from fairseq_coherence.rewards.formula import Formula
 from fairseq_coherence.rewards.terms import Resources
 from fairseq_coherence.rewards.texts import Texts
-from fairseq_coherence.teachers import corruptions
-from fairseq_coherence.teachers.next_step import objective, sorting
-from fairseq_coherence.teachers.next_step.inputs import Example, Inputs, PrefixTree
-from fairseq_coherence.teachers.next_step.questions import ask
-from fairseq_coherence.teachers.next_step.records import typed_records
+from fairseq_coherence.teachers.negatives import texts as corruptions
+from fairseq_coherence.teachers.small import objective, sorting
+from fairseq_coherence.teachers.small.inputs import Example, Inputs, PrefixTree
+from fairseq_coherence.teachers.small.questions import ask
 from tests.commands import coherence, train
 from tests.teachers.conftest import NEXT_STEP
 
@@ -106,8 +106,8 @@ def test_the_reward_function_never_favours_saying_little(teacher, recipes):
 
 def test_training_compares_the_scores_that_users_get_but_for_the_plan(teacher, recipes, monkeypatch):
     monkeypatch.setattr(teacher, "_merit", None)
-    monkeypatch.setattr("fairseq_coherence.teachers.next_step.questions.SOURCE_DROPOUT", 0)
-    monkeypatch.setattr("fairseq_coherence.teachers.next_step.forgeries.Forger.stock_text", lambda *_: [])
+    monkeypatch.setattr("fairseq_coherence.teachers.small.questions.SOURCE_DROPOUT", 0)
+    monkeypatch.setattr("fairseq_coherence.teachers.small.forgeries.Forger.stock_text", lambda *_: [])
     (sources, texts), reader = recipes, teacher.reader
     examples = [
         Example(reader.source(source), list(map(reader.sentence, text)))

@@ -6,7 +6,7 @@ import torch
 from fairseq_coherence import load
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.pretrained.loading import folder_revision
-from fairseq_coherence.teachers.next_step.pretrained_embedding import SentenceEncoder
+from fairseq_coherence.teachers.small.pretrained_embedding import SentenceEncoder
 from tests.commands import coherence, train
 from tests.pretrained.runs import full_disk
 from tests.recipe_run import weights

@@ -15,9 +15,9 @@ from itertools import chain
 from statistics import fmean
 from typing import NamedTuple
 
-from fairseq_coherence.teachers.next_step.forgeries import find_keywords
-from fairseq_coherence.teachers.next_step.teacher import NextStepTeacher
+from fairseq_coherence.teachers.next_step import NextStepTeacher
 from fairseq_coherence.teachers.scores import LOWEST
+from fairseq_coherence.teachers.small.forgeries import find_keywords
 from fairseq_coherence.text.listed_source import INGREDIENT_END, TITLE_END
 
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from fairseq_coherence.devices import to_device
+from fairseq_coherence.guiding.search import Candidate, Guide, GuidedSearch, Start, Text
 from fairseq_coherence.sampling import draw, top_words
-from fairseq_coherence.teachers.guiding import Candidate, Guide, GuidedSearch, Start, Text
 
 SHORTLIST = 10  # the other candidates draw from this many likeliest tokens
 FIRST_WORD_TEMPERATURE = 1.0

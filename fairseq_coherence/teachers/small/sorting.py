@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fairseq_coherence.devices import to_device
-from fairseq_coherence.teachers.next_step.inputs import PrefixTree, Sentence, Source
-from fairseq_coherence.teachers.next_step.network import NextStepNetwork
+from fairseq_coherence.teachers.small.inputs import PrefixTree, Sentence, Source
+from fairseq_coherence.teachers.small.network import NextStepNetwork
 
 EXACT_UP_TO = 6  # sentences; all 720 orders are tried
 BEAM = 64

@@ -12,8 +12,8 @@ from transformers import StoppingCriteriaList, StopStringCriteria, TextIteratorS
 
 from fairseq_coherence import load
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.guiding.transformers_guide import TransformersGuide
 from fairseq_coherence.pretrained.loading import load_pretrained
-from fairseq_coherence.teachers.transformers_guide import TransformersGuide
 from tests.commands import coherence
 from tests.pretrained.tiny_models import END, UNFORKABLE, saved_model
 from tests.stories import STORIES, TEXTS
@@ -77,7 +77,7 @@ KINDS = ["gpt2", "chat", "opt", "gemma3", "mamba", "t5", "t5gemma", "bart", "led
 
 @pytest.mark.parametrize("kind", [*KINDS, "rwkv"])
 def test_one_candidate_gives_the_tokens_of_plain_generate(tiny, kind, monkeypatch):
-    monkeypatch.setattr("fairseq_coherence.teachers.guiding.GuidedSearch._is_repeat", lambda *args: False)
+    monkeypatch.setattr("fairseq_coherence.guiding.search.GuidedSearch._is_repeat", lambda *args: False)
     model, tokenizer = tiny(kind)
     options = {"repetition_penalty": 1.3, "min_new_tokens": 3, "use_cache": kind != "rwkv"}
     guided = written(model, tokenizer, SOURCES, TransformersGuide(Teacher(), tokenizer, 1), **options)

@@ -1,34 +1,28 @@
 """What every next-step teacher does: it scores, sorts, guides and rewards, with no reference."""
 
 import logging
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from statistics import fmean
-from typing import Any, ClassVar, TypeVar
-
-import torch
+from typing import Any
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.teachers.next_step.limits import MAX_SCORED, MAX_SORTED
-from fairseq_coherence.teachers.next_step.repeats import is_degenerate, is_loop, is_repeat
+from fairseq_coherence.teachers.base import Teacher
+from fairseq_coherence.teachers.limits import MAX_SCORED, MAX_SORTED
+from fairseq_coherence.teachers.repeats import is_degenerate, is_loop, is_repeat
 from fairseq_coherence.teachers.scores import LOWEST, PastLimit, TextScore
 from fairseq_coherence.text.chat import Text, content_of, is_chat
 
 logger = logging.getLogger(__name__)
 
-Self = TypeVar("Self", bound="NextStepTeacher")
 Sources = Text | Sequence[Text | None] | None
 
 
-class NextStepTeacher(ABC):
-    """A text is a string, raw or tokenised, a list of sentences, or a list of chat messages.
+class NextStepTeacher(Teacher):
+    """A text is a string, raw or tokenised, a list of sentences, or a list of chat messages."""
 
-    Deliberately no torch module, so that it never joins a criterion's parameters or its checkpoint.
-    """
+    order = "next_step"
 
-    order: ClassVar[str] = "next_step"
-
-    network: Any
     reads_source: bool
     is_slow = False  # whether a search should ask it about hundreds of sentences, and not thousands
     _has_missed_sources = False
@@ -74,11 +68,6 @@ class NextStepTeacher(ABC):
     ) -> list[float]:
         """One for each text of two or more sentences. Its `steps` are the sentences' and then the end's."""
         return list(map(fmean, steps))
-
-    def to(self: Self, device: torch.device | str) -> Self:
-        """Move the teacher, and return it."""
-        self.network.to(device)
-        return self
 
     def score(self, texts: Sequence[Text], sources: Sources = None) -> list[float]:
         """One score for each text, from -8 to 0. Higher is more coherent.
@@ -164,7 +153,7 @@ class NextStepTeacher(ABC):
             candidates: for each sentence
             options: `weight`, `end_bias` and `margin`, as the flags of --guide, and `sources`
         """
-        from fairseq_coherence.teachers.transformers_guide import TransformersGuide
+        from fairseq_coherence.guiding.transformers_guide import TransformersGuide
 
         return TransformersGuide(self, tokenizer, candidates, **options)
 

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from fairseq_coherence.devices import to_device
-from fairseq_coherence.teachers.next_step.inputs import Inputs, PrefixTree
-from fairseq_coherence.teachers.next_step.plan import Plan
+from fairseq_coherence.teachers.small.inputs import Inputs, PrefixTree
+from fairseq_coherence.teachers.small.plan import Plan
 
 # A word's recency is 3 if the last sentence has it, 2 for the one before, 1 for earlier ones, and else 0.
 LAST_SENTENCE = 3

@@ -11,9 +11,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fairseq_coherence.devices import to_device
-from fairseq_coherence.teachers.next_step.inputs import END
-from fairseq_coherence.teachers.next_step.network import Encoded, Judgement, NextStepNetwork, Prefixes
-from fairseq_coherence.teachers.next_step.questions import CANDIDATES, LATER, Group, Questions
+from fairseq_coherence.teachers.small.inputs import END
+from fairseq_coherence.teachers.small.network import Encoded, Judgement, NextStepNetwork, Prefixes
+from fairseq_coherence.teachers.small.questions import CANDIDATES, LATER, Group, Questions
 
 RANKING_SCALE = 5.0  # a corruption changes a text's mean by a fraction of a nat
 FOREIGN_WEIGHT = 3.0  # the few sentences of other texts stand for a great many

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.teachers.sentence_ends import SentenceEnds
+from fairseq_coherence.guiding.sentence_ends import SentenceEnds
 
 # The best on the validation recipes.
 CANDIDATES = 4

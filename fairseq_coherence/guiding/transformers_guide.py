@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.guiding.proposals import Sampling, write_guided
+from fairseq_coherence.guiding.search import CANDIDATES, Guide, GuideOptions, Start, Text
+from fairseq_coherence.guiding.sentence_ends import ProseEnds
 from fairseq_coherence.pretrained.chat import ChatTemplate
 from fairseq_coherence.pretrained.generating import Generation
 from fairseq_coherence.pretrained.layout import listed_ids
 from fairseq_coherence.pretrained.prose import as_one_line, decode_prose
-from fairseq_coherence.teachers.guiding import CANDIDATES, Guide, GuideOptions, Start, Text
-from fairseq_coherence.teachers.proposals import Sampling, write_guided
-from fairseq_coherence.teachers.sentence_ends import ProseEnds
 
 # Options of `generate` that choose another search, or keep a state for one text.
 _REFUSED = ("penalty_alpha", "dola_layers", "prompt_lookup_num_tokens", "watermarking_config")

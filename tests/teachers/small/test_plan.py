@@ -7,12 +7,12 @@ import pytest
 import torch
 
 from fairseq_coherence import load
-from fairseq_coherence.teachers.next_step import plan as plans
-from fairseq_coherence.teachers.next_step.corpus_teacher import _planned_score
-from fairseq_coherence.teachers.next_step.inputs import Inputs, PrefixTree, Sentence, Source
-from fairseq_coherence.teachers.next_step.merit import Merit
-from fairseq_coherence.teachers.next_step.plan import Plan
-from fairseq_coherence.teachers.next_step.records import typed_records
+from fairseq_coherence.corpora.typed_records import typed_records
+from fairseq_coherence.teachers.small import plan as plans
+from fairseq_coherence.teachers.small.inputs import Inputs, PrefixTree, Sentence, Source
+from fairseq_coherence.teachers.small.merit import Merit
+from fairseq_coherence.teachers.small.plan import Plan
+from fairseq_coherence.teachers.small.teacher import _planned_score
 
 CPU = torch.device("cpu")
 DISHES = {
@@ -147,7 +147,7 @@ def test_an_unexpected_word_does_not_pay_by_being_sure_to_come_next(merit, monke
 
 
 def test_two_words_earn_less_in_one_sentence_than_their_sum(merit, monkeypatch):
-    monkeypatch.setattr("fairseq_coherence.teachers.next_step.merit.TOO_SOON", 0)  # a lone word pays it
+    monkeypatch.setattr("fairseq_coherence.teachers.small.merit.TOO_SOON", 0)  # a lone word pays it
 
     def earned(text):
         return 3.5 - 2 * math.log(math.expm1(-of_last(merit, text) / 2))

@@ -1,0 +1,1 @@
+"""Decoding in which a teacher chooses among candidates for each sentence."""

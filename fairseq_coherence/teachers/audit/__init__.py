@@ -1,0 +1,1 @@
+"""How well a teacher tells sound texts from spoiled ones."""

@@ -1,0 +1,1 @@
+"""Every way of spoiling a text, for training and for the audit."""

@@ -1,0 +1,1 @@
+"""The small teacher, which is trained on one corpus."""
