@@ -2,14 +2,14 @@
 
 import logging
 from collections.abc import Iterable, Iterator
-from itertools import groupby, pairwise
+from itertools import groupby
 from statistics import median
 from typing import NamedTuple
 
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.records import OpenFile
 from fairseq_coherence.files.text import MAX_RECORD, TOO_LONG
-from fairseq_coherence.text.blocks import ENDS_WITH_MARK, WRAPPING_WIDTHS
+from fairseq_coherence.text.blocks import ENDS_WITH_MARK, cut_sentences
 from fairseq_coherence.text.markup import WIKI_HEADING
 from fairseq_coherence.text.splitting import split_text
 
@@ -19,8 +19,6 @@ LAYOUTS = ("text", "paragraphs", "whole")
 _HIGHLIGHT = "@highlight"  # in CNN/DailyMail, before each sentence of an article's summary
 _LINES_SAMPLED = 300
 _MOST_LINES_OF_A_TEXT = 60
-_SHORTEST_WRAPPED_LINE = 30  # characters
-_FULL_LINE = 0.8  # of a long one
 
 NumberedLines = Iterable[tuple[int, str]]
 
@@ -53,7 +51,7 @@ def read_passages(file: OpenFile, layout: str | None, blank_lines: bool = False)
         layout = "paragraphs"
     if layout == "paragraphs":
         return _paragraphs(lines, file.name)
-    if layout is None and _may_be_one_paragraph(_groups(head[:_LINES_SAMPLED])):
+    if layout is None and _seems_wrapped(_groups(head[:_LINES_SAMPLED])):
         logger.warning(
             f"{file.name} is read as one text a line, but many lines end in mid-sentence. "
             "If it is wrapped prose, pass --format paragraphs. If not, pass --format text"
@@ -67,21 +65,17 @@ def _groups(lines: list[str]) -> list[list[str]]:
     return [list(group) for is_filled, group in groupby(lines, bool) if is_filled]
 
 
+def _seems_wrapped(groups: list[list[str]]) -> bool:
+    """Whether a third of the line breaks cut a sentence."""
+    breaks = sum(len(group) - 1 for group in groups)
+    return 0 < breaks <= 3 * sum(map(cut_sentences, groups))
+
+
 def _is_wrapped(groups: list[list[str]]) -> bool:
-    """Whether lines are short, and sentences often run on into the next."""
-    breaks = [pair for group in groups for pair in pairwise(group)]
-    if not breaks or median(len(line) for line, _ in breaks) >= WRAPPING_WIDTHS.stop:
-        return False
-    unfinished = [(line, following) for line, following in breaks if not ENDS_WITH_MARK.match(line)]
-    # Casual texts also lack final marks and capitals, but they are not all about as long as each other.
-    lengths = sorted(len(line) for line, _ in breaks)
-    full_length = max(_SHORTEST_WRAPPED_LINE, _FULL_LINE * lengths[len(lengths) * 9 // 10])
-    running_on = sum(len(line) >= full_length and following[:1].islower() for line, following in unfinished)
+    """With no capitals and no blank line to go by, wrapped prose looks like texts that were cut short."""
     is_cased = all(group[0] != group[0].lower() and not group[0][0].islower() for group in groups)
-    if is_cased and 3 * running_on >= len(breaks):
-        return True
-    all_finish = all(ENDS_WITH_MARK.match(group[-1]) for group in groups[:-1])
-    return len(groups) > 1 and all_finish and 2 * len(unfinished) > len(breaks)
+    all_finish = len(groups) > 1 and all(ENDS_WITH_MARK.match(group[-1]) for group in groups[:-1])
+    return (is_cased or all_finish) and _seems_wrapped(groups)
 
 
 def _are_paragraphs(groups: list[list[str]]) -> bool:
@@ -93,16 +87,6 @@ def _are_paragraphs(groups: list[list[str]]) -> bool:
     lines = [line for group in groups for line in group]
     single = sum("\t" not in line and len(split_text(line)) < 2 for line in lines)
     return 2 * single > len(lines)
-
-
-def _may_be_one_paragraph(groups: list[list[str]]) -> bool:
-    """With no blank line and no capitals to go by, wrapped prose looks like texts that were cut short."""
-    if len(groups) != 1 or len(groups[0]) < 2:
-        return False
-    lines = groups[0][:-1]
-    width = max(map(len, lines))
-    cut = sum(len(line) >= _FULL_LINE * width and not ENDS_WITH_MARK.match(line) for line in lines)
-    return width in WRAPPING_WIDTHS and 2 * cut >= len(lines)
 
 
 def _is_wikitext_paragraph(line: str) -> bool:

@@ -26,8 +26,6 @@ TOKENIZERS = ("none", "recipe", "prose", "punctuation", "moses")
 _WORD_START = "▁"
 _MOSES_OUTPUT = re.compile(r"&(?:apos|quot);|(?<!\S)(?:@-@|&(?:amp|lt|gt|#124|#91|#93);)(?!\S)")
 
-Text = str | Sequence[str]  # running text, or its sentences
-
 
 @dataclass(frozen=True)
 class Preparation:
@@ -80,7 +78,7 @@ class Preparation:
             manifest["subwords"] = base64.b64encode(model.read_bytes()).decode()
         return cls.from_json(manifest)
 
-    def encode(self, text: Text, role: str = "target") -> str:
+    def encode(self, text: str | Sequence[str], role: str = "target") -> str:
         """Typed text as the corpus's symbols, with spaces between. Symbols come back unchanged."""
         if not self.subwords:
             return " ".join(self.words(text, role))
@@ -88,7 +86,7 @@ class Preparation:
             return " ".join(text.split())
         return " ".join(_sentencepiece(self.subwords).encode(" ".join(self.words(text, role)), out_type=str))
 
-    def decode(self, symbols: Text, role: str = "target") -> str:
+    def decode(self, symbols: str | Sequence[str], role: str = "target") -> str:
         """Symbols as text, with subwords and Moses' tokenisation undone. Other tokens keep their spaces."""
         words = self.join_subwords(symbols.split() if isinstance(symbols, str) else symbols)
         if self.tokenizer == "moses":
@@ -98,7 +96,7 @@ class Preparation:
     def join_subwords(self, symbols: Sequence[str]) -> list[str]:
         return "".join(symbols).replace(_WORD_START, " ").split() if self.subwords else list(symbols)
 
-    def words(self, text: Text, role: str = "target") -> list[str]:
+    def words(self, text: str | Sequence[str], role: str = "target") -> list[str]:
         """Whole tokens, before any subwords. Each sentence of a list stays exactly one sentence."""
         if not isinstance(text, str):
             return [word for sentence in text for word in self.sentence_words(sentence, role)]

@@ -11,6 +11,7 @@ from fairseq_coherence.teachers.base import Teacher
 from fairseq_coherence.teachers.limits import MAX_SCORED, MAX_SORTED
 from fairseq_coherence.teachers.repeats import is_degenerate, is_loop, is_repeat
 from fairseq_coherence.teachers.scores import LOWEST, PastLimit, TextScore
+from fairseq_coherence.text.asides import with_open_reasoning
 from fairseq_coherence.text.chat import Text, content_of, is_chat
 
 logger = logging.getLogger(__name__)
@@ -225,8 +226,9 @@ class _Reward:
         self.__name__ = "next_step"  # TRL logs a reward under its name
 
     def __call__(self, prompts: Sequence[Text], completions: Sequence[Text], **kwargs: Any) -> list[float]:
-        texts = list(map(self._readable, completions))
-        sources = self.teacher._sources(prompts, len(texts))
+        sources = self.teacher._sources(prompts, len(completions))
+        answers = map(with_open_reasoning, prompts, (completion or "" for completion in completions))
+        texts = list(map(self._readable, answers))
         return [score.reward for score in self.teacher._score_split(texts, sources)]
 
     def _readable(self, completion: Text | None) -> list[str]:

@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate, pairwise
-from typing import Any
+from itertools import accumulate, groupby, pairwise
 
 import regex
+from markdown_it import MarkdownIt
 
+from fairseq_coherence.text.asides import Span
 from fairseq_coherence.text.markup import LINE_MARKER, plain_text, visible
 
-Span = tuple[int, int]
-
-WRAPPING_WIDTHS = range(40, 133)  # characters
-_FULL_LINE = 0.85  # of the longest line, since text that is wrapped by eye is ragged
+_WRAPPING_WIDTHS = range(40, 133)  # characters
+_FULL_LINE = 0.85  # of the width, since text that is wrapped by eye is ragged
 
 _QUOTED_LINE = regex.compile(r"(?<=\n) *+(?:> *+)++")
 _MARKED = regex.compile(rf"[*_]*+{LINE_MARKER}")
@@ -21,6 +20,7 @@ ENDS_WITH_MARK = regex.compile(rf"(?r)\p{{STerm}}{_CLOSERS.rstrip('+')}\Z")
 INNER_END = regex.compile(rf"\p{{L}}{{3}} ?\p{{STerm}}{_CLOSERS} +\S")
 _LISTED_STEP = regex.compile(r"(?r)[.!?][)\"']?[,;]+\Z")  # wikiHow puts a comma after each step
 _CODE_SIGN = regex.compile(r"[={}]|\w\(|\w_\w|\s--?\w|^\s*+\$ ")
+_RUN_OF_WORDS = regex.compile(r"\b(?:\p{L}++,? ++){4}\p{L}")
 _OPEN_ENDING = regex.compile(
     r"(?r)(?:,|\b(?:an?|the|of|and|or|to|with|from|by|my|his|their|our|Mr\.|Mrs\.|Ms\.|Dr\.|Prof\.|St\.))\Z"
 )
@@ -29,7 +29,7 @@ _OPEN_ENDING = regex.compile(
 def find_blocks(text: str) -> tuple[str, list[Span]]:
     """A copy of `text` with what is not judged blanked out, and the spans of its blocks, markers included."""
     shown = visible(text)
-    if "\n" not in shown.rstrip() and not shown.lstrip().startswith(("```", "~~~")):
+    if "\n" not in shown.rstrip():
         return shown, [(0, len(shown))]
     lines = shown.split("\n")
     paragraphs = list(_paragraphs(lines))
@@ -56,7 +56,6 @@ def plain_lines(text: str) -> str:
 
 def wrapped_breaks(lines: Sequence[str]) -> list[bool]:
     """For each break between the stripped lines of one paragraph, whether a sentence may run on across it."""
-    width = max(map(len, lines))
     has_marks = any(ENDS_WITH_MARK.match(line) or INNER_END.search(line) for line in lines)
     is_cased = any(line[:1].isupper() for line in lines) or _MARKED.match(lines[0]) is not None
     # Bare steps also fill a line now and then. Prose shows by a sentence that ends or goes on mid-line.
@@ -66,10 +65,8 @@ def wrapped_breaks(lines: Sequence[str]) -> list[bool]:
     is_prose = (has_marks and starts_in_lower_case) or (has_inner_end and is_finished)
     are_steps = _are_steps(lines)
 
-    def runs_on(line: str, following: str) -> bool:
+    def runs_on(line: str, following: str, is_full: bool) -> bool:
         goes_on_in_lower_case = is_cased and following[:1].islower()
-        next_word = following.partition(" ")[0]
-        is_full = width in WRAPPING_WIDTHS and len(line) + 1 + len(next_word) > _FULL_LINE * width
         if _LISTED_STEP.match(line):
             return goes_on_in_lower_case
         if _MARKED.match(following) or (line.startswith("**") and line.endswith("**")):
@@ -84,7 +81,22 @@ def wrapped_breaks(lines: Sequence[str]) -> list[bool]:
             return False
         return has_marks or is_full
 
-    return [runs_on(line, following) for line, following in pairwise(lines)]
+    return list(map(runs_on, lines, lines[1:], _full_lines(lines)))
+
+
+def cut_sentences(lines: Sequence[str]) -> int:
+    """How many of `wrapped_breaks` can only be wrapping: they end a full line in mid-sentence."""
+    breaks = zip(lines, wrapped_breaks(lines), _full_lines(lines), strict=False)
+    return sum(runs_on and is_full and not ENDS_WITH_MARK.match(line) for line, runs_on, is_full in breaks)
+
+
+def _full_lines(lines: Sequence[str]) -> list[bool]:
+    """For each line but the last, whether it had no room for the next word."""
+    width = sorted(map(len, lines))[len(lines) * 9 // 10]  # a few, such as addresses, may stick out
+    return [
+        width in _WRAPPING_WIDTHS and len(line) + 1 + len(following.partition(" ")[0]) > _FULL_LINE * width
+        for line, following in pairwise(lines)
+    ]
 
 
 def _are_steps(lines: Sequence[str]) -> bool:
@@ -96,31 +108,44 @@ def _are_steps(lines: Sequence[str]) -> bool:
     if any(map(INNER_END.search, steps)) or any(map(ENDS_WITH_MARK.match, steps[:-2])):
         return False
     is_introduced = first_is_finished and steps[0][:1].islower()
-    return is_introduced or max(map(len, steps)) < WRAPPING_WIDTHS.start
+    return is_introduced or max(map(len, steps)) < _WRAPPING_WIDTHS.start
 
 
 def _paragraphs(lines: Sequence[str]) -> Iterator[Span]:
     """The first line and the end line of each paragraph, heading, list item's text and table row."""
+    position = 0
     for opener, token in pairwise(_markdown().parse("\n".join(lines))):
-        if token.type == "tr_open":
-            yield token.map[0], token.map[0] + 1
-        elif token.type == "inline" and opener.type in ("paragraph_open", "heading_open"):
-            first, end = token.map
-            if opener.level > 0 or not _is_indented_code(lines[first:end]):
+        is_text = token.type == "inline" and opener.type in ("paragraph_open", "heading_open")
+        if token.map and (is_text or token.type == "tr_open"):
+            first, end = token.map if is_text else (token.map[0], token.map[0] + 1)
+            yield from _passed_over(lines, position, first)
+            is_closed = any(lines[row].strip() for row in range(end, len(lines)))
+            if opener.level > 0 or not (_is_indented_code(lines[first:end]) and is_closed):
                 yield first, end
+            position = end
+    yield from _passed_over(lines, position, len(lines))
+
+
+def _passed_over(lines: Sequence[str], first: int, end: int) -> Iterator[Span]:
+    """Runs of lines with words of which the parser made nothing, as below its deepest nesting."""
+    for has_words, run in groupby(range(first, end), lambda row: any(map(str.isalnum, lines[row]))):
+        if has_words:
+            rows = list(run)
+            yield rows[0], rows[-1] + 1
 
 
 def _is_indented_code(lines: Sequence[str]) -> bool:
-    """People also indent their prose, so indentation alone is not enough."""
-    if not all(line.startswith(("    ", "\t")) for line in lines) or ENDS_WITH_MARK.match(lines[-1].rstrip()):
-        return False
-    return any(map(_CODE_SIGN.search, lines))
+    """People also indent their prose, so no line may read like a sentence."""
+
+    def is_code(line: str) -> bool:
+        has_sentence = ENDS_WITH_MARK.match(line.rstrip()) or INNER_END.search(line)
+        return line.startswith(("    ", "\t")) and not has_sentence and not _RUN_OF_WORDS.search(line)
+
+    return all(map(is_code, lines)) and any(map(_CODE_SIGN.search, lines))
 
 
 @lru_cache(maxsize=1)
-def _markdown() -> Any:
-    from markdown_it import MarkdownIt
-
-    # Indented code is told from indented prose above. `<unk>` is no HTML, and `[1]: ...` no link.
+def _markdown() -> MarkdownIt:
+    # Code is found above, and in `asides`. `<unk>` is no HTML, and `[1]: ...` no link.
     parser = MarkdownIt("commonmark", {"html": False, "maxNesting": 100}).enable("table")
-    return parser.disable(["code", "reference", "inline"])
+    return parser.disable(["code", "fence", "reference", "inline"])

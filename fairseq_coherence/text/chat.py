@@ -53,6 +53,12 @@ def source_and_answer(messages: Sequence[Message]) -> tuple[str, str]:
     return content_of(messages[: answers[-1]], "user"), _content(messages[answers[-1]])
 
 
+def prefilled_answer(prompt: Text | None) -> str:
+    """How the assistant's answer starts, if a conversation ends with it."""
+    last = prompt[-1] if prompt else None
+    return _content(last) if isinstance(last, Mapping) and _role(last) == "assistant" else ""
+
+
 def before_answer(messages: Sequence[Message]) -> list[dict[str, str]]:
     """In OpenAI's shape, the messages that the assistant's last one answers, or all if it wrote none."""
     answers = [place for place, message in enumerate(messages) if _role(message) == "assistant"]

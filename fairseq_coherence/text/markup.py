@@ -2,25 +2,13 @@
 
 import regex
 
-_THOUGHT = r"(?:think(?:ing)?|thoughts?|reason(?:ing)?|reflection|scratchpad|analysis|seed:think)"
-_REASONING_TAG = regex.compile(
-    r"(?<!`)(?:"  # a tag in backticks is only being talked about
-    rf"(?P<opens><{_THOUGHT}(?: [^<>=]{{1,40}}=[^<>]{{0,200}})?>|\[think\]|◁think▷"
-    r"|<\|begin_of_thought\|>|<\|channel\|>analysis<\|message\|>)"
-    rf"|</{_THOUGHT}>|\[/think\]|◁/think▷|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>)",
-    regex.IGNORECASE,
-)
+from fairseq_coherence.text.asides import asides
+
 _BREAK = regex.compile(
     r"<newline>|<[bh]r ?/?>|</?(?:p|li|[ou]l|div|h[1-6]|blockquote|details|summary)>"
     r"|</?(?:answer|response|output|solution|final(?:_answer)?)>"
     r"|<\|\w{1,30}\|>|</s>|<eos>(?=\s*+\Z)|<end_of_turn>",
     regex.IGNORECASE,
-)
-# YAML front matter, the targets of links, HTML's comments and its blocks of code.
-_NOT_PROSE = regex.compile(
-    r"\A--- ?\n(?:[\w-]++:.*+\n(?:[ -] .*+\n)*+)++---|^\[[^\[\]\n]{1,80}\]: +https?://\S++ *+$"
-    r"|(?<!`)<!--(?:[^<>]|(?<!--)>)*+>|(?<!`)<pre>(?:[^<]|<(?!/?pre>))*+</pre>",
-    regex.MULTILINE,
 )
 
 STEP_NUMBER = (
@@ -44,42 +32,27 @@ _EMPHASIS = regex.compile(
 _FOOTNOTE = regex.compile(r"(?<=\S)\[\^\w{1,20}\]")
 _ESCAPED = regex.compile(r"\\([*_#`.\[\]()>-])|\\$")
 _WIKITEXT_JOINT = regex.compile(r" @([-.,])@ ")
+_MAY_HAVE_ASIDES = regex.compile(r"[<\[◁`~]|\A---")
 _MAY_HAVE_MARKUP = regex.compile(r"^[^\p{L}\"]|^.\)|^(?i:step)|[*_~`<\[\\@|]")
 _FINAL_MARK = regex.compile(r"(?r)[\p{STerm}…:][\s\p{Pe}\p{Quotation_Mark}\p{So}\ufe0f]*\Z")
 
 
 def visible(text: str) -> str:
-    """`text` with reasoning and metadata blanked, and with line breaks for the tags that stand for them.
+    """`text` with reasoning, code and metadata blanked, and with line breaks for the tags that mean one.
 
     The result is as long as `text`, so a position in one is the same position in the other.
     """
     text = text.replace("\r\n", " \n").replace("\r", "\n").replace("\u2028", "\n").replace("\u2029", "\n")
-    if "<" not in text and "[" not in text and "◁" not in text and not text.startswith("---"):
+    if not _MAY_HAVE_ASIDES.search(text):
         return text
-    text = _NOT_PROSE.sub(lambda found: _blank(len(found[0])), _without_reasoning(text))
-    return _BREAK.sub(lambda tag: _blank(len(tag[0])), text)
-
-
-def _without_reasoning(text: str) -> str:
-    hidden: list[tuple[int, int]] = []
-    opened_at: int | None = None
-    for tag in _REASONING_TAG.finditer(text):
-        if tag["opens"]:
-            opened_at = tag.start() if opened_at is None else opened_at
-            continue
-        if opened_at is None:  # a chat template may have opened it, in the prompt
-            opened_at = tag.start() if hidden else 0
-        hidden.append((opened_at, tag.end()))
-        opened_at = None
-    if opened_at is not None:  # the model never got to its answer
-        hidden.append((opened_at, len(text)))
-
-    pieces = []
+    pieces: list[str] = []
     position = 0
-    for start, end in hidden:
+    for start, end in asides(text):
+        if start < position:
+            pieces, position = [], 0
         pieces += [text[position:start], _blank(end - start)]
         position = end
-    return "".join(pieces) + text[position:]
+    return _BREAK.sub(lambda tag: _blank(len(tag[0])), "".join(pieces) + text[position:])
 
 
 def _blank(length: int) -> str:

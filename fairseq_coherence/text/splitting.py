@@ -5,8 +5,10 @@ from itertools import pairwise
 
 import regex
 import sentencex
+import simplemma
 
-from fairseq_coherence.text.blocks import Span, find_blocks
+from fairseq_coherence.text.asides import Span
+from fairseq_coherence.text.blocks import find_blocks
 from fairseq_coherence.text.markup import INLINE_CODE, LINE_MARKER
 
 # The library never ends a sentence between two quotes or brackets, and a stray one pairs with any other.
@@ -31,6 +33,17 @@ _ENDING = regex.compile(
 )
 _NEXT = regex.compile(r"\s*+(.?)")
 _GLUED_SENTENCES = regex.compile(r"(?<=\s\p{Ll}{2,30})[.!?]\p{Lu}\p{Ll}++[ ,]")
+# Steps that a program joined with commas, as in wikiHow's dumps. "Jr., Tom" and "etc., Tom" are none.
+_STEP_JOINT = regex.compile(
+    r"(?<=(?:\w\w|\))(?<!\b(?:etc|\p{Lu}\p{L}{1,3}))\.|\b\p{Ll}++[!?])[,;]++(?=\s*+\p{Lu})"
+)
+_SENTENCE_LEAD = regex.compile(r"(?:[\s,;]*+(?=\p{Lu})|\s*+)")
+# The library takes every lone capital for an initial. This one follows a noun, or another such label.
+_LABEL = regex.compile(
+    r"(?<=(?:\b(?!(?:and|or|by|with|to|from|of|for|as|see|said|says) )\p{Ll}+"
+    r"|\b(?:\p{Lu}|[IVX]+)(?:,|,? and|,? or))"
+    r" \p{Lu})\. +(?=(\p{Lu}\p{Ll}+)\b)"
+)
 _SHORT_FORM = regex.compile(r"(?<=\d ?\p{L}{1,4}|\b\p{L}\. ?\p{L})\.")  # "2 tbsp.", "т. е."
 _DASHED_ASIDE = regex.compile(r"(?<=[!?…]) +[—–] +\p{Ll}")
 _ONLY_MARKERS = regex.compile(
@@ -41,13 +54,14 @@ _LINE_BREAK = regex.compile(r"[^\S\n]*+(?:\n\s*+|(*SKIP)(*FAIL))")
 _MAY_END = regex.compile(r"(?r)(?:\n|>|[\p{STerm}…])[\p{Pe}\p{Quotation_Mark}*_~ \t]*+\Z")
 _UNFINISHED_NUMBER = regex.compile(r"(?r)(?<!\d)\d{1,3}\.\Z")
 _ANY_NEXT_SENTENCE = "Xyz"
+_CLOSING_FENCES = "\n````````\n~~~~~~~~"  # of code that is still being written
 
 
 def split_text(text: str, language: str = "en") -> list[str]:
     """The sentences of a raw or tokenised text, as typed and each on one line.
 
     A heading, a list item and an unpunctuated line are sentences too, and keep their markers:
-    `markup.plain_text` removes those. Fenced code and a model's reasoning are left out.
+    `markup.plain_text` removes those. Closed blocks of code or of reasoning are left out.
 
     Args:
         text: prose or Markdown
@@ -71,7 +85,7 @@ def ends_sentence(text: str, language: str = "en") -> bool:
     """
     if not _MAY_END.match(text) or _UNFINISHED_NUMBER.match(text):
         return False
-    spans = sentence_spans(f"{text} {_ANY_NEXT_SENTENCE}", language)
+    spans = sentence_spans(f"{text} {_ANY_NEXT_SENTENCE}{_CLOSING_FENCES}", language)
     return len(spans) > 1 and spans[-1][0] > len(text)
 
 
@@ -82,7 +96,8 @@ def _find(text: str, language: str) -> tuple[str, list[Span]]:
         block = shown[offset:block_end]
         for start, end in _whole_sentences(block, _cuts(block, language)):
             sentence = block[start:end]
-            spans.append((offset + end - len(sentence.lstrip()), offset + start + len(sentence.rstrip())))
+            lead = _SENTENCE_LEAD.match(sentence).end()
+            spans.append((offset + start + lead, offset + start + len(sentence.rstrip())))
     return shown, spans
 
 
@@ -95,6 +110,7 @@ def _library_starts(block: str, language: str) -> tuple[str, set[int]]:
     copy = INLINE_CODE.sub(_as_letters, block) if "`" in block else block
     copy = _FOOTNOTES.sub(lambda notes: " " * len(notes[0]), copy) if "[" in copy else copy
     copy = _PAIRED.sub(" ", _INSIDE_WORD.sub(_as_letters, copy))
+    copy = _STEP_JOINT.sub(lambda commas: " " * len(commas[0]), copy)
     if language == "en":
         copy = _BEFORE_NUMBER.sub(_as_letters, _ORDINARY_WORD.sub(_as_letters, copy))
     elif language == "ru":
@@ -109,7 +125,14 @@ def _library_starts(block: str, language: str) -> tuple[str, set[int]]:
         if (found := copy.find(sentence, position)) >= 0:
             starts.add(found)
             position = found + len(sentence)
+    if language == "en":
+        starts.update(label.end() for label in _LABEL.finditer(copy) if _is_common_word(label[1]))
     return copy, starts
+
+
+def _is_common_word(capitalised: str) -> bool:
+    """Whether the dictionary has it in lower case, and not as a name."""
+    return simplemma.is_known(capitalised, "en") and simplemma.lemmatize(capitalised, "en").islower()
 
 
 def _as_letters(match: "regex.Match[str]") -> str:
@@ -132,7 +155,8 @@ def _cuts(block: str, language: str) -> list[int]:
             if not (is_cased and _is_quoted_aside(block, ending, end)):
                 after_tokens.append(end)
             continue
-        can_cut = is_spaced or not marks.isascii() or _GLUED_SENTENCES.match(block, position)
+        is_glued = _GLUED_SENTENCES.match(block, position) or _STEP_JOINT.match(block, end)
+        can_cut = is_spaced or is_glued or not marks.isascii()
         library_cuts = _NEXT.match(copy, end).start(1) in starts
         if can_cut and library_cuts and not _runs_on(block, ending, end, is_cased):
             after_words.append(end)

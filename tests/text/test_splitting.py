@@ -45,6 +45,7 @@ def test_hard_cases(case):
         "| {}. {}. |\n|---|\n| {} |\n| {} |".format(*STEPS),
         "\n".join(f"• {step}" for step in STEPS),
         "\n" + ",\n".join(f"{step}." for step in STEPS),
+        *(joint.join(f"{step}." for step in STEPS) for joint in (", ", ",", ";, ", "\n,\n")),
         " <newline> <newline> ".join(f"{step}." for step in STEPS) + " <newline>",
         "<ol>" + "".join(f"<li><b>{step}</b></li>" for step in STEPS) + "</ol>",
         PLAIN.replace("simmer. ", "simmer.\n\n    x = f(1). Y\n    print(x)\n\n"),
@@ -69,6 +70,11 @@ def test_the_layout_does_not_change_what_is_read(text):
         ["The weir is 2 @.@ 5 metres high .", "It is old ."],
         ["Type `a. B` first.", "Use the `<think>` tag."],
         ["42"],
+        ["It needs factors IX and X.", "Protein C is different.", "They lack vitamin E.", "Nerves suffer."],
+        [
+            "The author J. Smith wrote it with A. Baker.",
+            "Use e.g., BERT, etc., The rest (Lee et al., ACL) fail.",
+        ],
         ["It is old.[4][5]", "See Eq. 3 for approx. 5 runs."],
     ],
 )
