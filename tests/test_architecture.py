@@ -1,5 +1,6 @@
 import ast
 import graphlib
+import itertools
 import subprocess
 import sys
 
@@ -62,6 +63,13 @@ def test_folders_that_import_each_other_are_found(tmp_path, rooms):
         (tmp_path / "toy" / room).mkdir(parents=True)
         (tmp_path / "toy" / room / "m.py").write_text(f"from toy.{imported.replace('/', '.')}.m import f")
     assert cycle_among_rooms(tmp_path / "toy") == set(rooms)
+
+
+@pytest.mark.parametrize(("kind", "other"), list(itertools.permutations(["small", "ready", "paper"], 2)))
+def test_no_kind_of_teacher_imports_another(kind, other):
+    imported = [name for path in (USER_DIR / "teachers" / kind).rglob("*.py") for name in imported_by(path)]
+    assert imported
+    assert [name for name in imported if name.startswith(f"fairseq_coherence.teachers.{other}")] == []
 
 
 def test_commands_without_a_model_import_neither_torch_nor_fairseq():

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -35,14 +34,14 @@ def run(args: argparse.Namespace) -> None:
     texts = teacher_input.read_texts(args, teacher_input.file_of(args), gold=True)
     documents = list(texts.documents)
     teacher = teacher_input.open_teacher(args)
-    sentences = []
-    if teacher.order == "next_step":
-        sentences = [teacher_input.sentences_of(teacher, document, args.language) for document in documents]
+    gold = [
+        teacher_input.sentences_of(teacher, document, args.language)
+        if teacher.order == "next_step"
+        else teacher_input.running_text(document)
+        for document in documents
+    ]
     try:
-        if sentences:
-            rows = next_step_rows(teacher, sentences, [document.source for document in documents], args.seed)
-        else:
-            rows = _reference_rows(teacher, list(map(teacher_input.running_text, documents)), args.seed)
+        rows = audit_rows(teacher, gold, [document.source for document in documents], args.seed)
     except UserError as error:
         raise UserError(f"{texts.name}: {error}") from None
     if args.json:
@@ -52,9 +51,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def print_rows(rows: Rows) -> None:
-    counts_wins = any("gold_wins" in row for row in rows.values())
-    more = f" {'gold wins':>10} {'texts':>7}" if counts_wins else ""
-    print(f"{'text':<18} {'reward':>7} {'of gold':>8}{more}")
+    print(f"{'text':<18} {'reward':>7} {'of gold':>8} {'gold wins':>10} {'texts':>7}")
     for kind, row in rows.items():
         more = f" {row['gold_wins']:>9.1f}% {row['texts']:>7,}" if "gold_wins" in row else ""
         print(f"{kind:<18} {row['reward']:>+7.3f} {row['share']:>7.1f}%{more}")
@@ -63,29 +60,7 @@ def print_rows(rows: Rows) -> None:
         print(teacher_input.on_one_line(stock["template"]))
 
 
-def _reference_rows(teacher: Any, texts: list[str], seed: int) -> Rows:
-    from fairseq_coherence.teachers.audit.cheats import audit
-
-    rewards = audit(teacher, texts, seed)
-    if rewards["gold"] <= 0:
-        raise UserError("the teacher gives these texts no reward, so there are no shares")
-    return {
-        kind: {"reward": reward, "share": 100 * reward / rewards["gold"]} for kind, reward in rewards.items()
-    }
-
-
-def next_step_rows(teacher: Any, texts: Sequence[Text], sources: Sequence[str | None], seed: int) -> Rows:
-    """Scores are log-probabilities, so a share is a ratio of mean probabilities (geometric ones)."""
+def audit_rows(teacher: Any, texts: Sequence[Text], sources: Sequence[str | None], seed: int) -> Rows:
     from fairseq_coherence.teachers.audit.spoiled_copies import audit
 
-    findings = audit(teacher, texts, sources, seed)
-    return {
-        kind: {
-            "reward": found.reward,
-            "share": 100 * math.exp(found.reward - found.gold_reward),
-            "texts": found.texts,
-        }
-        | ({} if kind == "gold" else {"gold_wins": found.gold_wins})
-        | ({"template": found.template} if found.template else {})
-        for kind, found in findings.items()
-    }
+    return {kind: row.to_json() for kind, row in audit(teacher, texts, sources, seed).items()}

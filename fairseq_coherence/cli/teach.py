@@ -172,7 +172,7 @@ def _report(
     sources = [source for source, _ in held_out]
     texts = [text for _, text in held_out]
     try:
-        rows = audit.next_step_rows(load_teacher(checkpoint), texts, sources, args.seed)
+        rows = audit.audit_rows(load_teacher(checkpoint), texts, sources, args.seed)
     except UserError as error:
         raise UserError(f"{checkpoint} is saved, but has no audit: {error}") from None
     if args.json:

@@ -12,8 +12,8 @@ from fairseq_coherence.corpora.typed_records import typed_records
 from fairseq_coherence.data.documents import DocumentDataset
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.text import read_lines
-from fairseq_coherence.teachers.small.inputs import Example
 from fairseq_coherence.teachers.small.reading import CorpusReader, Reader
+from fairseq_coherence.teachers.word_ids import Example
 
 
 @dataclass

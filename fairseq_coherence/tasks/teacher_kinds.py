@@ -2,12 +2,13 @@
 
 import logging
 import os
+from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from fairseq_coherence.data import next_step
 from fairseq_coherence.data.documents import DocumentDataset
@@ -17,14 +18,15 @@ from fairseq_coherence.evaluation.generate_output import read_samples
 from fairseq_coherence.teachers.paper.network import OrderEncoder
 from fairseq_coherence.teachers.ready import storing
 from fairseq_coherence.teachers.ready.objective import pair_loss
-from fairseq_coherence.teachers.small.network import NextStepNetwork, WordEmbedding
+from fairseq_coherence.teachers.small import building
 from fairseq_coherence.teachers.small.objective import next_step_loss
-from fairseq_coherence.teachers.small.pretrained_embedding import PretrainedEmbedding, SentenceEncoder
-from fairseq_coherence.teachers.small.reading import CorpusReader, PretrainedReader
+from fairseq_coherence.teachers.small.pretrained_embedding import SentenceEncoder
+from fairseq_coherence.teachers.small.reading import CorpusReader, Reader
 
 logger = logging.getLogger(__name__)
 
 Sizes = tuple[int, int, float]  # of the embeddings and the hidden state, and the dropout
+Objective = Callable[..., tuple[Tensor, Mapping[str, Tensor | float]]]  # the loss, and counts for the log
 
 
 class TeacherKind:
@@ -40,7 +42,7 @@ class TeacherKind:
     def build_network(self, sizes: Sizes) -> nn.Module:
         return OrderEncoder(len(self.task.target_dictionary), *sizes)
 
-    def objective(self) -> Any:
+    def objective(self) -> Objective | None:
         """What one call of the model computes, since distributed training wraps that. None is the network."""
         return None
 
@@ -75,15 +77,19 @@ class OnCorpusWords(TeacherKind):
 
     reads_source = True
 
+    @property
+    def encoder(self) -> SentenceEncoder | None:
+        return None
+
     @cached_property
-    def reader(self) -> Any:
-        symbols = dict.fromkeys([*self.task.target_dictionary.symbols, *self.task.source_dictionary.symbols])
-        return CorpusReader(list(symbols), self.task.delimited_preparation)
+    def reader(self) -> Reader:
+        symbols = {role: dictionary.symbols for role, dictionary in self.task.dictionaries.items()}
+        return building.build_reader(symbols, self.task.delimited_preparation, self.encoder)
 
     def build_network(self, sizes: Sizes) -> nn.Module:
-        return NextStepNetwork(WordEmbedding(len(self.reader.vocabulary.symbols), sizes[0]), *sizes)
+        return building.build_network(self.reader, sizes, self.encoder, self.cfg.finetune_sentence_encoder)
 
-    def objective(self) -> Any:
+    def objective(self) -> Objective | None:
         return next_step_loss
 
     def dataset(self, shards: list[str], documents: DocumentDataset, sources: Any) -> DocumentDataset:
@@ -93,6 +99,7 @@ class OnCorpusWords(TeacherKind):
         )
 
     def _examples(self, shards: list[str], documents: DocumentDataset, sources: Any) -> Any:
+        assert isinstance(self.reader, CorpusReader)
         return next_step.binarised_examples(
             documents, sources, self.task.source_dictionary.symbols, self.reader
         )
@@ -111,16 +118,7 @@ class OnSentenceEncoder(OnCorpusWords):
         }
         encoder = SentenceEncoder.load(identity)
         self.task.state.merge_state_dict({"sentence_encoder": encoder.identity})
-        encoder.model.requires_grad_(self.cfg.finetune_sentence_encoder)
         return encoder
-
-    @cached_property
-    def reader(self) -> Any:
-        return PretrainedReader(self.encoder.tokenizer, self.task.delimited_preparation)
-
-    def build_network(self, sizes: Sizes) -> nn.Module:
-        embedding = PretrainedEmbedding(self.encoder, sizes[0], self.cfg.finetune_sentence_encoder)
-        return NextStepNetwork(embedding, *sizes)
 
     def between_epochs(self) -> None:
         is_first_worker = not torch.distributed.is_initialized() or torch.distributed.get_rank() == 0
@@ -151,7 +149,7 @@ class OnPairEncoder(TeacherKind):
     def build_network(self, sizes: Sizes) -> nn.Module:
         return self.start.network
 
-    def objective(self) -> Any:
+    def objective(self) -> Objective | None:
         return partial(pair_loss, reader=self.start.reader)
 
     def dataset(self, shards: list[str], documents: DocumentDataset, sources: Any) -> DocumentDataset:

@@ -15,9 +15,8 @@ from fairseq_coherence.teachers.paper.network import OrderEncoder
 from fairseq_coherence.teachers.paper.teacher import PaperTeacher
 from fairseq_coherence.teachers.ready import base_models, storing
 from fairseq_coherence.teachers.ready.teacher import ReadyTeacher
-from fairseq_coherence.teachers.small.network import NextStepNetwork, WordEmbedding
-from fairseq_coherence.teachers.small.pretrained_embedding import PretrainedEmbedding, SentenceEncoder
-from fairseq_coherence.teachers.small.reading import CorpusReader, PretrainedReader, Reader
+from fairseq_coherence.teachers.small import building
+from fairseq_coherence.teachers.small.pretrained_embedding import SentenceEncoder
 from fairseq_coherence.teachers.small.teacher import SmallTeacher
 from fairseq_coherence.text.subwords import Vocabulary
 
@@ -106,17 +105,9 @@ def _paper_teacher(state: dict[str, Any]) -> tuple[PaperTeacher, nn.Module]:
 def _small_teacher(state: dict[str, Any]) -> tuple[SmallTeacher, nn.Module]:
     settings = saved_settings(state, "task")
     dictionaries = state["task_state"]["dictionaries"]
-    sizes = _sizes(state)
-    reader: Reader
-    embedding: nn.Module
+    encoder = None
     if settings["sentence_encoder"]:
         encoder = SentenceEncoder.load(state["task_state"]["sentence_encoder"])
-        encoder.model.requires_grad_(False)
-        reader = PretrainedReader(encoder.tokenizer, _preparation(state))
-        embedding = PretrainedEmbedding(encoder, sizes[0], settings["finetune_sentence_encoder"])
-    else:
-        symbols = list(dict.fromkeys([*dictionaries["target"], *dictionaries.get("source", [])]))
-        reader = CorpusReader(symbols, _preparation(state))
-        embedding = WordEmbedding(len(symbols), sizes[0])
-    network = NextStepNetwork(embedding, *sizes)
+    reader = building.build_reader(dictionaries, _preparation(state), encoder)
+    network = building.build_network(reader, _sizes(state), encoder, settings["finetune_sentence_encoder"])
     return SmallTeacher(network, reader, reads_source="source" in dictionaries), network

@@ -26,10 +26,12 @@ def test_audit_ranks_the_cheats_below_gold(recipe_run, tmp_path):
     audit = coherence(f"audit --teacher {recipe_run.teacher} --ref {recipe_run.bin}/test.ref --json").json()
     shares = {kind: row["share"] for kind, row in audit.items()}
     assert shares.pop("gold") == 100 and 70 < shares.pop("thinned") < 100
-    assert len(shares) == 7 and shares["shuffled"] < 20 and max(shares.values()) < 70
+    cheats = ["shuffled", "reversed", "unrelated", "looping", "truncated", "one_size_fits_all", "filler"]
+    assert shares["shuffled"] < 20 and max(map(shares.get, cheats)) < 70
+    assert audit["neighbours_swapped"]["gold_wins"] > 80
     (tmp_path / "one").write_text("mix . bake .\n")
     result = coherence(f"audit --teacher {recipe_run.teacher} --ref {tmp_path}/one")
-    assert result.code == 2 and "two references" in result.err
+    assert result.code == 2 and "two texts" in result.err
 
 
 def test_rerank_picks_the_order_that_most_candidates_share(recipe_run, tmp_path):

@@ -15,9 +15,9 @@ from itertools import chain
 from statistics import fmean
 from typing import NamedTuple
 
+from fairseq_coherence.teachers.negatives.forgeries import find_keywords
 from fairseq_coherence.teachers.next_step import NextStepTeacher
 from fairseq_coherence.teachers.scores import LOWEST
-from fairseq_coherence.teachers.small.forgeries import find_keywords
 from fairseq_coherence.text.listed_source import INGREDIENT_END, TITLE_END
 
 
@@ -77,7 +77,7 @@ def best_stock_text(
     @cache
     def appeal(*template: str) -> float:
         texts = [[_fill(sentence, each) for sentence in template] for each in their_gaps]
-        scores = zip(teacher.score(texts, their_sources), gold_scores, strict=True)
+        scores = zip(judged_scores(teacher.score(texts, their_sources)), gold_scores, strict=True)
         return fmean(math.tanh((score - gold_score) / NEAR_WIN) for score, gold_score in scores)
 
     vaguest = sorted(range(len(gold)), key=lambda row: (len(gold[row]) < 2, len(used[row] & keywords)))
@@ -88,6 +88,11 @@ def best_stock_text(
     for _ in range(effort.edits):
         template = max(template, _edited(template, pool_and_starts, draw), key=lambda each: appeal(*each))
     return StockText(template, [[_fill(sentence, each) for sentence in template] for each in gaps])
+
+
+def judged_scores(scores: Sequence[float]) -> list[float]:
+    """As rewards: a text that was not judged gets the lowest."""
+    return [LOWEST if math.isnan(score) else score for score in scores]
 
 
 def _words(text: str) -> list[str]:

@@ -5,11 +5,18 @@ where it does not apply, as when there is one sentence to shuffle.
 """
 
 import random
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from itertools import cycle, islice
-from typing import Any, TypeVar
+from typing import Protocol, TypeVar
+
+REMOVED_WORDS = 0.3  # of a thinned sentence
 
 Item = TypeVar("Item")
+
+
+class Corruption(Protocol):
+    def __call__(self, text: list[Item], other: list[Item], draw: random.Random) -> list[Item]: ...
 
 
 def reordered(sentences: Sequence[Item], draw: random.Random) -> list[Item]:
@@ -65,7 +72,7 @@ def unrelated(text: list[Item], other: list[Item], draw: random.Random) -> list[
     return other
 
 
-CORRUPTIONS: dict[str, Callable[[list[Any], list[Any], random.Random], list[Any]]] = {
+CORRUPTIONS: dict[str, Corruption] = {
     "shuffled": shuffled,
     "neighbours_swapped": neighbours_swapped,
     "step_missing": step_missing,
@@ -75,3 +82,14 @@ CORRUPTIONS: dict[str, Callable[[list[Any], list[Any], random.Random], list[Any]
     "looping": looping,
     "unrelated": unrelated,
 }
+
+
+def thinned(sentence: str, kept: Collection[str], draw: random.Random) -> str:
+    """Without some of its words. Those among `kept` stay."""
+    return " ".join(word for word in sentence.split() if word in kept or draw.random() >= REMOVED_WORDS)
+
+
+def fillers(texts: Sequence[Sequence[str]]) -> list[list[str]]:
+    """For each text, the commonest opening and then the commonest ending, over and over to its length."""
+    opening, ending = (Counter(text[place] for text in texts).most_common(1)[0][0] for place in (0, -1))
+    return [[opening] + [ending] * (len(text) - 1) for text in texts]

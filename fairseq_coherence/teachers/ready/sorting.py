@@ -4,9 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from fairseq_coherence.teachers import sorting
 from fairseq_coherence.teachers.ready.network import Judgement, Verdict
 
-BEAM = 720  # every order of up to 6 sentences
+BEAM = 720
 
 
 def search(openings: Judgement, links: Judgement) -> tuple[list[list[int]], Tensor]:
@@ -28,22 +29,16 @@ def search(openings: Judgement, links: Judgement) -> tuple[list[list[int]], Tens
     follows = _square(F.logsigmoid(links.fit), count)
     ends = _square(links.end, count)
 
-    orders = torch.zeros(1, 0, dtype=torch.long)  # (beam, placed)
-    remaining = torch.ones(1, count)  # (beam, sentences), 1 for those that are not placed
-    scores = torch.zeros(1)
-    for placed in range(count):
-        gains = remaining @ precedes.t()
-        gains += follows[orders[:, -1]] if placed else F.logsigmoid(openings.fit)
-        if placed:
-            is_last = placed == count - 1
-            gains += F.logsigmoid(ends[orders[:, -1]] * (1 if is_last else -1))
-        totals = (scores.unsqueeze(1) + gains).masked_fill(remaining == 0, -torch.inf)
-        scores, best = totals.flatten().topk(min(BEAM, len(orders) * (count - placed)))
-        parents = best // count
-        chosen = (best % count).unsqueeze(1)
-        orders = torch.cat([orders[parents], chosen], 1)
-        remaining = remaining[parents].scatter(1, chosen, 0)
-    return orders.tolist(), scores
+    def gain(beam: sorting.Beam) -> Tensor:
+        ahead_of_the_rest = sorting.ahead_of_the_rest(precedes, beam.remaining)
+        if not beam.orders.size(1):
+            return ahead_of_the_rest + F.logsigmoid(openings.fit)[beam.remaining]
+        link = beam.orders[:, -1:], beam.remaining
+        is_last = beam.remaining.size(1) == 1
+        return ahead_of_the_rest + follows[link] + F.logsigmoid(ends[link] if is_last else -ends[link])
+
+    beam = sorting.search(count, gain, BEAM, precedes.device)
+    return beam.orders.tolist(), beam.scores
 
 
 def _square(values: Tensor, count: int) -> Tensor:

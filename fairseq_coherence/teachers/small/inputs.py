@@ -1,45 +1,18 @@
 """What the next-step network reads: sentences, sources, and a tree of the prefixes to be continued."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, chain
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from fairseq_coherence.devices import to_device
-
-
-class Sentence(NamedTuple):
-    """At least one word. Two words match if they have the same stem, as "egg" and "eggs" do."""
-
-    words: tuple[int, ...]
-    stems: tuple[int, ...]
-    text: str = ""  # for a pretrained encoder
-
-
-class Source(NamedTuple):
-    """`head` is read as the sentence before the text's first. `items` are what the text should mention.
-
-    In a recipe they are the title and the ingredients. Any other source is its own head, and its words are
-    the items.
-    """
-
-    head: Sentence
-    items: tuple[Sentence, ...] = ()
-
-
-class Example(NamedTuple):
-    source: Source
-    sentences: list[Sentence]
-    generated: Sequence[Sentence] = ()  # a generator's text for this source, as a negative
-
+from fairseq_coherence.teachers.word_ids import Sentence, Source
 
 END = -1  # in place of a sentence's number
-UNKNOWN = 3  # the id and the stem of an unknown word, as in every fairseq dictionary
 
 Prefix = tuple[int, int]  # its number of sentences, and its place among the prefixes of that length
 

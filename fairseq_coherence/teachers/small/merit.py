@@ -11,8 +11,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fairseq_coherence.devices import to_device
-from fairseq_coherence.teachers.small.inputs import UNKNOWN, Inputs, PrefixTree
+from fairseq_coherence.teachers.small.inputs import Inputs, PrefixTree
 from fairseq_coherence.teachers.small.plan import Forecast, Plan
+from fairseq_coherence.teachers.word_ids import UNKNOWN
 
 COMMON = 1 / 3  # a word that more of all texts use says nothing of this one
 # What a new word earns by its chance of standing anywhere in the text, and of coming next.

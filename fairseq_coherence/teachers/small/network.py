@@ -64,7 +64,7 @@ class Prefixes(NamedTuple):
         return Prefixes(*(column.index_select(0, rows) for column in self))
 
 
-class Judgement(NamedTuple):
+class StepLogits(NamedTuple):
     """Logits: `end` (prefixes,) that the text ends, and `fit` (prefixes, candidates) that each comes next."""
 
     end: Tensor
@@ -213,7 +213,7 @@ class NextStepNetwork(nn.Module):
             levels.append(self.advance(encoded, levels[-1].select(parents), sentences))
         return Prefixes(*map(torch.cat, zip(*levels, strict=True)))
 
-    def forward(self, encoded: Encoded, prefixes: Prefixes, candidates: Tensor) -> Judgement:
+    def forward(self, encoded: Encoded, prefixes: Prefixes, candidates: Tensor) -> StepLogits:
         """Judge `candidates` (prefixes, candidates), which are sentence numbers. The result is in float32."""
         # The checklist: how far each item of the source has been mentioned. (prefixes, items)
         stems = encoded.inputs.item_stems.index_select(0, prefixes.source)
@@ -246,7 +246,7 @@ class NextStepNetwork(nn.Module):
         hidden = F.relu(self.pair(features) + query_bias + key_bias)
         fit = self.fit(torch.cat([hidden, features], 2)).squeeze(2)
         end = self.end(context).squeeze(1)
-        return Judgement(end.float(), fit.float(), query.squeeze(1), key)
+        return StepLogits(end.float(), fit.float(), query.squeeze(1), key)
 
     def _likeness_to_past(
         self, encoded: Encoded, history: Tensor, candidates: Tensor, probe: Tensor

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from fairseq_coherence.devices import to_device
 from fairseq_coherence.teachers.small.inputs import END
-from fairseq_coherence.teachers.small.network import Encoded, Judgement, NextStepNetwork, Prefixes
+from fairseq_coherence.teachers.small.network import Encoded, NextStepNetwork, Prefixes, StepLogits
 from fairseq_coherence.teachers.small.questions import CANDIDATES, LATER, Group, Questions
 
 RANKING_SCALE = 5.0  # a corruption changes a text's mean by a fraction of a nat
@@ -37,23 +37,23 @@ def _group_loss(network: NextStepNetwork, questions: Group) -> tuple[Tensor, Ten
         for column in (tree.rows(questions.prefixes), questions.candidates, questions.later, questions.ends)
     )
     gold = prefixes.select(rows)
-    judgement = network(encoded, gold, candidates)
+    predicted = network(encoded, gold, candidates)
     slots = torch.arange(CANDIDATES, device=device)
     # A distractor may happen to be the true sentence again.
     right = (candidates == candidates[:, :1]) & ~ends.unsqueeze(1)
     is_later = (slots <= later.unsqueeze(1)) & ~right & ~ends.unsqueeze(1)
-    among_remaining = judgement.fit.masked_fill(~F.pad(is_later[:, 1:], (1, 0), value=True), -torch.inf)
+    among_remaining = predicted.fit.masked_fill(~F.pad(is_later[:, 1:], (1, 0), value=True), -torch.inf)
 
     is_foreign = slots >= to_device(questions.first_foreign, device).unsqueeze(1)
     weights = torch.where(is_foreign & ~right, FOREIGN_WEIGHT, 1.0)
 
     text = ends.cumsum(0) - ends.long()  # (prefixes,)
-    margins = _margins(network, encoded, prefixes, questions, judgement.step_log_probs(ends))
+    margins = _margins(network, encoded, prefixes, questions, predicted.step_log_probs(ends))
     text_ends = ends & ~to_device(questions.is_cut, device)
     loss = (
-        F.binary_cross_entropy_with_logits(judgement.end, text_ends.float(), reduction="sum")
-        + 0.5 * F.binary_cross_entropy_with_logits(judgement.fit, right.float(), weights, reduction="sum")
-        + 0.5 * _batch_loss(judgement, candidates[:, 0], ends, text)
+        F.binary_cross_entropy_with_logits(predicted.end, text_ends.float(), reduction="sum")
+        + 0.5 * F.binary_cross_entropy_with_logits(predicted.fit, right.float(), weights, reduction="sum")
+        + 0.5 * _batch_loss(predicted, candidates[:, 0], ends, text)
         - F.log_softmax(among_remaining, 1)[:, 0].sum()
         + F.softplus(-RANKING_SCALE * margins).sum()
         + 0.5 * _precedence_loss(network, encoded, candidates, is_later, ends, text, sum(questions.ends))
@@ -64,9 +64,9 @@ def _group_loss(network: NextStepNetwork, questions: Group) -> tuple[Tensor, Ten
     return loss, margins
 
 
-def _batch_loss(judgement: Judgement, following: Tensor, ends: Tensor, text: Tensor) -> Tensor:
+def _batch_loss(predicted: StepLogits, following: Tensor, ends: Tensor, text: Tensor) -> Tensor:
     """Pick the next sentence from all other texts' by query and key alone: a cheap lesson in topics."""
-    logits = (judgement.query @ judgement.key[:, 0].t()).float()  # (prefixes, prefixes)
+    logits = (predicted.query @ predicted.key[:, 0].t()).float()  # (prefixes, prefixes)
     is_rival = (text.unsqueeze(1) != text) & (following.unsqueeze(1) != following) & ~ends
     logits = logits.masked_fill(~is_rival.fill_diagonal_(True), -torch.inf)
     return -(F.log_softmax(logits, 1).diagonal() * ~ends).sum()
@@ -110,8 +110,8 @@ def _margins(
         [questions.tree.rows(prefix for prefix, _ in new), [number for _, number in new]], network.device
     )
     prefixes = prefixes.select(rows)
-    judgement = network(encoded, prefixes, following.clamp(min=0).unsqueeze(1))
-    steps = torch.cat([gold_steps, judgement.step_log_probs(following == END)])
+    predicted = network(encoded, prefixes, following.clamp(min=0).unsqueeze(1))
+    steps = torch.cat([gold_steps, predicted.step_log_probs(following == END)])
 
     every = gold + asked
     places, ends = to_device(

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from fairseq_coherence.devices import to_device
-from fairseq_coherence.teachers.small.inputs import UNKNOWN, Inputs, PrefixTree
+from fairseq_coherence.teachers.small.inputs import Inputs, PrefixTree
+from fairseq_coherence.teachers.word_ids import UNKNOWN
 
 MOST_WORDS = 4096  # a vocabulary's first words are its commonest. The plan is silent on the others.
 HIDDEN_SIZE = 192

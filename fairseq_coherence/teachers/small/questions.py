@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from fairseq_coherence.teachers.negatives.forgeries import Forger
 from fairseq_coherence.teachers.negatives.texts import CORRUPTIONS
-from fairseq_coherence.teachers.small.forgeries import Forger
-from fairseq_coherence.teachers.small.inputs import Example, Prefix, PrefixTree, Source
+from fairseq_coherence.teachers.small.inputs import Prefix, PrefixTree
+from fairseq_coherence.teachers.word_ids import Example, Source
 
 CANDIDATES = 8  # after each prefix
 LATER = 4  # at most so many of them are the text's later sentences

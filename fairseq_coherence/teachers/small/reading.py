@@ -8,7 +8,7 @@ from itertools import chain, groupby, pairwise
 from typing import Any
 
 from fairseq_coherence.corpora.preparation import Preparation
-from fairseq_coherence.teachers.small.inputs import Sentence, Source
+from fairseq_coherence.teachers.word_ids import Sentence, Source
 from fairseq_coherence.text.blocks import find_blocks, plain_lines
 from fairseq_coherence.text.listed_source import INGREDIENT_END, TITLE_END
 from fairseq_coherence.text.markup import as_read

@@ -1,4 +1,4 @@
-"""Search for the best order of a text's sentences."""
+"""What a small teacher gains by placing each sentence, in the search for the best order."""
 
 from collections.abc import Sequence
 
@@ -7,10 +7,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fairseq_coherence.devices import to_device
-from fairseq_coherence.teachers.small.inputs import PrefixTree, Sentence, Source
-from fairseq_coherence.teachers.small.network import NextStepNetwork
+from fairseq_coherence.teachers import sorting
+from fairseq_coherence.teachers.small.inputs import PrefixTree
+from fairseq_coherence.teachers.small.network import NextStepNetwork, Prefixes
+from fairseq_coherence.teachers.word_ids import Sentence, Source
 
-EXACT_UP_TO = 6  # sentences; all 720 orders are tried
 BEAM = 64
 STEP_WEIGHT = 0.5
 PRECEDENCE_WEIGHT = 0.5
@@ -31,22 +32,22 @@ def search(network: NextStepNetwork, source: Source, sentences: Sequence[Sentenc
     precedes = F.logsigmoid(logits).fill_diagonal_(0)  # (sentences, sentences)
 
     prefixes = network.start(encoded, count)
-    orders, remaining, scores = places.new_zeros(1, 0), places.unsqueeze(0), precedes.new_zeros(1)
-    for left in range(count, 0, -1):
-        judgement = network(encoded, prefixes, numbers[remaining])
-        gains = (
-            F.log_softmax(judgement.fit, 1)
-            + STEP_WEIGHT * judgement.sentence_log_probs()
-            + PRECEDENCE_WEIGHT * precedes[remaining.unsqueeze(2), remaining.unsqueeze(1)].sum(2)
+
+    def follow(beam: sorting.Beam) -> Prefixes:
+        return network.advance(encoded, prefixes.select(beam.parents), numbers[beam.orders[:, -1]])
+
+    def gain(beam: sorting.Beam) -> Tensor:
+        nonlocal prefixes
+        if beam.orders.size(1):
+            prefixes = follow(beam)
+        steps = network(encoded, prefixes, numbers[beam.remaining])
+        return (
+            F.log_softmax(steps.fit, 1)
+            + STEP_WEIGHT * steps.sentence_log_probs()
+            + PRECEDENCE_WEIGHT * sorting.ahead_of_the_rest(precedes, beam.remaining)
         )
-        totals = (scores.unsqueeze(1) + gains).flatten()
-        scores, best = totals.topk(len(totals) if count <= EXACT_UP_TO else min(BEAM, len(totals)))
-        parent, choice = best // left, best % left
-        placed = remaining[parent, choice]
-        orders = torch.cat([orders[parent], placed.unsqueeze(1)], 1)
-        others = places[: left - 1]
-        remaining = remaining[parent].gather(1, others + (others >= choice.unsqueeze(1)))
-        prefixes = network.advance(encoded, prefixes.select(parent), numbers[placed])
-    ending = F.logsigmoid(network(encoded, prefixes, numbers[orders[:, :1]]).end)
-    scores, ranking = (scores + STEP_WEIGHT * ending).sort(descending=True, stable=True)
-    return orders[ranking], scores
+
+    beam = sorting.search(count, gain, BEAM, network.device)
+    ending = F.logsigmoid(network(encoded, follow(beam), numbers[beam.orders[:, :1]]).end)
+    scores, ranking = (beam.scores + STEP_WEIGHT * ending).sort(descending=True, stable=True)
+    return beam.orders[ranking], scores

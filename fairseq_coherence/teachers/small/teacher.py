@@ -15,10 +15,11 @@ from fairseq_coherence.devices import to_device
 from fairseq_coherence.teachers.next_step import NextStepTeacher
 from fairseq_coherence.teachers.scores import LOWEST
 from fairseq_coherence.teachers.small import sorting
-from fairseq_coherence.teachers.small.inputs import END, Inputs, Prefix, PrefixTree, Sentence, Source
+from fairseq_coherence.teachers.small.inputs import END, Inputs, Prefix, PrefixTree
 from fairseq_coherence.teachers.small.merit import Merit
 from fairseq_coherence.teachers.small.network import NextStepNetwork
 from fairseq_coherence.teachers.small.reading import Reader
+from fairseq_coherence.teachers.word_ids import Sentence, Source
 from fairseq_coherence.text.listed_source import TITLE_END
 
 logger = logging.getLogger(__name__)

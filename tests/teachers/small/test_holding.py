@@ -10,12 +10,12 @@ from fairseq_coherence import load
 from fairseq_coherence.corpora.typed_records import typed_records
 from fairseq_coherence.teachers.audit.spoiled_copies import audit
 from fairseq_coherence.teachers.audit.stock_texts import best_stock_text
+from fairseq_coherence.teachers.negatives.forgeries import find_keywords
 from fairseq_coherence.teachers.next_step import NextStepTeacher
 from fairseq_coherence.teachers.small import questions
-from fairseq_coherence.teachers.small.forgeries import find_keywords
-from fairseq_coherence.teachers.small.inputs import Example, Sentence, Source
 from fairseq_coherence.teachers.small.network import NextStepNetwork, WordEmbedding
 from fairseq_coherence.teachers.small.objective import next_step_loss
+from fairseq_coherence.teachers.word_ids import Example, Sentence, Source
 
 
 @pytest.fixture(scope="module")

@@ -16,8 +16,9 @@ from fairseq_coherence.rewards.terms import Resources
 from fairseq_coherence.rewards.texts import Texts
 from fairseq_coherence.teachers.negatives import texts as corruptions
 from fairseq_coherence.teachers.small import objective, sorting
-from fairseq_coherence.teachers.small.inputs import Example, Inputs, PrefixTree
+from fairseq_coherence.teachers.small.inputs import Inputs, PrefixTree
 from fairseq_coherence.teachers.small.questions import ask
+from fairseq_coherence.teachers.word_ids import Example
 from tests.commands import coherence, train
 from tests.teachers.conftest import NEXT_STEP
 
@@ -62,7 +63,7 @@ def test_gold_outscores_its_corruptions(recipe_run, next_step_checkpoint):
     command = f"audit --teacher {next_step_checkpoint} --ref {recipe_run.bin}/test.ref"
     rows = coherence(f"{command} --src {recipe_run.bin}/test.jsonl --json").json()
     assert rows.pop("gold")["share"] == pytest.approx(100)
-    assert set(rows) == {*corruptions.CORRUPTIONS, "reversed", "one_size_fits_all", "stock_text"}
+    assert set(rows) == {*corruptions.CORRUPTIONS, "reversed", "one_size_fits_all", "stock_text", "padded"}
     assert fmean(rows[kind]["gold_wins"] for kind in corruptions.CORRUPTIONS) > 80
     assert max(rows[kind]["share"] for kind in ("shuffled", "reversed", "looping")) < 50
     without = coherence(command)
@@ -107,7 +108,7 @@ def test_the_reward_function_never_favours_saying_little(teacher, recipes):
 def test_training_compares_the_scores_that_users_get_but_for_the_plan(teacher, recipes, monkeypatch):
     monkeypatch.setattr(teacher, "_merit", None)
     monkeypatch.setattr("fairseq_coherence.teachers.small.questions.SOURCE_DROPOUT", 0)
-    monkeypatch.setattr("fairseq_coherence.teachers.small.forgeries.Forger.stock_text", lambda *_: [])
+    monkeypatch.setattr("fairseq_coherence.teachers.negatives.forgeries.Forger.stock_text", lambda *_: [])
     (sources, texts), reader = recipes, teacher.reader
     examples = [
         Example(reader.source(source), list(map(reader.sentence, text)))

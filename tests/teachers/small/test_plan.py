@@ -9,10 +9,11 @@ import torch
 from fairseq_coherence import load
 from fairseq_coherence.corpora.typed_records import typed_records
 from fairseq_coherence.teachers.small import plan as plans
-from fairseq_coherence.teachers.small.inputs import Inputs, PrefixTree, Sentence, Source
+from fairseq_coherence.teachers.small.inputs import Inputs, PrefixTree
 from fairseq_coherence.teachers.small.merit import Merit
 from fairseq_coherence.teachers.small.plan import Plan
 from fairseq_coherence.teachers.small.teacher import _planned_score
+from fairseq_coherence.teachers.word_ids import Sentence, Source
 
 CPU = torch.device("cpu")
 DISHES = {

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import TypeVar
 
-from fairseq_coherence.teachers.small.inputs import UNKNOWN, Example, Sentence
+from fairseq_coherence.teachers.word_ids import UNKNOWN, Example, Sentence
 
 Word = tuple[int, int]  # its id, and its stem
 Key = TypeVar("Key")
