@@ -1,6 +1,7 @@
 """What tensor code needs on a GPU: a `no_grad` that is safe under autocast, and copies that seldom wait."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -46,3 +47,9 @@ def to_lists(*tensors: Tensor) -> list[Any]:
         copy.clone().view(tensor.dtype).view(tensor.shape).tolist()
         for copy, tensor in zip(copies, tensors, strict=True)
     ]
+
+
+def trainers_device() -> torch.device | None:
+    """Of this process, if a trainer of transformers or TRL runs in it. They keep it in accelerate's state."""
+    state = sys.modules.get("accelerate.state")
+    return state.PartialState().device if state and state.PartialState._shared_state else None

@@ -25,4 +25,4 @@ def table() -> Table:
         f"documents {FILES} --source-field title --text-field abstract --vocab-size 3000 "
         "--max-words 170 --allow-skips"
     )
-    return Table(prepare, models, rows, "--preset documents --ref {bin}/{split}.ref")
+    return Table(prepare, models, rows, "--preset documents --cider-sigma 6 --ref {bin}/{split}.ref")

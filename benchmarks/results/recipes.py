@@ -9,7 +9,7 @@ GENERATOR = (
     "--encoder-hidden-size 128 --decoder-embed-dim 128 --decoder-hidden-size 128 --log-interval 20"
 )
 OVERLAP_REWARD = "2*bleu1+2*bleu4"
-EVALUATE = "--preset recipes --ref {bin}/{split}.ref --recipes {bin}/{split}.jsonl"
+EVALUATE = "--preset recipes --cider-sigma 6 --ref {bin}/{split}.ref --recipes {bin}/{split}.jsonl"
 
 
 def table() -> Table:
@@ -33,7 +33,8 @@ def table() -> Table:
     }
     models = pretrained | {
         "control": f"{from_mle} {briefly} --criterion cross_entropy",
-        **{name: f"{reward} {name}" for name in ("bleu1", "bleu4", "rouge_l", "cider")},
+        **{name: f"{reward} {name}" for name in ("bleu1", "bleu4", "rouge_l")},
+        "cider": f"{reward} cider --cider-sigma 6",
         "absolute": f"{reward} absolute_order --teacher {{absolute-teacher}}",
         "relative": f"{reward} relative_order --teacher {{teacher}}",
         "scst": f"{reward} {papers_reward}",

@@ -12,8 +12,7 @@ out=$1
 
 fairseq-train "$out/bin" --user-dir fairseq_coherence --task document_generation \
     --arch pretrained --pretrained "${MODEL:-HuggingFaceTB/SmolLM2-135M-Instruct}" --lora-rank 8 \
-    --criterion scst_teacher --teacher "${TEACHER:-english}" --kl-weight 0.05 --max-rollout-tokens 64 \
-    --optimizer adam --lr 1e-4 --clip-norm 1 --batch-size 2 --max-update "${UPDATES:-200}" \
+    --criterion scst_teacher --teacher "${TEACHER:-english}" --max-rollout-tokens 64 --max-update "${UPDATES:-200}" \
     --disable-validation --save-interval-updates 20 --keep-interval-updates 1 --no-epoch-checkpoints \
     --save-dir "$out/adapters"
 

@@ -12,8 +12,7 @@ source "$(dirname "$0")/steps.sh"
 
 case ${SYSTEM:=$([ "$SIZE" = small ] && echo best || echo paper)} in
 best)
-    variant="SYSTEM=best " reward=$best_reward
-    teacher_flags+=(--teacher-objective contrastive)
+    variant="SYSTEM=best overlap " reward=$overlap_reward
     generator_flags+=(--arch recipe_checklist)
     ;;
 paper) variant="" reward=relative_order+bleu4 ;;
@@ -25,10 +24,10 @@ esac
 
 prepare "$@"
 train teacher "${teacher_flags[@]}" --order relative
+[ "$SYSTEM" = best ] || finetuning_flags+=(--teacher "$out/teacher/checkpoint_best.pt")
 train mle "${generator_flags[@]}" "${pretraining_flags[@]}"
 train scst "${generator_flags[@]}" "${finetuning_flags[@]}" --criterion scst_teacher \
-    --finetune-from-model "$out/mle/checkpoint_best.pt" \
-    --teacher "$out/teacher/checkpoint_best.pt" --reward "$reward"
+    --finetune-from-model "$out/mle/checkpoint_best.pt" --reward "$reward"
 generate mle test
 generate scst test
 

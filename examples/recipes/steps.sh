@@ -8,7 +8,6 @@ every() { echo --save-interval-updates "$1" --keep-interval-updates 1 --save-int
 teacher_flags=(--task sentence_order --arch order_teacher --criterion sentence_order --lr 1e-3)
 generator_flags=(--task recipe_generation --arch recipe_gru --clip-norm 1)
 overlap_reward=2*bleu1+2*bleu4
-best_reward=relative_order+$overlap_reward
 case ${SIZE:=small} in
 paper)
     corpus_flags=()

@@ -44,7 +44,7 @@ def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
         type=positive_number,
         default=default.cider_sigma,
         metavar="S",
-        help="the width of CIDEr-D's length penalty (%(default)g)",
+        help="the width of CIDEr-D's length penalty (0.6 of the references' mean length, and at least 6)",
     )
     add(
         "--tokenize",

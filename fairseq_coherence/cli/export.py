@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from fairseq_coherence import restoring
     from fairseq_coherence.files.checkpoints import inspect_checkpoint
-    from fairseq_coherence.pretrained.exporting import save_model
+    from fairseq_coherence.pretrained.exporting import merged, save_model
 
     refuse_overwriting([args.checkpoint], [args.destdir])
     _refuse_other_files(Path(args.destdir))
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
     if model.has_adapters:
         # The base model's folder is no input that the user named, but replacing it would orphan the adapters.
         refuse_overwriting([text.blueprint.adapters["folder"]], [args.destdir])
-        exported = model.peft_model if args.adapter else model.peft_model.merge_and_unload()
+        exported = model.peft_model if args.adapter else merged(model.peft_model, text.blueprint.revision)
     if args.adapter:
         opener = opener.replace("Auto", "AutoPeft")
         exported.active_peft_config.revision = text.blueprint.revision
@@ -56,7 +56,12 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps({"destdir": args.destdir, "class": opener, **record}))
         return
-    print(f"wrote {args.destdir}: open it with {opener}.from_pretrained and AutoTokenizer.from_pretrained")
+    # peft and transformers both take the base model's settings, whatever an adapter's folder holds.
+    settings = (
+        f", generation_config=GenerationConfig.from_pretrained({args.destdir!r})" if args.adapter else ""
+    )
+    print(f"wrote {args.destdir}: open it with AutoTokenizer.from_pretrained, and")
+    print(f"{opener}.from_pretrained({args.destdir!r}{settings})")
     if text.layout.uses_chat_template:
         print("give it each source as the user's turn, with the tokeniser's apply_chat_template")
 

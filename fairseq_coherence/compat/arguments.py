@@ -11,7 +11,7 @@ from fairseq.tasks import TASK_REGISTRY
 from fairseq_coherence.compat import precision
 
 _parse = options.parse_args_and_arch
-_NUMBERS = ("--max-update", "--batch-size", "--max-tokens", "--decoder-embed-dim")
+_NUMBERS = ("--max-update", "--batch-size", "--max-tokens", "--decoder-embed-dim", "--lora-rank")
 
 
 def _defaults_of_task(argv: list[str]) -> list[str]:

@@ -79,4 +79,5 @@ class Float32Sums(TorchFunctionMode):
 def training_context(trainer: Any) -> contextlib.AbstractContextManager:
     """What an update of fairseq's `trainer` runs in."""
     is_needed = trainer.cfg.common.bf16 and trainer.device.type == "cpu"
+    is_needed = is_needed and not getattr(trainer.get_model(), "has_adapters", False)  # which freeze both
     return Float32Sums() if is_needed else contextlib.nullcontext()

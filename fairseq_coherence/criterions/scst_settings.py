@@ -46,10 +46,12 @@ class SelfCriticalConfig(FairseqDataclass):
     end_bias: Optional[float] = option(
         None, "with siblings, added to the teacher's logit of ending: higher gives shorter texts (-1.5)"
     )
-    kl_weight: float = option(0.0, "a penalty for leaving the model that training started from")
-    cider_sigma: float = option(6.0, "width of CIDEr-D's length penalty, in words")
+    kl_weight: float = option(0.0, "a penalty for leaving the starting model (0.05 with --lora-rank)")
+    cider_sigma: Optional[float] = option(
+        None, "width of CIDEr-D's length penalty (0.6 of the references' mean length, and at least 6)"
+    )
     max_rollout_tokens: Optional[int] = option(
-        None, "cut texts here (1.25 times the training texts' 99th percentile)"
+        None, "cut texts here (1.25 times the training texts' 99th percentile, or 128 with prompts alone)"
     )
     supervised_oracle: Optional[str] = option(
         "", "for a tree policy (the oracle of --finetune-from-model, with coaching for annealed)"
@@ -96,6 +98,17 @@ class Settings:
             cfg.samples or (4 if has_siblings or baseline == "leave_one_out" else 1),
             cfg.sample_temperature or 0.5,
         )
+
+    def advice_on_collapse(self, has_references: bool) -> str:
+        """Only what this run can change."""
+        changes = ["lower --lr", "raise --kl-weight"]
+        if has_references:
+            changes += ["lower --rl-weight", "add an overlap reward such as bleu1"]
+        if self.credit == "siblings" and "next_step" in self.reward:
+            changes.append("lower --end-bias for longer texts")
+        if self.credit in ("sentence", "to_go"):
+            changes.append("use --credit sequence")
+        return f"You can {', '.join(changes[:-1])}, or {changes[-1]}."
 
     def as_flags(self) -> dict[str, Any]:
         """What would give these settings again. Siblings take no --baseline unless one was given."""

@@ -33,9 +33,9 @@ from fairseq_coherence.files.atomic import refuse_overwriting
 from fairseq_coherence.flags import inherited
 from fairseq_coherence.guiding.sentence_ends import DelimiterEnds, SentenceEnds
 from fairseq_coherence.policy import monitoring
-from fairseq_coherence.policy.forks import Branching
+from fairseq_coherence.policy.forks import ROOM_FOR_A_SENTENCE, Branching
 from fairseq_coherence.policy.gradient import mixed_loss
-from fairseq_coherence.policy.protocol import Policy
+from fairseq_coherence.policy.protocol import ForkingPolicy, Policy
 from fairseq_coherence.policy.rollout import without_dropout
 from fairseq_coherence.policy.self_critical import Batch, Judged, SelfCritical
 from fairseq_coherence.policy.siblings import END_BIAS, Siblings
@@ -44,6 +44,7 @@ from fairseq_coherence.rewards.formula import Formula
 from fairseq_coherence.rewards.terms import Resources
 from fairseq_coherence.tasks.protocol import policy_task
 from fairseq_coherence.teachers import loading
+from fairseq_coherence.teachers.scores import KINDS
 from fairseq_coherence.text.sentences import DELIMITERS
 from fairseq_coherence.text.subwords import WORD_START
 from fairseq_coherence.user_code import import_user_code
@@ -83,7 +84,7 @@ class SelfCriticalCriterion(FairseqCriterion):
         if cfg.kl_weight and not (cfg.finetune_from_model or getattr(task, "starts_pretrained", False)):
             raise UserError("--kl-weight needs the starting model: give it with --finetune-from-model")
         self._starting_model: list[Any] = []  # in a list, or torch would make it a submodule
-        self.watch = monitoring.CollapseWatch()
+        self.watch = monitoring.CollapseWatch(self.settings.advice_on_collapse(self.has_references))
         read = [*(cfg.teacher or "").split(os.pathsep), cfg.finetune_from_model, cfg.reward_module]
         refuse_overwriting(read, [cfg.dump_samples])
         self.dump = monitoring.SampleDump(_own_file(Path(cfg.dump_samples))) if cfg.dump_samples else None
@@ -123,9 +124,9 @@ class SelfCriticalCriterion(FairseqCriterion):
         # A teacher that leaves the end to the generator in guiding does so here too.
         if end_bias is None and getattr(self.teachers.get("next_step"), "end_bias", 0) is not None:
             end_bias = END_BIAS
-        return Siblings(
-            self.method, Branching(self.settings.samples, self.settings.sample_temperature, ends), end_bias
-        )
+        settings = self.settings
+        branching = Branching(settings.samples, settings.sample_temperature, ends, ROOM_FOR_A_SENTENCE)
+        return Siblings(self.method, branching, end_bias)
 
     def _sentence_ends(self) -> SentenceEnds:
         if hasattr(self.task, "sides"):
@@ -181,16 +182,18 @@ class SelfCriticalCriterion(FairseqCriterion):
         log |= {"loss": loss.detach(), "ntokens": sample["ntokens"], "nsentences": size, "sample_size": size}
         return loss, size, log
 
-    def _reinforce(self, policy: Any, batch: Batch, start: Any) -> tuple[Judged, Tensor, dict[str, Tensor]]:
+    def _reinforce(
+        self, policy: ForkingPolicy, batch: Batch, start: ForkingPolicy | None
+    ) -> tuple[Judged, Tensor, dict[str, Tensor]]:
         """The texts to log, the policy-gradient loss, and sums to log."""
         if self.siblings is None:
             return self._reinforce_texts(self.method, policy, batch, start)
-        brood = self.siblings.play(policy, batch)
-        loss, sums = self.siblings.loss(policy, brood, start)
-        loss = self._averaged(loss, sums, brood.trunks.sampled * self.settings.samples)
-        if method := self.siblings.for_whole_texts(brood):
+        groups = self.siblings.play(policy, batch)
+        loss, sums = self.siblings.loss(policy, groups, start)
+        loss = self._averaged(loss, sums, groups.rollouts.sampled * self.settings.samples)
+        if method := self.siblings.for_whole_texts(groups):
             loss = loss + self._reinforce_texts(method, policy, batch, start)[1]
-        return brood.trunks, loss, sums
+        return groups.rollouts, loss, sums
 
     def _reinforce_texts(
         self, method: SelfCritical, policy: Policy, batch: Batch, start: Policy | None
@@ -203,7 +206,7 @@ class SelfCriticalCriterion(FairseqCriterion):
         """A mean over actions stays one, or with --sentence-avg becomes a mean over texts."""
         return loss * sums["actions"] / texts if inherited(self.cfg.sentence_avg, False) else loss
 
-    def _start(self, model: Any, sample: dict[str, Any]) -> Policy | None:
+    def _start(self, model: Any, sample: dict[str, Any]) -> ForkingPolicy | None:
         """The model that training started from, as a policy, if --kl-weight needs it."""
         path = self.cfg.finetune_from_model
         if not self.cfg.kl_weight:
@@ -231,11 +234,15 @@ class SelfCriticalCriterion(FairseqCriterion):
         if not learning and self.logs_joint_reward:
             columns: Any = rewards.values["bleu4"], rewards.values["relative_order"], texts.sentences
             log["joint_reward"] = len(texts.references) * fmean(map(monitoring.joint_reward, *columns))
-        if learning and self.has_references:
+        if learning:
             # Batches may be grouped by length, so one of long references alone is no sign of collapse.
-            expected = min(fmean(map(len, texts.references)), self.texts.mean_length)
-            written = fmean(len(texts.hypotheses[row]) for row in greedy or sampled)
-            self.watch.observe(written, expected, warn=training.current_update() > 0)
+            expected = None
+            if self.has_references:
+                expected = min(fmean(map(len, texts.references)), self.texts.mean_length)
+            watched = greedy or sampled
+            written = fmean(len(texts.hypotheses[row]) for row in watched)
+            self.watch.observe_lengths(written, expected, warn=training.current_update() > 0)
+            self.watch.observe_texts(watched[: len(texts.references)], texts, rewards)
         if learning and self.dump:
             self.dump.write(
                 training.current_update() + 1, sample["id"].tolist(), texts, rewards, episode.sampled
@@ -260,6 +267,8 @@ class SelfCriticalCriterion(FairseqCriterion):
                     log_mean(name.replace("_term_", "_", 1), name, f"{kind}_texts")
             log_mean(f"{kind}_words", f"{kind}_length", f"{kind}_texts", digits=1)
             log_mean(f"{kind}_repeated_sentences", f"{kind}_repeats", f"{kind}_sentences", 100, 1)
+            for fault in KINDS:  # in 100 sentences
+                log_mean(f"{kind}_found_{fault}", f"{kind}_found_{fault}", f"{kind}_sentences", 100, 1)
         log_mean("reference_words", "reference_length", "sample_size", digits=1)
         log_mean("entropy", "entropy", "actions", 1 / math.log(2), 3)
         log_mean("kl", "kl", "sample_texts", 1 / math.log(2), 3)

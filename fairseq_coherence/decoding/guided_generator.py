@@ -28,13 +28,14 @@ from fairseq_coherence.guiding.search import (
     CANDIDATES,
     MARGIN,
     WEIGHT,
+    Context,
+    Decoded,
     Guide,
     GuideOptions,
-    Start,
-    Text,
 )
 from fairseq_coherence.models.left_to_right import Stepper
 from fairseq_coherence.teachers import loading
+from fairseq_coherence.teachers.next_step import NextStepTeacher
 
 logger = logging.getLogger(__name__)
 
@@ -77,7 +78,7 @@ def with_guide(task: Any, args: Any, generator: Any) -> Any:
     flags = complete_flags(args)
     _check_flags(cfg, flags)
     teacher = _teacher(cfg.guide) if cfg.guide else None
-    if teacher and teacher.order != "next_step":
+    if teacher is not None and not isinstance(teacher, NextStepTeacher):
         raise UserError(
             f"--guide {cfg.guide} is a teacher of --order {teacher.order}, which needs a reference. "
             "Train one with --order next_step."
@@ -85,14 +86,14 @@ def with_guide(task: Any, args: Any, generator: Any) -> Any:
     return GuidedGenerator(task, teacher, flags, generator)
 
 
-def _teacher(path: str) -> Any:
+def _teacher(path: str) -> loading.AnyTeacher:
     """`generate(guide=...)` builds a generator at each call. The last teacher is kept until it changes."""
     status = os.stat(path) if os.path.isfile(path) else None
     return _load_version(path, status and (status.st_dev, status.st_ino, status.st_mtime_ns))
 
 
 @lru_cache(maxsize=1)
-def _load_version(path: str, version: object) -> Any:
+def _load_version(path: str, version: object) -> loading.AnyTeacher:
     return loading.load_teacher(path)
 
 
@@ -168,7 +169,7 @@ class _Ensemble:
 class GuidedGenerator:
     """Takes its limits and penalties from `plain`, the generator that fairseq built from the same flags."""
 
-    def __init__(self, task: Any, teacher: Any, flags: Namespace, plain: Any) -> None:
+    def __init__(self, task: Any, teacher: NextStepTeacher | None, flags: Namespace, plain: Any) -> None:
         dictionary = task.target_dictionary
         self.task = task
         self.teacher = teacher
@@ -193,13 +194,15 @@ class GuidedGenerator:
         inputs = sample["net_input"]
         if self.teacher:
             self.teacher.follow(inputs["src_tokens"].device)
-        starts = [Start(self.task.plain_text(ids, "source") or None) for ids in inputs["src_tokens"].tolist()]
+        starts = [
+            Context(self.task.plain_text(ids, "source") or None) for ids in inputs["src_tokens"].tolist()
+        ]
         with without_gradients():
             decoder = _Ensemble(models, inputs, self.plain, self.ngram_size, self.unk_penalty)
             texts = write_guided(self.guide, decoder, starts, self.sampling)
         return [[self._hypothesis(text)] for text in texts]
 
-    def _hypothesis(self, text: Text) -> dict[str, Any]:
+    def _hypothesis(self, text: Decoded) -> dict[str, Any]:
         log_probs = torch.tensor(text.log_probs)
         length = len(text.tokens) ** self.plain.len_penalty if self.plain.normalize_scores else 1
         return {

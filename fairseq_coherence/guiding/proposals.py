@@ -1,21 +1,23 @@
 """Run guided decoding on any decoder. It writes one greedy candidate, and others that stray from it."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from fairseq_coherence.devices import to_device
-from fairseq_coherence.guiding.search import Candidate, Guide, GuidedSearch, Start, Text
+from fairseq_coherence.devices import to_device, to_lists
+from fairseq_coherence.guiding.search import Candidate, Context, Decoded, Guide, GuidedSearch, Proposal
 from fairseq_coherence.sampling import draw, top_words
 
 SHORTLIST = 10  # the other candidates draw from this many likeliest tokens
 FIRST_WORD_TEMPERATURE = 1.0
 LATER_TEMPERATURE = 0.5
+SEARCHED_FOR_WORDS = 256  # likeliest tokens
 
 
 class Decoder(Protocol):
@@ -40,8 +42,8 @@ class Sampling:
 
 
 def write_guided(
-    guide: Guide, decoder: Decoder, starts: Sequence[Start], sampling: Sampling | None
-) -> list[Text]:
+    guide: Guide, decoder: Decoder, starts: Sequence[Context], sampling: Sampling | None
+) -> list[Decoded]:
     """The text that the search chooses for each of `starts`, which are the decoder's inputs."""
     search = GuidedSearch(guide, starts)
     step = 0
@@ -66,8 +68,8 @@ def _propose(
     log_probs: Tensor,
     step: int,
     sampling: Sampling | None,
-) -> Iterator[tuple[Any, ...]]:
-    """The fields of each candidate's `Proposal`. `log_probs` (decoder rows, vocabulary) is overwritten."""
+) -> Iterator[Proposal]:
+    """One for each candidate. `log_probs` (decoder rows, vocabulary) is overwritten."""
     device = log_probs.device
     facts = np.array([[each.decoder_row for each in candidates], [each.rank for each in candidates]])
     rows, ranks = to_device(facts, device)
@@ -83,6 +85,9 @@ def _propose(
         tokens = draw(log_probs[rows], 1.0, sampling.top_k, sampling.top_p)
     else:
         tokens = varied_tokens(log_probs, opening, rows, ranks, step, guide.candidates)
+    for place, candidate in enumerate(candidates):
+        if candidate.needs_word and (words := _likely_words(guide, log_probs[candidate.decoder_row])):
+            tokens[place] = words[(candidate.rank - 1) % len(words)]
     chosen = log_probs[rows, tokens]
 
     if guide.ends:
@@ -101,7 +106,14 @@ def _propose(
     # One table, so that the host waits once.
     columns = [tokens, chosen, decoder.stops(rows, tokens), end_tokens, end_log_probs, prefers_end]
     table = torch.stack([column.float() for column in columns]).tolist()
-    return zip(map(int, table[0]), table[1], table[2], map(int, table[3]), table[4], table[5], strict=True)
+    return map(Proposal, map(int, table[0]), table[1], table[2], map(int, table[3]), table[4], table[5])
+
+
+def _likely_words(guide: Guide, log_probs: Tensor) -> list[int]:
+    """Those of one row's likeliest tokens that are words, and allowed."""
+    values, tokens = to_lists(*log_probs.topk(min(SEARCHED_FOR_WORDS, len(log_probs))))
+    allowed = (token for value, token in zip(values, tokens, strict=True) if value > -math.inf)
+    return [token for token in allowed if token not in guide.ends and guide.sentence_ends.is_word(token)]
 
 
 def varied_tokens(

@@ -11,7 +11,9 @@ rival, and by default it is asked about the most promising one first.
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
+
+import torch
 
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.guiding.sentence_ends import SentenceEnds
@@ -22,7 +24,8 @@ WEIGHT = 1.0
 MARGIN = 0.5
 
 MOST_CANDIDATES = 256
-REPEAT_PENALTY = 100.0
+REPEAT_PENALTY = 100.0  # for a repeat, and for a candidate with no word
+WORDLESS_TOKENS = 2  # so many may open a sentence or close a text, as a paragraph's line breaks do
 
 
 class Judge(Protocol):
@@ -30,6 +33,26 @@ class Judge(Protocol):
         self, sources: list[str | None], prefixes: list[list[str]], candidates: list[str | None]
     ) -> list[float]:
         """The log-probability that each candidate follows its prefix of sentences. None is the end."""
+
+
+class GuidingTeacher(Protocol):
+    """What guiding asks of a next-step teacher."""
+
+    reads_source: bool
+
+    @property
+    def end_bias(self) -> float | None: ...
+
+    def next_log_probs(
+        self,
+        sources: Sequence[str | None],
+        prefixes: Sequence[Sequence[str]],
+        candidates: Sequence[str | None],
+    ) -> list[float]: ...
+
+    def split(self, text: str) -> list[str]: ...
+
+    def follow(self, device: torch.device) -> None: ...
 
 
 class GuideOptions(NamedTuple):
@@ -54,7 +77,7 @@ class GuideOptions(NamedTuple):
                 bounds = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
                 raise UserError(f"{spelled(name)} must be {bounds}, not {value}")
 
-    def completed(self, teacher: Any, is_sampling: bool) -> "GuideOptions":
+    def completed(self, teacher: GuidingTeacher | None, is_sampling: bool) -> "GuideOptions":
         """With the defaults filled in. `end_bias` stays None if the teacher leaves endings to the model."""
         defaults = GuideOptions(
             CANDIDATES,
@@ -93,14 +116,14 @@ class Guide:
     judges_rivals_together: bool = False
 
 
-class Start(NamedTuple):
+class Context(NamedTuple):
     """What the judge knows of a text before its first token."""
 
     source: str | None
     sentences: Sequence[str] = ()
 
 
-class Text(NamedTuple):
+class Decoded(NamedTuple):
     tokens: list[int]
     log_probs: list[float]  # the generator's, one for each token
 
@@ -134,6 +157,7 @@ class Candidate:
 
     Attributes:
         rank: its number within its choice
+        has_word: whether any of its tokens is one
         score: once it is finished. Until it is judged, this is the most that it can get.
         following: the choice of the sentence after it, unless the text ends
     """
@@ -143,10 +167,16 @@ class Candidate:
     decoder_row: int
     tokens: list[int] = field(default_factory=list)
     log_probs: list[float] = field(default_factory=list)
+    has_word: bool = False
     sentence: str | None = None
     score: float = 0.0
     is_judged: bool = False
     following: _Choice | None = None
+
+    @property
+    def needs_word(self) -> bool:
+        """The first candidate is the generator's own, but no rival may follow it into a run of blanks."""
+        return self.rank > 0 and not self.has_word and len(self.tokens) >= WORDLESS_TOKENS
 
 
 class GuidedSearch:
@@ -157,7 +187,7 @@ class GuidedSearch:
         undecided: those whose sentence is over or not, depending on what comes next
     """
 
-    def __init__(self, guide: Guide, starts: Sequence[Start]) -> None:
+    def __init__(self, guide: Guide, starts: Sequence[Context]) -> None:
         self.guide = guide
         self.roots = [_Choice(row, start.source, list(start.sentences)) for row, start in enumerate(starts)]
         self.rows = [row for root in self.roots for row in self._new_candidates(root, root.input)]
@@ -177,7 +207,7 @@ class GuidedSearch:
         self.rows = [row for row in self.rows + started if row.choice.is_open and row not in closed]
         self.undecided = []
 
-    def advance(self, proposals: Iterable[tuple[Any, ...]]) -> list[tuple[int, int]]:
+    def advance(self, proposals: Iterable[Proposal]) -> list[tuple[int, int]]:
         """Extend each of `rows` by its `Proposal`. Returns each new decoder row's old row and new token."""
         ends, sentence_ends = self.guide.ends, self.guide.sentence_ends
         going, undecided = [], []
@@ -189,6 +219,7 @@ class GuidedSearch:
                     continue
             row.tokens.append(token)
             row.log_probs.append(log_prob)
+            row.has_word = row.has_word or (token not in ends and sentence_ends.is_word(token))
             if stops or token in ends:
                 self._finish(row, ends_text=True)
             elif not sentence_ends.may_end(token):
@@ -213,9 +244,9 @@ class GuidedSearch:
                 self.rows.append(row)
         return list(decoder_rows)
 
-    def texts(self) -> list[Text]:
+    def texts(self) -> list[Decoded]:
         """The chosen text of each input. It closes with an end token, unless a limit stopped it."""
-        texts = [Text([], []) for _ in self.roots]
+        texts = [Decoded([], []) for _ in self.roots]
         choices = self.roots
         while choices:
             self._judge(choice for choice in choices if len(choice.contenders) > 1)
@@ -263,7 +294,8 @@ class GuidedSearch:
         candidate.sentence = guide.sentence_ends.sentence(words) or None
         candidate.score = self._generators_score(candidate, ends_text)
         candidate.is_judged = guide.judge is None
-        if self._is_repeat(candidate):
+        only_ends = candidate.tokens[-1] in guide.ends and len(words) <= WORDLESS_TOKENS
+        if self._is_repeat(candidate) or not (candidate.has_word or only_ends):
             candidate.score -= REPEAT_PENALTY
             if choice.last_resort:
                 choice.contenders.append(choice.last_resort)
@@ -300,7 +332,7 @@ class GuidedSearch:
         asked = []
         for choice in choices:
             unjudged = [each for each in choice.contenders if not each.is_judged]
-            asked += unjudged if self.guide.judges_rivals_together else [max(unjudged, key=_merit)]
+            asked += unjudged if self.guide.judges_rivals_together else [max(unjudged, key=_standing)]
         if not asked:
             return
         assert self.guide.judge, "with no judge, a choice has one contender"
@@ -315,7 +347,7 @@ class GuidedSearch:
             _drop_the_beaten(candidate.choice)
 
 
-def _merit(candidate: Candidate) -> tuple[float, int]:
+def _standing(candidate: Candidate) -> tuple[float, int]:
     return candidate.score, -candidate.rank
 
 
@@ -329,8 +361,8 @@ def _drop_the_beaten(choice: _Choice) -> None:
     judged = [each for each in choice.contenders if each.is_judged]
     if not judged:
         return
-    best = max(judged, key=_merit)
-    kept = [each for each in choice.contenders if each is best or _merit(each) > _merit(best)]
+    best = max(judged, key=_standing)
+    kept = [each for each in choice.contenders if each is best or _standing(each) > _standing(best)]
     beaten = [each for each in choice.contenders if each not in kept]
     choice.contenders = kept
     while beaten:

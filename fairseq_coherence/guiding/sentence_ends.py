@@ -6,7 +6,7 @@ from typing import Protocol
 
 from fairseq_coherence.pretrained.prose import CLOSERS, FINAL_MARKS
 from fairseq_coherence.text.prose import split_at
-from fairseq_coherence.text.sentences import DELIMITERS
+from fairseq_coherence.text.sentences import DELIMITERS, has_words
 
 _PART_OF_A_CHARACTER = "\N{REPLACEMENT CHARACTER}"
 _ANY_OPENING = "Xyz"  # it might open a sentence, or be a name after "Mr."
@@ -18,6 +18,9 @@ class SentenceEnds(Protocol):
     looks_ahead: bool
 
     def may_end(self, token: int, /) -> bool: ...
+
+    def is_word(self, token: int, /) -> bool:
+        """Whether it is a word or a number, or part of one."""
 
     def is_over(self, tokens: list[int], following: int | None) -> bool:
         """Whether `tokens` are a whole sentence if `following` comes next. None is the end of the text."""
@@ -37,6 +40,9 @@ class DelimiterEnds:
 
     def may_end(self, token: int) -> bool:
         return token in self.delimiters
+
+    def is_word(self, token: int) -> bool:
+        return token not in self.delimiters
 
     def is_over(self, tokens: list[int], following: int | None) -> bool:
         return tokens[-1] in self.delimiters
@@ -70,6 +76,10 @@ class ProseEnds:
         text = self._text_of(token)
         return self._looks_final(text) or text.endswith((*CLOSERS, _PART_OF_A_CHARACTER))
 
+    def is_word(self, token: int) -> bool:
+        text = self._text_of(token)
+        return has_words(text) or _PART_OF_A_CHARACTER in text
+
     def is_over(self, tokens: list[int], following: int | None) -> bool:
         text = self.decode(tokens)
         sentences = self.split(text) if self._looks_final(text) else []
@@ -82,7 +92,7 @@ class ProseEnds:
         may_be_quote = ahead.startswith(_PART_OF_A_CHARACTER) and text[-1].isascii()
         if not text[-1].isspace() and (may_be_quote or ahead.startswith((*CLOSERS, *FINAL_MARKS))):
             return False
-        if not any(map(str.isalnum, ahead)):
+        if not has_words(ahead):
             ahead += _ANY_OPENING if ahead else f" {_ANY_OPENING}"
         return len(self.split(text + ahead)) > len(sentences)
 

@@ -1,9 +1,8 @@
 """Guided decoding as a decoding method of transformers' `generate`. It needs no fairseq."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from types import FrameType
 from typing import Any
 
 import torch
@@ -11,15 +10,21 @@ from torch import Tensor
 
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.guiding.proposals import Sampling, write_guided
-from fairseq_coherence.guiding.search import CANDIDATES, Guide, GuideOptions, Start, Text
+from fairseq_coherence.guiding.search import CANDIDATES, Context, Decoded, Guide, GuideOptions, GuidingTeacher
 from fairseq_coherence.guiding.sentence_ends import ProseEnds
 from fairseq_coherence.pretrained.chat import ChatTemplate
 from fairseq_coherence.pretrained.generating import Generation
 from fairseq_coherence.pretrained.layout import listed_ids
 from fairseq_coherence.pretrained.prose import as_one_line, decode_prose
 
-# Options of `generate` that choose another search, or keep a state for one text.
-_REFUSED = ("penalty_alpha", "dola_layers", "prompt_lookup_num_tokens", "watermarking_config")
+# Options of `generate` that choose another search or first pass, or keep a state for one text.
+_REFUSED = (
+    "prefill_chunk_size",
+    "penalty_alpha",
+    "dola_layers",
+    "prompt_lookup_num_tokens",
+    "watermarking_config",
+)
 # Arguments that `generate` accepts, and then does not hand to a decoding method.
 _WITHHELD = ("streamer", "assistant_model", "synced_gpus")
 _EXTRA_OUTPUTS = ("output_scores", "output_logits", "output_attentions", "output_hidden_states")
@@ -38,7 +43,7 @@ class TransformersGuide:
 
     def __init__(
         self,
-        teacher: Any,
+        teacher: GuidingTeacher | None,
         tokenizer: Any,
         candidates: int = CANDIDATES,
         *,
@@ -70,7 +75,9 @@ class TransformersGuide:
     ) -> Any:
         """`generate` calls this, with each input repeated for its beams or its returned sequences."""
         _check_call(model, generation_config)
-        _refuse_withheld_arguments(sys._getframe(1))
+        _refuse_withheld_arguments(model, sys._getframe(1).f_locals)
+        if self.teacher:
+            self.teacher.follow(input_ids.device)
         is_causal = not model.config.is_encoder_decoder
         mask = model_kwargs.get("attention_mask")
         if is_causal and mask is not None and not mask[:, -1].all():
@@ -115,7 +122,18 @@ class TransformersGuide:
 
     @cached_property
     def _template(self) -> ChatTemplate | None:
-        return ChatTemplate(self.tokenizer) if self.tokenizer.chat_template else None
+        if not self.tokenizer.chat_template:
+            return None
+        for system in (None, "Asystemturn"):
+            try:
+                return ChatTemplate(self.tokenizer, system)
+            except Exception as error:  # a template may raise whatever it likes
+                failure = error
+        if self.sources is None:
+            raise UserError(
+                f"as_guide cannot find the user's turn with this chat template ({failure}): give `sources`"
+            )
+        return None
 
     def _question(self, prompt: list[int]) -> str | None:
         if self._template is None:
@@ -139,22 +157,31 @@ class TransformersGuide:
 
     def _starts(
         self, sources: Sequence[str | None], openings: list[str], continues_source: bool
-    ) -> list[Start]:
+    ) -> list[Context]:
         """`openings` are what the call has already written of each text."""
         if continues_source and self.sources is None and self.teacher and not self.teacher.reads_source:
             # The prompt is the text's first part.
-            return [Start(None, self.teacher.split(source or "")) for source in sources]
+            return [Context(None, self.teacher.split(source or "")) for source in sources]
         return [
-            Start(source, list(map(as_one_line, self.sentence_ends.split(opening))))
+            Context(source, list(map(as_one_line, self.sentence_ends.split(opening))))
             for source, opening in zip(sources, openings, strict=True)
         ]
 
 
-def _refuse_withheld_arguments(call: FrameType) -> None:
-    """Only the frame of `generate` shows them. A streamer's reader would wait for ever, with no word."""
+def _refuse_withheld_arguments(model: Any, of_generate: Mapping[str, Any]) -> None:
+    """Only the variables of `generate` show them. A streamer's reader would wait for ever, with no word."""
+    from transformers.integrations import is_deepspeed_zero3_enabled, is_fsdp_managed_module
+
     for name in _WITHHELD:
-        if call.f_locals.get(name):
+        if of_generate.get(name):
             raise UserError(f"as_guide cannot honour {name}")
+    has_workers = torch.distributed.is_initialized() and torch.distributed.get_world_size() > 1
+    is_sharded = has_workers and (is_deepspeed_zero3_enabled() or is_fsdp_managed_module(model))
+    if is_sharded and of_generate.get("synced_gpus") is None:
+        raise UserError(
+            "as_guide cannot honour synced_gpus, which transformers turns on for a model that is sharded "
+            "by FSDP or ZeRO-3: gather its weights, and pass synced_gpus=False"
+        )
 
 
 def _check_call(model: Any, config: Any) -> None:
@@ -163,6 +190,8 @@ def _check_call(model: Any, config: Any) -> None:
         refused.append("guidance_scale")
     if config.return_dict_in_generate:
         refused += [name for name in _EXTRA_OUTPUTS if getattr(config, name)]
+    if _has_adapters_by_row(model):
+        refused.append("adapter_names: call set_adapter, and generate once for each adapter")
     if refused:
         raise UserError(f"as_guide cannot honour {refused[0]}")
     # The beam that a model asks for by default gives way to the candidates.
@@ -171,7 +200,13 @@ def _check_call(model: Any, config: Any) -> None:
         raise UserError("as_guide keeps no beam: pass num_beams=1, and set its width with `candidates`")
 
 
-def _as_output(starts: Tensor, texts: list[Text], config: Any, is_causal: bool) -> Any:
+def _has_adapters_by_row(model: Any) -> bool:
+    """peft takes `adapter_names` out of the call, and hands it to its layers through hooks."""
+    hooks = (hook for module in model.modules() for hook in module._forward_pre_hooks.values())
+    return any("adapter_names" in getattr(hook, "keywords", ()) for hook in hooks)
+
+
+def _as_output(starts: Tensor, texts: list[Decoded], config: Any, is_causal: bool) -> Any:
     from transformers.generation import GenerateDecoderOnlyOutput, GenerateEncoderDecoderOutput
 
     pad = [*listed_ids(config.pad_token_id), *listed_ids(config.eos_token_id), 0][0]

@@ -10,17 +10,24 @@ from fairseq_coherence.metrics import ngrams
 from fairseq_coherence.metrics.ngrams import Tokens
 
 ORDER = 4
-DEFAULT_SIGMA = 6.0
+CAPTION_SIGMA, CAPTION_WORDS = 6.0, 10  # the published width, and the length of the texts that it is for
 _DOCUMENTS_AT_ONCE = 2000
 
 
-class CiderD:
-    """A scorer with the document frequencies of `references`. `sigma` is the length penalty's width."""
+def sigma_for(mean_words: float) -> float:
+    """A length penalty that is as wide for references of this length as the published one is for captions."""
+    return float(round(CAPTION_SIGMA * max(1.0, mean_words / CAPTION_WORDS)))
 
-    def __init__(self, references: Iterable[Tokens], sigma: float = DEFAULT_SIGMA) -> None:
-        if not sigma > 0:
+
+class CiderD:
+    """A scorer with the document frequencies of `references`. `sigma` is the length penalty's width.
+
+    By default that follows their mean length.
+    """
+
+    def __init__(self, references: Iterable[Tokens], sigma: float | None = None) -> None:
+        if sigma is not None and not sigma > 0:
             raise ValueError(f"CIDEr-D's sigma must be above 0, not {sigma}")
-        self.sigma = sigma
         self.documents = 0
         vocabulary = ngrams.new_vocabulary()
         chunks = []
@@ -31,6 +38,7 @@ class CiderD:
             chunks.append((ids.astype(np.uint32), lengths))
         if not self.documents:
             raise ValueError("CIDEr-D needs at least one reference for its document frequencies")
+        self.sigma = sigma or sigma_for(sum(int(lengths.sum()) for _, lengths in chunks) / self.documents)
         self._vocabulary = dict(vocabulary)
         self._tables = [_frequency_table(chunks, order) for order in range(1, ORDER + 1)]
 

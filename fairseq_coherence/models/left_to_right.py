@@ -3,6 +3,8 @@
 fairseq's SequenceGenerator cannot serve: its samples are not independent draws from the model.
 """
 
+from collections.abc import Iterator
+from itertools import groupby
 from typing import Any
 
 import torch
@@ -23,7 +25,11 @@ from fairseq_coherence.sampling import draw
 # A decoder with no state of a fixed size must read a sibling's whole prefix again. With a fixed number of
 # forks in a text, an update's time and memory still grow only in step with the text's length.
 FORKS_WITHOUT_MEMORY = 2
+FORKS_ON_SHARED_PREFIX = 8  # they stand in one row, whose mask grows with its square
 SIBLINGS_AT_ONCE = 48  # of about one length, so that little padding reaches the vocabulary
+
+Sibling = tuple[Fork, tuple[int, ...]]
+Pass = tuple[list[Sibling], Tensor]  # with the logits of their tokens, end to end
 
 
 class Stepper:
@@ -68,6 +74,7 @@ class LeftToRightPolicy:
         self.pad, self.end = dictionary.pad(), dictionary.eos()
         self.banned = to_device([dictionary.pad(), dictionary.bos(), dictionary.unk()], self.target.device)
         self.projection = _projection(model.decoder)
+        self.shares_prefixes = getattr(model.decoder, "shares_prefixes", False)
         self.has_encoder = hasattr(model, "encoder")
         # fairseq's language models take the decoder's inputs as their source.
         self.decoder_input = "prev_output_tokens" if self.has_encoder else "src_tokens"
@@ -127,42 +134,57 @@ class LeftToRightPolicy:
     def roll_out_forks(self, branching: Branching, max_tokens: int) -> Family:
         inputs = len(self.target)
         encoder_out = self._encoded(torch.arange(inputs, device=self.target.device))
-        most_forks = None if hasattr(self.model.decoder, "memories") else FORKS_WITHOUT_MEMORY
+        most_forks: int | None = FORKS_ON_SHARED_PREFIX if self.shares_prefixes else FORKS_WITHOUT_MEMORY
+        if hasattr(self.model.decoder, "memories"):
+            most_forks = None
         max_tokens = self._within_positions(max_tokens)
         with without_gradients():
             stepper = Stepper(self.model, encoder_out)
             return grow(stepper, inputs, branching, max_tokens, self.end, self.banned, most_forks)
 
     def fork_log_probs(self, family: Family, temperature: float) -> tuple[Tensor, Tensor]:
-        device, siblings = self.target.device, family.siblings
-        trunks = [[self.end, *text] for text in family.texts]  # as the decoder reads them
-        memories = None
-        if hasattr(self.model.decoder, "memories"):
-            encoder_out = self._encoded(torch.arange(len(trunks), device=device))
-            memories = self.model.decoder.memories(self._padded(trunks), encoder_out)
-
-        # Siblings are often the same sentence, which is then scored once.
-        distinct = {(fork, tuple(tokens)): (fork, tokens) for fork, tokens in siblings}
-        keys = sorted(distinct, key=lambda key: len(key[1]) + (0 if memories else key[0].start))
-        width = max(len(tokens) for _, tokens in keys)
-        at_once = SIBLINGS_AT_ONCE if memories else len(trunks)
-        log_probs, end_logits = [], []
-        for first in range(0, len(keys), at_once):
-            chunk = [distinct[key] for key in keys[first : first + at_once]]
-            logits = self._sibling_logits(chunk, trunks, memories)
+        device = self.target.device
+        siblings = [(fork, tuple(tokens)) for fork, tokens in family.siblings]
+        distinct = list(dict.fromkeys(siblings))  # they are often the same sentence, which is scored once
+        width = max(len(tokens) for _, tokens in distinct)
+        passes = self._passes_by_text if self.shares_prefixes else self._passes_by_length
+        scored, log_probs, end_logits = [], [], []
+        for chunk, logits in passes(family, distinct):
             picked, ends = self._sibling_log_probs(
                 logits, [tokens for _, tokens in chunk], width, temperature
             )
+            scored += chunk
             log_probs.append(picked)
             end_logits.append(ends)
 
-        place = {key: row for row, key in enumerate(keys)}
-        of_siblings = to_device([place[fork, tuple(tokens)] for fork, tokens in siblings], device)
+        place = {sibling: row for row, sibling in enumerate(scored)}
+        of_siblings = to_device([place[sibling] for sibling in siblings], device)
         of_forks = of_siblings.view(len(family.forks), -1)[:, 0]
         return torch.cat(log_probs)[of_siblings], torch.cat(end_logits)[of_forks]
 
+    def _passes_by_text(self, family: Family, siblings: list[Sibling]) -> Iterator[Pass]:
+        """One for each text with all its siblings, which share what the model has read of it."""
+        sources, texts = self.inputs["src_tokens"].tolist(), family.texts
+        for row, group in groupby(siblings, lambda sibling: sibling[0].input):
+            chunk = list(group)
+            branches = [(fork.start, list(tokens)) for fork, tokens in chunk]
+            yield chunk, self.model.decoder.branch_logits(sources[row], texts[row], branches)
+
+    def _passes_by_length(self, family: Family, siblings: list[Sibling]) -> Iterator[Pass]:
+        """A sibling goes on from the decoder's memory at its fork, or else reads its prefix again."""
+        rollouts = [[self.end, *text] for text in family.texts]  # as the decoder reads them
+        memories = None
+        if hasattr(self.model.decoder, "memories"):
+            encoder_out = self._encoded(torch.arange(len(rollouts), device=self.target.device))
+            memories = self.model.decoder.memories(self._padded(rollouts), encoder_out)
+        siblings = sorted(siblings, key=lambda each: len(each[1]) + (0 if memories else each[0].start))
+        at_once = SIBLINGS_AT_ONCE if memories else len(rollouts)
+        for first in range(0, len(siblings), at_once):
+            chunk = siblings[first : first + at_once]
+            yield chunk, self._sibling_logits(chunk, rollouts, memories)
+
     def _sibling_logits(
-        self, siblings: list[tuple[Fork, list[int]]], trunks: list[list[int]], memories: Any
+        self, siblings: list[Sibling], rollouts: list[list[int]], memories: dict[str, Tensor] | None
     ) -> Tensor:
         """(tokens, vocabulary): for the siblings' tokens, end to end."""
         device, decoder = self.target.device, self.model.decoder
@@ -172,8 +194,8 @@ class LeftToRightPolicy:
             options["memory"] = {name: tensor[inputs, starts] for name, tensor in memories.items()}
         rows, real = [], []
         for row, (fork, tokens) in enumerate(siblings):
-            prefix = trunks[fork.input][fork.start if memories else 0 : fork.start + 1]
-            rows.append(prefix + tokens[:-1])
+            prefix = rollouts[fork.input][fork.start if memories else 0 : fork.start + 1]
+            rows.append([*prefix, *tokens[:-1]])
             real += [(row, len(prefix) - 1 + step) for step in range(len(tokens))]
         previous, places = self._padded(rows), to_device(real, device).unbind(1)
         if self.projection:  # then neither prefixes nor padding reach the vocabulary
@@ -181,7 +203,7 @@ class LeftToRightPolicy:
         return _logits(self.model, decoder(previous, **options)[0])[places]
 
     def _sibling_log_probs(
-        self, logits: Tensor, siblings: list[list[int]], width: int, temperature: float
+        self, logits: Tensor, siblings: list[tuple[int, ...]], width: int, temperature: float
     ) -> tuple[Tensor, Tensor]:
         """As `fork_log_probs`, with an end logit for each sibling: its first logits are its fork's."""
         device = logits.device

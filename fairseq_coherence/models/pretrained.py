@@ -108,6 +108,17 @@ class Decoder(FairseqIncrementalDecoder):
         logits = self.network(prev_output_tokens, encoder_out, state)
         return F.pad(logits, (0, len(self.dictionary) - logits.size(2)), value=NEVER), None
 
+    @property
+    def shares_prefixes(self) -> bool:
+        return self.network.shares_prefixes
+
+    def branch_logits(
+        self, source: list[int], text: list[int], branches: list[tuple[int, list[int]]]
+    ) -> Tensor:
+        assert isinstance(self.network, CausalNetwork)
+        logits = self.network.branch_logits(source[:-1], text, branches)
+        return F.pad(logits, (0, len(self.dictionary) - logits.size(1)), value=NEVER)
+
     def reorder_incremental_state(self, incremental_state: Any, new_order: Tensor) -> None:
         self.network.reorder(self._state(incremental_state), new_order)
 

@@ -1,4 +1,4 @@
-"""Write one trunk for each input, and at its sentence starts several siblings, all in one pass."""
+"""Write one rollout for each input, and at its sentence starts several siblings, all in one pass."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -10,8 +10,9 @@ from fairseq_coherence.devices import to_device
 from fairseq_coherence.policy.rollout import Stepper
 from fairseq_coherence.sampling import draw
 
-TRUNK_TEMPERATURE = 0.1  # so that a trunk meets the states that greedy decoding will
+ROLLOUT_TEMPERATURE = 0.1  # so that a rollout meets the states that greedy decoding will
 LONGEST_SIBLING = 80  # tokens
+ROOM_FOR_A_SENTENCE = 16
 
 
 @dataclass
@@ -22,20 +23,22 @@ class Branching:
         siblings: at each fork
         temperature: of the siblings
         ends_sentence: whether these tokens, from a sentence's start, are a whole sentence
+        room: no fork but the first starts with fewer tokens left, since the limit would cut its siblings
     """
 
     siblings: int
     temperature: float
     ends_sentence: Callable[[list[int]], bool]
+    room: int = 0
 
 
 @dataclass(eq=False)
 class Fork:
-    """A place in a trunk where a sentence starts or the text ends, and the sentences that were tried there.
+    """A place in a rollout where a sentence starts or the text ends, and the sentences that were tried there.
 
     Attributes:
-        input: the trunk's position in the batch
-        sentences: how many of the trunk's come before it, and `start` how many of its tokens
+        input: the rollout's position in the batch
+        sentences: how many of the rollout's come before it, and `start` how many of its tokens
     """
 
     input: int
@@ -46,14 +49,14 @@ class Fork:
 
 @dataclass
 class Family:
-    """`trunks` holds each input's text as the tokens of each of its sentences, with no end symbol."""
+    """`rollouts` holds each input's text as the tokens of each of its sentences, with no end symbol."""
 
-    trunks: list[list[list[int]]]
+    rollouts: list[list[list[int]]]
     forks: list[Fork]
 
     @property
     def texts(self) -> list[list[int]]:
-        return [[token for sentence in trunk for token in sentence] for trunk in self.trunks]
+        return [[token for sentence in rollout for token in sentence] for rollout in self.rollouts]
 
     @property
     def siblings(self) -> list[tuple[Fork, list[int]]]:
@@ -62,7 +65,7 @@ class Family:
 
 @dataclass
 class _Row:
-    """A sentence that is being written: a trunk's, or with `fork` a sibling."""
+    """A sentence that is being written: a rollout's, or with `fork` a sibling."""
 
     input: int
     tokens: list[int]
@@ -78,34 +81,34 @@ def grow(
     banned: Tensor,
     most_forks: int | None = None,
 ) -> Family:
-    """Decode trunks and siblings on one cache. A sibling cannot end the text.
+    """Decode rollouts and siblings on one cache. A sibling cannot end the text.
 
     Args:
         stepper: has one row for each of the `inputs`
-        most_forks: keep only so many of a trunk's forks, each with the same chance
+        most_forks: keep only so many of a rollout's forks, each with the same chance
     """
     device = banned.device
-    trunks: list[list[list[int]]] = [[] for _ in range(inputs)]
+    rollouts: list[list[list[int]]] = [[] for _ in range(inputs)]
     forks: list[list[Fork]] = [[] for _ in range(inputs)]
-    rows = [_Row(number, []) for number in range(inputs)]  # the trunks always come first
+    rows = [_Row(number, []) for number in range(inputs)]  # the rollouts always come first
     prefixes = torch.full((inputs, 1), end, device=device)  # fairseq's decoders start from the end symbol
     for step in range(max_tokens):
         logits = stepper.logits(prefixes).index_fill_(1, banned, -torch.inf)
         parents = list(range(len(rows)))
-        trunk_rows = [row for row in rows if row.fork is None]
-        for number, row in enumerate(trunk_rows):
-            if row.tokens:
+        rollout_rows = [row for row in rows if row.fork is None]
+        for number, row in enumerate(rollout_rows):
+            if row.tokens or (step and step + branching.room > max_tokens):
                 continue
-            fork = Fork(row.input, len(trunks[row.input]), step)
+            fork = Fork(row.input, len(rollouts[row.input]), step)
             if _keep_fork(fork, forks[row.input], most_forks):
                 fork.siblings = [[] for _ in range(branching.siblings)]
                 rows += [_Row(row.input, tokens, fork) for tokens in fork.siblings]
                 parents += [number] * branching.siblings
 
-        tokens = _draw_tokens(logits, parents, len(trunk_rows), branching.temperature, end)
+        tokens = _draw_tokens(logits, parents, len(rollout_rows), branching.temperature, end)
         going = []
         for number, (row, token) in enumerate(zip(rows, tokens.tolist(), strict=True)):
-            if _extend(row, token, end, branching, trunks[row.input]):
+            if _extend(row, token, end, branching, rollouts[row.input]):
                 going.append(number)
         if not going:
             break
@@ -116,13 +119,13 @@ def grow(
         rows = [rows[number] for number in going]
     else:
         for row in rows:
-            if row.fork is None and row.tokens:  # a trunk that was cut short
-                trunks[row.input].append(row.tokens)
-    return Family(trunks, [fork for of_input in forks for fork in of_input])
+            if row.fork is None and row.tokens:  # a rollout that was cut short
+                rollouts[row.input].append(row.tokens)
+    return Family(rollouts, [fork for of_input in forks for fork in of_input])
 
 
 def _keep_fork(fork: Fork, kept: list[Fork], most: int | None) -> bool:
-    """Reservoir sampling, since the number of a trunk's sentences is not known while it is written."""
+    """Reservoir sampling, since the number of a rollout's sentences is not known while it is written."""
     if most is None or len(kept) < most:
         kept.append(fork)
         return True
@@ -132,25 +135,25 @@ def _keep_fork(fork: Fork, kept: list[Fork], most: int | None) -> bool:
     return place < most
 
 
-def _draw_tokens(logits: Tensor, parents: list[int], trunks: int, temperature: float, end: int) -> Tensor:
-    """One token for each of `parents`, which are rows of `logits`. The first `trunks` may end the text."""
+def _draw_tokens(logits: Tensor, parents: list[int], rollouts: int, temperature: float, end: int) -> Tensor:
+    """One token for each of `parents`, which are rows of `logits`. The first `rollouts` may end the text."""
     if len(parents) > len(logits):
         logits = logits.index_select(0, to_device(parents, logits.device))
     logits = logits.float()
-    logits[:trunks] *= temperature / TRUNK_TEMPERATURE
-    logits[trunks:, end] = -torch.inf
+    logits[:rollouts] *= temperature / ROLLOUT_TEMPERATURE
+    logits[rollouts:, end] = -torch.inf
     return draw(logits, temperature)
 
 
-def _extend(row: _Row, token: int, end: int, branching: Branching, trunk: list[list[int]]) -> bool:
-    """Add the token, and tell whether the row goes on. A trunk's finished sentence moves into `trunk`."""
+def _extend(row: _Row, token: int, end: int, branching: Branching, rollout: list[list[int]]) -> bool:
+    """Add the token, and tell whether the row goes on. A rollout's finished sentence moves into `rollout`."""
     if token != end:
         row.tokens.append(token)
     is_over = token == end or branching.ends_sentence(row.tokens)
     if row.fork is not None:
         return not is_over and len(row.tokens) < LONGEST_SIBLING
     if is_over and row.tokens:
-        trunk.append(row.tokens)
+        rollout.append(row.tokens)
         row.tokens = []
     return token != end
 

@@ -51,7 +51,7 @@ class ForkingPolicy(Policy, Protocol):
     """A policy that writes from left to right, and so can try several sentences after one prefix."""
 
     def roll_out_forks(self, branching: Branching, max_tokens: int) -> Family:
-        """One trunk for each input, with siblings at all or some of its sentence starts."""
+        """One rollout for each input, with siblings at all or some of its sentence starts."""
 
     def fork_log_probs(self, family: Family, temperature: float) -> tuple[Tensor, Tensor]:
         """Both in float32.

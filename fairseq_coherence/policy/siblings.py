@@ -20,6 +20,7 @@ from fairseq_coherence.policy.self_critical import Batch, Judged, SelfCritical
 from fairseq_coherence.rewards.next_sentences import judge_next_sentences
 from fairseq_coherence.rewards.texts import Texts
 from fairseq_coherence.teachers.repeats import is_degenerate
+from fairseq_coherence.text.sentences import has_words
 from fairseq_coherence.text.subwords import PlainText
 
 SPREAD_FLOOR = 0.5  # added to the siblings' standard deviation, so that near ties teach little
@@ -30,17 +31,17 @@ END_BIAS = -1.5  # a generator says in fewer words what a person would, and the 
 
 
 @dataclass
-class Brood:
-    """One batch's siblings, with what they earned.
+class Groups:
+    """One batch's siblings, a group at each fork, with what they earned.
 
     Attributes:
-        trunks: as whole texts, for the log
+        rollouts: as whole texts, for the log
         scores: (forks, siblings)
         end_targets: (forks,), the chance of ending that is taught; None if no teacher knows it
     """
 
     family: Family
-    trunks: Judged
+    rollouts: Judged
     scores: Tensor
     end_targets: Tensor | None
 
@@ -57,15 +58,15 @@ class Siblings:
     branching: Branching
     end_bias: float | None = END_BIAS
 
-    def play(self, policy: ForkingPolicy, batch: Batch) -> Brood:
-        """Write trunks and siblings, and judge them."""
+    def play(self, policy: ForkingPolicy, batch: Batch) -> Groups:
+        """Write rollouts and siblings, and judge them."""
         family = policy.roll_out_forks(self.branching, batch.max_tokens)
         read = self.whole.vocabulary.read
-        sentences = [[read(tokens) for tokens in trunk] for trunk in family.trunks]
-        size = len(family.trunks)
+        sentences = [[read(tokens) for tokens in rollout] for rollout in family.rollouts]
+        size = len(family.rollouts)
         texts = self.whole.texts(batch, list(map(read, family.texts)), list(range(size)))
-        trunks = Judged(texts, self.whole.formula(texts), sampled=size)
-        by_sentence = self.whole.formula.only(trunks.rewards.sentence_terms)
+        rollouts = Judged(texts, self.whole.formula(texts), sampled=size)
+        by_sentence = self.whole.formula.only(rollouts.rewards.sentence_terms)
         if not by_sentence.weights:
             raise UserError(
                 "--credit siblings needs a term of --reward that judges each sentence, such as next_step: "
@@ -82,26 +83,26 @@ class Siblings:
 
         batch_sources = texts.strings()[0]
         sources = [batch_sources[row] for row in inputs]
-        verdict = judge_next_sentences(by_sentence, sources, prefixes, candidates, texts_of)
+        judged = judge_next_sentences(by_sentence, sources, prefixes, candidates, texts_of)
         end_targets = None
-        if verdict.end_logits is not None and self.end_bias is not None:
-            end_logits = verdict.end_logits + self.end_bias + REPEAT_BIAS * verdict.repeats
+        if judged.end_logits is not None and self.end_bias is not None:
+            end_logits = judged.end_logits + self.end_bias + REPEAT_BIAS * judged.repeats
             end_targets = torch.sigmoid(ENDING_SHARPNESS * end_logits)
-        return Brood(family, trunks, verdict.scores, end_targets)
+        return Groups(family, rollouts, judged.scores, end_targets)
 
     def loss(
-        self, policy: ForkingPolicy, brood: Brood, start: ForkingPolicy | None = None
+        self, policy: ForkingPolicy, groups: Groups, start: ForkingPolicy | None = None
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """A mean over the siblings' tokens, and sums to log. `start` is the model before fine-tuning."""
-        family, temperature = brood.family, self.branching.temperature
+        family, temperature = groups.family, self.branching.temperature
         log_probs, end_logits = policy.fork_log_probs(family, temperature)
         device = log_probs.device
         lengths = to_device([len(tokens) for _, tokens in family.siblings], device)
-        advantages = to_device(sibling_advantages(brood.scores).view(-1, 1), device)
+        advantages = to_device(sibling_advantages(groups.scores).view(-1, 1), device)
         sums = {"actions": lengths.sum(), "entropy": -log_probs.detach().sum()}
         ending = end_logits.new_zeros(())
-        if brood.end_targets is not None:
-            targets = to_device(brood.end_targets, device)
+        if groups.end_targets is not None:
+            targets = to_device(groups.end_targets, device)
             ending = ENDING_WEIGHT * F.binary_cross_entropy_with_logits(end_logits, targets)
         if start is not None:
             with without_gradients():
@@ -113,9 +114,9 @@ class Siblings:
             sums["kl"] = drift[:, 0].sum() / self.branching.siblings + ending_drift.detach()
         return gradient.policy_gradient_loss(log_probs, advantages, lengths) + ending, sums
 
-    def for_whole_texts(self, brood: Brood) -> SelfCritical | None:
+    def for_whole_texts(self, groups: Groups) -> SelfCritical | None:
         """Self-critical training on the reward's other terms, if it has any."""
-        formula, judged = self.whole.formula, brood.trunks.rewards.sentence_terms
+        formula, judged = self.whole.formula, groups.rollouts.rewards.sentence_terms
         others = [name for name in formula.weights if name not in judged]
         return replace(self.whole, formula=formula.only(others)) if others else None
 
@@ -126,16 +127,16 @@ def sibling_advantages(scores: Tensor) -> Tensor:
 
 
 def _enter_repeats(family: Family, sentences: list[list[PlainText]]) -> None:
-    """Where a trunk goes on with a repeat or a loop, that sentence takes the place of half of the siblings.
+    """Where a rollout goes on with a repeat, a loop or no word, that takes the place of half the siblings.
 
     Greedy decoding loops where samples hardly ever do, so samples alone would never be told not to.
     """
-    written = [[sentence.text for sentence in trunk] for trunk in sentences]
+    written = [[sentence.text for sentence in rollout] for rollout in sentences]
     for fork in family.forks:
         before, after = written[fork.input][: fork.sentences], written[fork.input][fork.sentences :]
-        if after and is_degenerate(after[0], before):
+        if after and (is_degenerate(after[0], before) or not has_words(after[0])):
             half = len(fork.siblings) // 2
-            fork.siblings[:half] = [family.trunks[fork.input][fork.sentences]] * half
+            fork.siblings[:half] = [family.rollouts[fork.input][fork.sentences]] * half
 
 
 def _binary_divergence(logits: Tensor, reference: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """Low-rank adapters (Hu et al. 2022), through peft."""
 
 import os
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,11 +35,15 @@ class Adapters:
         from peft.utils import TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING as USUAL_LAYERS
 
         usual = USUAL_LAYERS.get(model.config.model_type) or _ATTENTION_LAYERS
-        present = {module.rpartition(".")[2] for module, _ in model.named_modules()}
-        layers = sorted(present.intersection(usual)) or "all-linear"
+        modules = [module for module, _ in model.named_modules()]
+        layers = []
+        if isinstance(usual, str):  # a pattern of whole names, which leaves out a vision tower
+            layers = [module for module in modules if re.fullmatch(usual, module)]
+            usual = () if layers else _ATTENTION_LAYERS
+        layers += sorted({module.rpartition(".")[2] for module in modules}.intersection(usual))
         if not os.path.isdir(name):
-            return cls(rank, layers)
-        return cls(rank, layers, os.path.abspath(name), folder_revision(name))
+            return cls(rank, layers or "all-linear")
+        return cls(rank, layers or "all-linear", os.path.abspath(name), folder_revision(name))
 
     def load_base(self, name: str, revision: str | None, dropout: float | None) -> Any:
         """The model that the adapters were trained on. A folder that has moved is found under `name`."""

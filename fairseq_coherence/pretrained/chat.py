@@ -15,10 +15,14 @@ class ChatTemplate:
         before_question, after_question: around the source, in a prompt
         before_answer: between a prompt and the answer's first word, such as a space
         after_answer: what closes the assistant's turn
+
+    Args:
+        system: a turn to put first, for a template that needs one
     """
 
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: Any, system: str | None = None) -> None:
         self.tokenizer = tokenizer
+        self._first_turns = [{"role": "system", "content": system}] if system else []
         self.before_question, _, self.after_question = self.prompt(_QUESTION).partition(_QUESTION)
         exchange = self._render(_QUESTION, _ANSWER).partition(_QUESTION)[2]
         between, _, self.after_answer = exchange.partition(_ANSWER)
@@ -59,7 +63,7 @@ class ChatTemplate:
         roles = ("user", "assistant", "user")
         messages = [{"role": role, "content": turn} for role, turn in zip(roles, turns, strict=False)]
         return self.tokenizer.apply_chat_template(
-            messages, tokenize=False, add_generation_prompt=add_generation_prompt
+            self._first_turns + messages, tokenize=False, add_generation_prompt=add_generation_prompt
         )
 
 

@@ -7,9 +7,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from fairseq_coherence.pretrained.loading import load_config
 from fairseq_coherence.pretrained.prose import ProseCodec
 
 _RUSTS_OS_ERROR = re.compile(r"\(os error (\d+)\)")
+
+
+def merged(adapted: Any, revision: str | None) -> Any:
+    """peft's wrapper as a plain model, in the precision in which its base was published."""
+    model = adapted.merge_and_unload()
+    return model.to(load_config(model.name_or_path, revision).dtype or model.dtype)
 
 
 def save_model(model: Any, codec: ProseCodec, folder: Path) -> None:

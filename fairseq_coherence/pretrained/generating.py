@@ -1,6 +1,7 @@
 """One call of transformers' `generate`, a step at a time, with rows that may fork or be dropped."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -12,6 +13,7 @@ from fairseq_coherence.pretrained.network import forward_arguments, name_of_cach
 
 # The ends of the names of transformers' processors that know nothing of any one input.
 _TREAT_ROWS_ALIKE = ("Warper", "LengthLogitsProcessor", "SuppressTokensLogitsProcessor")
+_STOP_ROWS_ALIKE = ("MaxLengthCriteria", "MaxTimeCriteria", "EosTokenCriteria", "StopStringCriteria")
 
 
 class Generation:
@@ -72,14 +74,15 @@ class Generation:
         self._is_first_step = False
         scores = outputs.logits[:, -1].to(self.ids.device, torch.float32)
         for processor in self.processors:
-            if type(processor).__name__.endswith(_TREAT_ROWS_ALIKE):
-                scores = processor(self.ids, scores)
-            else:
-                scores = self._process_in_the_calls_batch(processor, scores)
+            scores = self._processed(processor, scores)
         return scores.log_softmax(1)
 
     def stops(self, rows: Tensor, tokens: Tensor) -> Tensor:
-        return self.stopping_criteria(torch.cat([self.ids[rows], tokens.unsqueeze(1)], 1), None)
+        ids = torch.cat([self.ids[rows], tokens.unsqueeze(1)], 1)
+        if all(type(criterion).__name__ in _STOP_ROWS_ALIKE for criterion in self.stopping_criteria):
+            return self.stopping_criteria(ids, None)
+        origins = [self.origins[row] for row in rows.tolist()]
+        return self._in_the_calls_batch(lambda batch: self.stopping_criteria(ids[batch], None), origins)
 
     def extend(self, rows: list[int], tokens: list[int]) -> None:
         self._keep(rows)
@@ -105,20 +108,25 @@ class Generation:
         self.ids = self.ids[index]
         self.origins = [self.origins[row] for row in rows]
 
-    def _process_in_the_calls_batch(self, processor: Any, scores: Tensor) -> Tensor:
-        """A processor may know something of each input, such as its padding, by its place in the batch.
+    def _in_the_calls_batch(self, call: Callable[[Tensor], Tensor], origins: list[int]) -> Tensor:
+        """A processor or a criterion may know something of each input, by its place in the batch.
 
-        So it gets batches of the call's shape, each with one row of every input, in that input's place.
+        So `call` gets row numbers in the call's shape, with one row of every input, in that input's place.
         """
         batches: list[list[int]] = []
         places = []
         seen = Counter[int]()
-        for row, origin in enumerate(self.origins):
+        for row, origin in enumerate(origins):
             number = seen[origin]
             seen[origin] += 1
             if number == len(batches):  # the first batch's rows fill the places that stay empty
                 batches.append(list(batches[0]) if batches else [row] * self.batch_size)
             batches[number][origin] = row
             places.append(number * self.batch_size + origin)
-        processed = [processor(self.ids[rows], scores[rows]) for rows in to_device(batches, scores.device)]
-        return torch.cat(processed)[to_device(places, scores.device)]
+        results = [call(rows) for rows in to_device(batches, self.ids.device)]
+        return torch.cat(results)[to_device(places, self.ids.device)]
+
+    def _processed(self, processor: Any, scores: Tensor) -> Tensor:
+        if type(processor).__name__.endswith(_TREAT_ROWS_ALIKE):
+            return processor(self.ids, scores)
+        return self._in_the_calls_batch(lambda rows: processor(self.ids[rows], scores[rows]), self.origins)

@@ -40,8 +40,21 @@ def name_of_cache(model: Any) -> str:
     return next((name for name in ("cache", "cache_params") if name in arguments), "past_key_values")
 
 
+def _attends_to_all(model: Any) -> bool:
+    """Whether no layer has a window or a recurrent state, as the kinds of its cache's layers show."""
+    from transformers import DynamicCache, DynamicLayer
+
+    return {type(layer) for layer in DynamicCache(config=model.config).layers} == {DynamicLayer}
+
+
 class PretrainedNetwork(nn.Module):
-    """Of the model's several end tokens, the likeliest counts as `end`, and the others are never written."""
+    """Of the model's several end tokens, the likeliest counts as `end`, and the others are never written.
+
+    Attributes:
+        shares_prefixes: whether `branch_logits` can be called
+    """
+
+    shares_prefixes = False
 
     def __init__(self, model: Any, pad: int, layout: TokenLayout) -> None:
         super().__init__()
@@ -131,6 +144,10 @@ class CausalNetwork(PretrainedNetwork):
     def __init__(self, model: Any, pad: int, layout: TokenLayout) -> None:
         super().__init__(model, pad, layout)
         self.source_limit = self.limit
+        # Branches stand side by side under one mask, so each layer must see positions by their ids alone.
+        self.shares_prefixes = (
+            model.is_backend_compatible() and "position_ids" in self.arguments and _attends_to_all(model)
+        )
 
     def encode(self, source: Tensor) -> Encoded:
         return {"prompt": source[:, :-1]}
@@ -153,9 +170,45 @@ class CausalNetwork(PretrainedNetwork):
             **{name: value for name, value in optional.items() if name in self.arguments},
         )
         logits = self._run(state, inputs)[:, -wanted:]
-        if ids.size(1) < self.limit:
-            return logits
-        # A text ends where the model runs out of positions.
-        is_full = (positions[:, -wanted:] >= self.limit - 1).unsqueeze(2)
-        is_word = torch.arange(logits.size(2), device=ids.device) != self.end
+        return logits if ids.size(1) < self.limit else self._ending_when_full(logits, positions[:, -wanted:])
+
+    def branch_logits(
+        self, prompt: list[int], text: list[int], branches: list[tuple[int, list[int]]]
+    ) -> Tensor:
+        """(tokens, vocabulary): for the branches' tokens, end to end, in one pass that reads the text once.
+
+        Args:
+            branches: each has the number of the text's tokens that it follows, and then its own tokens
+        """
+        shared = [token for token in prompt if token != self.pad]
+        branches = [(len(shared) + start - 1, tokens) for start, tokens in branches]
+        shared += text
+        # Each column's token, its position, how many shared columns it sees, and where its own branch starts.
+        width = max(position for position, _ in branches)
+        columns = [(token, position, position, position) for position, token in enumerate(shared[:width])]
+        for position, tokens in branches:
+            read, first = [shared[position], *tokens[:-1]], len(columns)
+            columns += [(token, position + step, position, first) for step, token in enumerate(read)]
+        ids, positions, seen, firsts = to_device(columns, self.model.device).unbind(1)
+        places = torch.arange(len(columns), device=ids.device)
+        is_seen = (places < seen[:, None]) | ((places >= firsts[:, None]) & (places <= places[:, None]))
+        mask = torch.zeros_like(is_seen, dtype=self.model.dtype)
+        mask.masked_fill_(~is_seen, torch.finfo(mask.dtype).min)
+        wanted = len(columns) - width
+        inputs = {
+            "input_ids": self._without_padding(ids)[None],
+            "position_ids": positions.clamp(max=self.limit - 1)[None],
+            "attention_mask": mask[None, None],
+            "use_cache": False,
+        }
+        inputs |= {"logits_to_keep": wanted} if "logits_to_keep" in self.arguments else {}
+        logits = self._run(None, inputs)[:, -wanted:]
+        if max(position for _, position, _, _ in columns) >= self.limit - 1:
+            logits = self._ending_when_full(logits, positions[None, -wanted:])
+        return logits[0]
+
+    def _ending_when_full(self, logits: Tensor, positions: Tensor) -> Tensor:
+        """A text ends where the model runs out of positions."""
+        is_full = (positions >= self.limit - 1).unsqueeze(2)
+        is_word = torch.arange(logits.size(2), device=logits.device) != self.end
         return logits.masked_fill(is_full & is_word, NEVER)

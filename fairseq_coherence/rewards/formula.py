@@ -49,6 +49,11 @@ class Rewards:
     values: dict[str, Values]
     terms: dict[str, list[float]]
 
+    def findings(self, row: int) -> list[str]:
+        """The kind of each fault that a teacher found in a hypothesis."""
+        given = (values[row] for values in self.values.values())
+        return [kind for value in given if isinstance(value, Itemised) for kind in value.findings]
+
     @property
     def sentence_terms(self) -> list[str]:
         """The terms that gave each sentence a value. A user's term shows this only by what it returns."""

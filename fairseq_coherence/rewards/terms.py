@@ -5,8 +5,9 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 from sacrebleu.metrics import CHRF
 
 from fairseq_coherence.errors import UserError
@@ -15,8 +16,10 @@ from fairseq_coherence.metrics.overlap import bleu_batch, rouge_l_batch
 from fairseq_coherence.metrics.unknown_words import mask_hypothesis, mask_reference
 from fairseq_coherence.rewards.registry import BUILT_IN, REGISTERED
 from fairseq_coherence.rewards.texts import Itemised, Term, Texts, Values, Words
+from fairseq_coherence.teachers.base import Teacher
 from fairseq_coherence.teachers.next_step import NextStepTeacher
 from fairseq_coherence.teachers.paper.teacher import PaperTeacher
+from fairseq_coherence.teachers.scores import LOWEST
 from fairseq_coherence.text.listed_source import ingredients_of
 from fairseq_coherence.text.sentences import split_sentences
 
@@ -25,9 +28,9 @@ from fairseq_coherence.text.sentences import split_sentences
 class Resources:
     """What some terms need beyond the texts."""
 
-    teachers: Mapping[str, Any]  # by their order
+    teachers: Mapping[str, Teacher]  # by their order
     training_references: Callable[[], Iterable[Words]]
-    cider_sigma: float
+    cider_sigma: float | None
     has_ingredients: bool
 
 
@@ -35,9 +38,9 @@ def build_term(name: str, resources: Resources) -> Term:
     if name in REGISTERED:
         return partial(_user_reward, name)
     if name in ("absolute_order", "relative_order"):
-        return partial(_order_reward, _teacher_for(name, resources.teachers))
+        return partial(_order_reward, cast(PaperTeacher, _teacher_for(name, resources.teachers)))
     if name == "next_step":
-        return partial(_next_step_reward, _teacher_for(name, resources.teachers))
+        return partial(_next_step_reward, cast(NextStepTeacher, _teacher_for(name, resources.teachers)))
     if name in ("bleu1", "bleu4"):
         # Unsmoothed, BLEU-4 is 0 for most samples.
         return partial(_overlap, partial(bleu_batch, order=int(name[-1]), smooth=True))
@@ -58,7 +61,7 @@ def build_term(name: str, resources: Resources) -> Term:
     )
 
 
-def _teacher_for(name: str, teachers: Mapping[str, Any]) -> Any:
+def _teacher_for(name: str, teachers: Mapping[str, Teacher]) -> Teacher:
     order = name.removesuffix("_order")
     if order not in teachers:
         lack = (
@@ -83,17 +86,21 @@ def _order_reward(teacher: PaperTeacher, texts: Texts) -> Values:
 
 def _next_step_reward(teacher: NextStepTeacher, texts: Texts) -> Values:
     values = []
-    for score in teacher.score_sentences(texts.sentence_strings, texts.strings()[0]):
+    scores = teacher.score_sentences(texts.sentence_strings, texts.strings()[0])
+    for score, sentences in zip(scores, texts.sentence_strings, strict=True):
+        if score.not_judged:
+            values.append(Itemised(LOWEST, [0.0] * len(sentences)))
+            continue
         deviations = [reward - score.reward for _, reward in score.sentences]
         if deviations:
             # The last sentence answers for the end, and for a score that is no plain mean of the steps.
             # So the deviations sum to zero, and cannot cancel a hollow text's lowest score.
             deviations[-1] = -sum(deviations[:-1])
-        values.append(Itemised(score.reward, deviations))
+        values.append(Itemised(score.reward, deviations, [finding.kind for finding in score.findings]))
     return values
 
 
-def _overlap(metric: Callable[..., Any], texts: Texts) -> Values:
+def _overlap(metric: Callable[[list[Words], list[Words]], np.ndarray], texts: Texts) -> Values:
     return metric(texts.hypotheses, texts.paired_references).tolist()
 
 

@@ -48,10 +48,15 @@ class Texts:
 
 @dataclass
 class Itemised:
-    """A text's reward, and by how much each of its sentences lies above or below it."""
+    """A text's reward, and by how much each of its sentences lies above or below it.
+
+    Attributes:
+        findings: the kind of each of a teacher's
+    """
 
     reward: float
     deviations: list[float]
+    findings: Sequence[str] = ()
 
 
 # For each hypothesis: one number, one for each of its sentences, or both.

@@ -66,6 +66,16 @@ class GenerationTask(CoherenceTask, PolicyTask):
         if os.path.isfile(first):
             self._adopt_tokenizer(inspect_checkpoint(first).get("task_state") or {})
 
+    @classmethod
+    def training_defaults(cls, typed: Namespace) -> str:
+        """For adapters that learn from a reward, the settings of docs/results.md."""
+        flags = [super().training_defaults(typed)]
+        if typed.criterion == "scst_teacher" and typed.lora_rank:
+            flags.append("--optimizer adam --lr 1e-3 --clip-norm 1 --kl-weight 0.05")
+            if typed.batch_size is None and typed.max_tokens is None:
+                flags.append("--batch-size 4")
+        return " ".join(flags)
+
     def typed_source(self, line: str) -> str:
         """A typed line as a pretrained model reads it."""
         return line

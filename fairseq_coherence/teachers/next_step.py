@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any
 
+from fairseq_coherence.devices import trainers_device
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.teachers.base import Teacher
 from fairseq_coherence.teachers.limits import MAX_SCORED, MAX_SORTED
@@ -226,6 +227,7 @@ class _Reward:
         self.__name__ = "next_step"  # TRL logs a reward under its name
 
     def __call__(self, prompts: Sequence[Text], completions: Sequence[Text], **kwargs: Any) -> list[float]:
+        self.teacher.follow(trainers_device() or self.teacher.device)
         sources = self.teacher._sources(prompts, len(completions))
         answers = map(with_open_reasoning, prompts, (completion or "" for completion in completions))
         texts = list(map(self._readable, answers))

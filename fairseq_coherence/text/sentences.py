@@ -8,6 +8,10 @@ DELIMITERS = (".", "!", "?")
 Token = TypeVar("Token")
 
 
+def has_words(text: str) -> bool:
+    return any(map(str.isalnum, text))
+
+
 def split_sentences(words: Sequence[Token], delimiters: Collection[object] = DELIMITERS) -> list[list[Token]]:
     """A sentence ends at a delimiter that is a token of its own. What follows the last one is one too."""
     sentences, start = [], 0

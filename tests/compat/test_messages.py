@@ -1,10 +1,12 @@
+import importlib
+import inspect
 import re
 import shutil
 
 import pytest
 from torch.multiprocessing import ProcessRaisedException
 
-from fairseq_coherence.compat.messages import users_mistake
+from fairseq_coherence.compat.messages import _CURES, users_mistake
 from tests.warm_shell import ROOT, shell
 
 TRAIN = (
@@ -41,6 +43,12 @@ def test_a_users_mistake_exits_2_with_one_message(tmp_path, command, message):
     *before, last = result.stderr.splitlines()
     assert result.returncode == 2 and last.startswith("error: ") and message in last, result.stderr
     assert not [line for line in before if "Traceback" in line or "Error" in line]
+
+
+@pytest.mark.parametrize("place", [place for place, _ in _CURES])
+def test_each_function_whose_failure_is_explained_is_still_the_librarys(place):
+    module, _, function = place.rpartition(".")
+    assert f"def {function}(" in inspect.getsource(importlib.import_module(module))
 
 
 def test_a_users_own_script_keeps_its_traceback(tmp_path):

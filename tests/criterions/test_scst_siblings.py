@@ -144,8 +144,10 @@ def test_a_users_sentence_reward_trains_beside_a_whole_text_term_and_a_penalty(r
     flags += f" --rl-weight 1 --sample-temperature 0.7 --dump-samples {tmp_path}/dump"
     logs = recipe_run.finetune(tmp_path, flags, updates=15)
     del registry.REGISTERED["no_and"]
-    trunks = [json.loads(line)["samples"][0]["text"] for line in (tmp_path / "dump").read_text().splitlines()]
-    assert " ".join(trunks[-16:]).count(" and ") < 0.6 * " ".join(trunks[:16]).count(" and ")
+    rollouts = [
+        json.loads(line)["samples"][0]["text"] for line in (tmp_path / "dump").read_text().splitlines()
+    ]
+    assert " ".join(rollouts[-16:]).count(" and ") < 0.6 * " ".join(rollouts[:16]).count(" and ")
     assert last(logs, "train")["train_kl"] > 0
 
 

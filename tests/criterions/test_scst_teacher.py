@@ -169,24 +169,24 @@ def test_a_mistaken_run_names_its_cause(recipe_run, tmp_path, flags, message):
 
 
 def test_the_collapse_warning_comes_once(caplog):
-    watch = CollapseWatch()
+    watch = CollapseWatch("")
     with caplog.at_level(logging.WARNING):
         for length in [60, 20, 50]:
-            watch.observe(length, 70)
+            watch.observe_lengths(length, 70)
         assert not caplog.records
         for _ in range(20):
-            watch.observe(2, 70)
+            watch.observe_lengths(2, 70)
     assert len(caplog.records) == 1 and "collapsing" in caplog.text
 
 
 def test_texts_that_were_short_from_the_start_have_not_collapsed(caplog):
-    watch = CollapseWatch()
+    watch = CollapseWatch("")
     with caplog.at_level(logging.WARNING):
         for length, updated in [(60, False), (2, False), (1, False)]:
-            watch.observe(length, 70, warn=updated)
-        watch = CollapseWatch()
+            watch.observe_lengths(length, 70, warn=updated)
+        watch = CollapseWatch("")
         for length in (20, 18, 21):
-            watch.observe(length, 70)
+            watch.observe_lengths(length, 70)
     assert not caplog.records
 
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from fairseq_coherence.guiding import proposals
-from fairseq_coherence.guiding.search import REPEAT_PENALTY, Guide, GuidedSearch, Proposal, Start
+from fairseq_coherence.guiding.search import REPEAT_PENALTY, Context, Guide, GuidedSearch, Proposal
 from fairseq_coherence.guiding.sentence_ends import DelimiterEnds, ProseEnds
 
 END, STOP, LIMIT = 0, 1, 30
@@ -64,7 +64,7 @@ class LookingAhead(DelimiterEnds):
 
 
 def searched(guide, sources):
-    search = GuidedSearch(guide, [Start(source) for source in sources])
+    search = GuidedSearch(guide, [Context(source) for source in sources])
     caches = [(source, []) for source in sources]  # as a decoder's, they follow only what `advance` returns
     while search.rows:
         search.close_sentences([2] * len(search.undecided))

@@ -1,5 +1,6 @@
 """`teacher.as_guide`, through transformers' own `generate`."""
 
+import copy
 import subprocess
 import sys
 import zlib
@@ -28,7 +29,10 @@ class Teacher:
     reads_source, end_bias = True, None
 
     def __init__(self):
-        self.asked = []
+        self.asked, self.devices = [], []
+
+    def follow(self, device):
+        self.devices.append(device)
 
     def next_log_probs(self, sources, prefixes, candidates):
         rows = list(zip(sources, map(list, prefixes), candidates, strict=True))
@@ -172,6 +176,83 @@ def test_what_does_not_fit_is_refused(tiny):
         written(model, tokenizer, SOURCES, TransformersGuide(Teacher(), tokenizer, sources=["One."]))
     with pytest.raises(UserError, match="padded on the left"):
         model.generate(**tokenizer(SOURCES, padding=True, return_tensors="pt"), custom_generate=guide)
+
+
+@pytest.mark.parametrize("sampling", [False, True])
+@pytest.mark.parametrize("first", ["", " Tom ran home."])
+def test_a_model_that_would_write_only_line_breaks_is_led_to_words(tiny, first, sampling):
+    model, tokenizer = tiny("gpt2")
+    start = len(tokenizer(SOURCES[0]).input_ids)
+    opening = tokenizer(first).input_ids
+    (line_break,), (stop,) = tokenizer(["\n", "."]).input_ids
+
+    def breaking(ids, scores):
+        place = ids.size(1) - start
+        if place < len(opening):
+            scores[:, opening[place]] += 99
+        scores[:, line_break] += 30 * ((ids[:, -1] == line_break) | (ids[:, -1] == stop))
+        return scores
+
+    def after_the_opening(guide):
+        torch.manual_seed(0)
+        options = {"logits_processor": [breaking], "do_sample": sampling}
+        return tokenizer.decode(written(model, tokenizer, SOURCES[:1], guide, **options)[0][len(opening) :])
+
+    assert after_the_opening(None).isspace()
+    guided = after_the_opening(TransformersGuide(Teacher(), tokenizer))
+    assert sum(map(str.isalpha, guided)) > 10 and "\n" * 3 not in guided.rstrip()
+
+
+def test_each_input_keeps_its_own_stopping_criterion(tiny):
+    model, tokenizer = tiny("gpt2")
+    width = max(map(len, tokenizer(SOURCES).input_ids))
+
+    def own_length(ids, scores, **kwargs):
+        return ids.size(1) - width >= torch.tensor([3, 9, 6])
+
+    guide = TransformersGuide(Teacher(), tokenizer)
+    texts = written(model, tokenizer, SOURCES, guide, stopping_criteria=[own_length], min_new_tokens=12)
+    assert list(map(len, texts)) == [3, 9, 6]
+    assert guide.teacher.devices == [model.device]
+
+
+def test_a_template_may_need_a_system_turn(tiny, monkeypatch):
+    model, tokenizer = tiny("chat")
+    demand = "{% if messages[0].role != 'system' %}{{ raise_exception('no system turn') }}{% endif %}"
+    monkeypatch.setattr(tokenizer, "chat_template", demand + tokenizer.chat_template)
+    turns = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": SOURCES[0]}]
+    inputs = tokenizer.apply_chat_template(turns, add_generation_prompt=True, return_tensors="pt")
+    teacher = Teacher()
+    model.generate(**inputs, max_new_tokens=12, custom_generate=TransformersGuide(teacher, tokenizer))
+    assert {source for source, _, _ in teacher.asked} == {SOURCES[0]}
+
+    monkeypatch.setattr(tokenizer, "chat_template", "{{ raise_exception('no tools') }}")
+    with pytest.raises(UserError, match="no tools.*give `sources`"):
+        model.generate(**inputs, max_new_tokens=2, custom_generate=TransformersGuide(teacher, tokenizer))
+    guide = TransformersGuide(teacher, tokenizer, sources=["Own."])
+    model.generate(**inputs, max_new_tokens=12, custom_generate=guide)
+    assert teacher.asked[-1][0] == "Own."
+
+
+def test_what_generate_hides_from_a_guide_is_refused_by_name(tiny, monkeypatch):
+    """These are read from the insides of transformers and peft, so this fails if either changes them."""
+    import peft
+
+    model, tokenizer = tiny("chat")
+    guide = TransformersGuide(Teacher(), tokenizer)
+    adapted = peft.get_peft_model(copy.deepcopy(model), peft.LoraConfig(task_type="CAUSAL_LM", r=2)).eval()
+    assert written(adapted, tokenizer, SOURCES, guide)
+    with pytest.raises(UserError, match="cannot honour adapter_names"):
+        written(adapted, tokenizer, SOURCES, guide, adapter_names=["default", "__base__", "default"])
+    for name, value in {"prefill_chunk_size": 4, "synced_gpus": True}.items():
+        with pytest.raises(UserError, match=f"cannot honour {name}"):
+            written(model, tokenizer, SOURCES, guide, **{name: value})
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.distributed, "get_world_size", lambda: 2)
+    monkeypatch.setattr(model, "_is_fsdp_managed_module", True, raising=False)
+    with pytest.raises(UserError, match="synced_gpus, which transformers turns on"):
+        written(model, tokenizer, SOURCES, guide)
+    assert written(model, tokenizer, SOURCES, guide, synced_gpus=False)
 
 
 def test_it_is_the_search_of_the_flag_and_does_not_stop_at_an_abbreviation(tmp_path):

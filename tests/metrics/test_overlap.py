@@ -88,3 +88,14 @@ def test_an_empty_batch_works_and_unequal_ones_are_refused():
     assert len(bleu_batch([], [], 4)) == len(CiderD([["a"]]).score_batch([], [])) == 0
     with pytest.raises(ValueError, match="1 hypotheses but 2 references"):
         bleu_batch(["a"], ["a", "b"], 1)
+
+
+def test_ciders_length_penalty_follows_the_references_length():
+    captions, stories = ([[f"{row}-{n}" for n in range(words)] for row in range(3)] for words in (8, 100))
+    assert (CiderD(captions).sigma, CiderD(stories).sigma) == (6, 60)
+    assert (
+        CiderD(stories).score(stories[0][:70], stories[0])
+        > 7
+        > 0.01
+        > CiderD(stories, 6).score(stories[0][:70], stories[0])
+    )

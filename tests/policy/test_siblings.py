@@ -113,7 +113,7 @@ def test_the_gradient_approaches_the_one_that_enumeration_gives(monkeypatch, rew
     inputs, count = 3000, 3
     policy, start = TwoSentences(1, inputs), TwoSentences(2, inputs)
 
-    first = (policy.after([])[[A, B]].detach() / forks.TRUNK_TEMPERATURE).softmax(0)
+    first = (policy.after([])[[A, B]].detach() / forks.ROLLOUT_TEMPERATURE).softmax(0)
     tokens = 2 * count * 2  # of one input's siblings, at its two forks
     exact_loss = 0
     for prefix, reached in (([], 1), ([A, STOP], first[0]), ([B, STOP], first[1])):
@@ -148,17 +148,17 @@ def test_a_fork_whose_siblings_all_repeat_is_taught_to_end():
             steps = zip(prefixes, candidates, strict=True)
             return [-1.0 if candidate is None else LOWEST if prefix else -1.0 for prefix, candidate in steps]
 
-    brood = method("next_step", 4, teacher=Bored()).play(TwoSentences(1, 1), batch(1))
-    assert brood.end_targets[0] < 0.05 and brood.end_targets[1] > 0.95
-    assert not siblings.sibling_advantages(brood.scores).any()
+    groups = method("next_step", 4, teacher=Bored()).play(TwoSentences(1, 1), batch(1))
+    assert groups.end_targets[0] < 0.05 and groups.end_targets[1] > 0.95
+    assert not siblings.sibling_advantages(groups.scores).any()
 
 
-def test_a_trunks_repeat_competes_with_the_siblings():
+def test_a_rollouts_repeat_competes_with_the_siblings():
     torch.manual_seed(0)
     family = method("next_step", 4).play(TwoSentences(1, 60), batch(60)).family
     entered = {True: [], False: []}
     for fork in family.forks:
-        first, *rest = family.trunks[fork.input]
+        first, *rest = family.rollouts[fork.input]
         if fork.sentences and rest:
             entered[rest[0] == first].append(fork.siblings[:2] == rest * 2)
     assert entered[True] and all(entered[True]) and not all(entered[False])
@@ -184,10 +184,16 @@ class FiveSentences:
         pass
 
 
+def test_no_fork_starts_where_the_limit_would_cut_its_siblings():
+    for room, starts in [(0, [0, 2, 4, 6]), (3, [0, 2, 4]), (99, [0])]:
+        family = grow(FiveSentences(), 1, Branching(2, 1.0, ends, room), 7, END, BANNED)
+        assert [fork.start for fork in family.forks] == starts
+
+
 def test_a_limit_keeps_every_fork_equally_often_and_siblings_never_end_the_text():
     torch.manual_seed(0)
     family = grow(FiveSentences(), 900, Branching(2, 1.0, ends), 20, END, BANNED, most_forks=2)
-    assert family.trunks == [[[A, STOP]] * 5] * 900
+    assert family.rollouts == [[[A, STOP]] * 5] * 900
     assert all(fork.siblings == [[A, STOP]] * 2 and fork.start == 2 * fork.sentences for fork in family.forks)
     places = Counter(fork.sentences for fork in family.forks)
     assert [places[place] for place in range(6)] == pytest.approx([300] * 6, abs=50)

@@ -5,13 +5,16 @@ from pathlib import Path
 
 import pytest
 import torch
-from transformers import AutoTokenizer, GenerationConfig
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
 from fairseq_coherence import load
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.checkpoints import inspect_checkpoint, saved_settings
+from fairseq_coherence.pretrained.adapters import Adapters
 from fairseq_coherence.pretrained.loading import Pretrained
 from fairseq_coherence.restoring import restore
-from tests.commands import coherence, generate, lines_of, train
+from fairseq_coherence.teachers.scores import KINDS
+from tests.commands import coherence, fairseq, generate, lines_of, train
 from tests.pretrained.runs import SOURCES, build_model, full_disk, new_task, written_by_transformers
 from tests.pretrained.tiny_models import saved_model
 from tests.recipe_run import AT_THE_END, weights
@@ -76,9 +79,51 @@ def test_both_exports_write_the_checkpoint_s_texts(adapted, corpus, tmp_path):
     assert ours == texts(tmp_path / "merged") != texts(base)
     record = coherence(f"export {checkpoint} --adapter --destdir {tmp_path}/alone --json").json()
     assert "adapter_model.safetensors" in record["files"] and "model.safetensors" not in record["files"]
-    model = getattr(peft, record["class"]).from_pretrained(tmp_path / "alone")
-    model.get_base_model().generation_config = GenerationConfig.from_pretrained(tmp_path / "alone")
+    printed = coherence(f"export {checkpoint} --adapter --destdir {tmp_path}/alone").out.splitlines()[1]
+    model = eval(
+        printed, {record["class"]: getattr(peft, record["class"]), "GenerationConfig": GenerationConfig}
+    )
     assert ours == texts(None, Pretrained(model, AutoTokenizer.from_pretrained(tmp_path / "alone"), None))
+
+
+def test_a_merged_export_keeps_the_precision_of_its_base(corpus, tmp_path):
+    base = saved_model(tmp_path / "base", "gpt2")
+    AutoModelForCausalLM.from_pretrained(base, dtype=torch.bfloat16).save_pretrained(base)
+    train(f"{corpus} {RUN} --pretrained {base} --lora-rank 2 --max-update 1 --save-dir {tmp_path}")
+    assert coherence(f"export {tmp_path}/checkpoint_last.pt --destdir {tmp_path}/out").code == 0
+    assert AutoModelForCausalLM.from_pretrained(tmp_path / "out", dtype="auto").dtype == torch.bfloat16
+    assert len({(folder / "model.safetensors").stat().st_size for folder in (base, tmp_path / "out")}) == 1
+
+
+def test_a_pattern_of_pefts_picks_the_language_models_layers_alone():
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "head_dim": 8}
+    sizes |= {"num_attention_heads": 2, "num_key_value_heads": 2}
+    text = sizes | {"vocab_size": 50, "vocab_size_per_layer_input": 50, "hidden_size_per_layer_input": 4}
+    text |= {
+        "global_head_dim": 8,
+        "num_hidden_layers": 2,
+        "layer_types": ["sliding_attention", "full_attention"],
+    }
+    vision = sizes | {"num_hidden_layers": 1, "position_embedding_size": 16}
+    config = AutoConfig.for_model("gemma4", text_config=text, vision_config=vision, audio_config=None)
+    model = AutoModelForCausalLM.from_config(config)
+    wrapped = Adapters.for_model(model, "some/name", 2).add_to(model)
+    adapted = [name for name, _ in wrapped.named_modules() if name.endswith("lora_A")]
+    assert len(adapted) == 4 and all("language_model" in name for name in adapted)
+
+
+def test_adapters_learn_from_a_teacher_with_no_other_flag_and_log_its_findings(corpus, teacher, tmp_path):
+    flags = f"{corpus} --task document_generation --arch pretrained --criterion scst_teacher --max-update 1"
+    flags += f" --pretrained {saved_model(tmp_path / 'base', 'gpt2')} --teacher {teacher} --lora-rank 2"
+    flags += " --log-format json --num-workers 0"
+    for name, typed, expected in [("default", "", (1e-3, 0.05)), ("own", "--lr 0.5 --kl-weight 0", (0.5, 0))]:
+        log = fairseq("train", f"{flags} {typed} --save-dir {tmp_path}/{name}")
+        state = inspect_checkpoint(tmp_path / name / "checkpoint_last.pt")
+        rate = saved_settings(state, "optimization")["lr"][0]
+        assert (rate, saved_settings(state, "criterion")["kl_weight"]) == expected
+        assert all(
+            f"train_sample_found_{kind}" in log and f"valid_greedy_found_{kind}" in log for kind in KINDS
+        )
 
 
 def test_adapters_are_refused_on_a_model_that_has_changed(corpus, tmp_path):

@@ -13,6 +13,7 @@ from fairseq_coherence.data.pretrained_text import PretrainedText
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.hub.writer import Writer
 from fairseq_coherence.models.left_to_right import Stepper
+from fairseq_coherence.policy.forks import Branching
 from fairseq_coherence.pretrained import network
 from fairseq_coherence.pretrained.exporting import save_model
 from tests.pretrained.runs import SOURCES, build_model, new_task, typed_batch, written_by_transformers
@@ -88,6 +89,25 @@ def test_the_blueprint_and_the_weights_rebuild_the_model(untrained, corpus):
     task.load_dataset("train")
     inputs = task.dataset("train").collater(list(task.dataset("train")))["net_input"]
     torch.testing.assert_close(rebuilt(**inputs)[0], model(**inputs)[0])
+
+
+def test_siblings_on_a_shared_prefix_are_scored_as_whole_texts_would_be(untrained):
+    folder, task, model = untrained
+    assert model.decoder.shares_prefixes == folder.name.startswith(("gpt2", "chat", "opt"))
+    if not model.decoder.shares_prefixes:
+        return
+    task.load_dataset("train")
+    policy = task.rollout_policy(model, task.dataset("train").collater(list(task.dataset("train"))))
+    torch.manual_seed(0)
+    family = policy.roll_out_forks(
+        Branching(3, 5.0, lambda tokens: len(tokens) > 6 or tokens[-1] % 3 == 0), 30
+    )
+    assert len(family.forks) > 9
+    results = []
+    for policy.shares_prefixes in (True, False):
+        steps, ends = policy.fork_log_probs(family, 5.0)
+        results.append((steps, ends, torch.autograd.grad(steps.sum() + ends.sum(), list(model.parameters()))))
+    torch.testing.assert_close(*results, atol=5e-3, rtol=1e-3)
 
 
 def built(corpus, folder, kind, **flags):

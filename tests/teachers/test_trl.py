@@ -36,3 +36,14 @@ def test_the_example_trains_with_the_real_grpo_trainer(
     expected = [fmean(call(ours, given["prompts"], given["completions"])) for given in calls]
     assert len(logged) == 3 and logged == pytest.approx(expected, abs=1e-4) and min(logged) > -8
     assert not torch.equal(trainer.model.lm_head.weight, model.lm_head.weight)
+
+
+def test_the_reward_follows_the_trainers_device_unless_the_teacher_was_placed(
+    next_step_checkpoint, monkeypatch
+):
+    state = pytest.importorskip("accelerate").PartialState(cpu=True)
+    monkeypatch.setattr(state, "device", torch.device("meta"))
+    free, placed = load(next_step_checkpoint), load(next_step_checkpoint).to("cpu")
+    for teacher in (free, placed):
+        teacher.as_reward()(prompts=[], completions=[])
+    assert (free.device.type, placed.device.type) == ("meta", "cpu")

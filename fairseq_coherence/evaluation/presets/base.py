@@ -8,7 +8,6 @@ from typing import ClassVar
 import sacrebleu
 
 from fairseq_coherence.evaluation.systems import System
-from fairseq_coherence.metrics.cider import DEFAULT_SIGMA
 from fairseq_coherence.metrics.statistics import Statistic
 from fairseq_coherence.metrics.unknown_words import mask_reference
 
@@ -20,7 +19,7 @@ class Settings:
     train: str | None = None
     recipes: str | None = None
     lexicon: str | None = None
-    cider_sigma: float = DEFAULT_SIGMA
+    cider_sigma: float | None = None
     tokenize: str | None = None
     lowercase: bool = False
     yisi_encoder: str | None = None

@@ -3,13 +3,14 @@
 import itertools
 import re
 from collections.abc import Iterable, Sequence
+from statistics import fmean
 from typing import ClassVar
 
 from fairseq_coherence.corpora.preparation import Preparation
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.evaluation.presets.base import Preset, Settings, fingerprint
 from fairseq_coherence.evaluation.systems import System, read_training_texts
-from fairseq_coherence.metrics.cider import CiderD
+from fairseq_coherence.metrics.cider import CiderD, sigma_for
 from fairseq_coherence.metrics.overlap import bleu_batch, rouge_l_batch
 from fairseq_coherence.metrics.statistics import Statistic, mean, ratio
 from fairseq_coherence.metrics.unknown_words import mask_hypothesis, mask_reference
@@ -107,7 +108,8 @@ class DocumentsPreset(Preset):
         return None
 
     def _prepare_cider(self, references: Sequence[str]) -> CiderD | None:
-        self.signature["cider-sigma"] = f"{self.settings.cider_sigma:g}"
+        sigma = self.settings.cider_sigma or sigma_for(fmean(map(len, self.gold_words)))
+        self.signature["cider-sigma"] = f"{sigma:g}"
         self.signature["cider-df"] = "refs"
         documents: Iterable[Sequence[str]] = self.gold_words
         texts, kind = references, "reference"
@@ -120,7 +122,7 @@ class DocumentsPreset(Preset):
                 f"one {kind} gives no document frequencies, so give many training texts with --train"
             )
             return None
-        return CiderD(documents, self.settings.cider_sigma)
+        return CiderD(documents, sigma)
 
 
 def _words(text: Sentences) -> list[str]:
