@@ -16,6 +16,7 @@ dependencies:
       - markdown-it-py>=3
       - peft>=0.21.2
       - pooch>=1.8
+      - python-calamine>=0.3
       - pyyaml
       - rapidfuzz>=3
       - regex

@@ -59,6 +59,7 @@ setup(
         'peft>=0.22; python_version >= "3.11"',
         'peft>=0.21.2; python_version < "3.11"',
         "pooch>=1.8",
+        "python-calamine>=0.3",
         "pyyaml",
         "rapidfuzz>=3",
         "regex",
@@ -77,14 +78,13 @@ setup(
     ],
     extras_require={
         "meteor": ["nltk"],
-        "parquet": ["pyarrow"],
-        "pretrained": [],  # this and yisi add nothing to the requirements
+        "parquet": ["pyarrow>=14"],
         "trl": ["trl"],
-        "yisi": [],
         "tensorboard": ["tensorboardX"],
         "test": [
             "hypothesis",
             "nltk",
+            "openpyxl",
             "pyarrow",
             "pycocoevalcap",
             "pytest",

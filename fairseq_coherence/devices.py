@@ -1,12 +1,15 @@
 """What tensor code needs on a GPU: a `no_grad` that is safe under autocast, and copies that seldom wait."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
+
+from fairseq_coherence.errors import UserError
 
 
 @contextlib.contextmanager
@@ -21,6 +24,18 @@ def without_gradients() -> Iterator[None]:
             yield
     finally:
         torch.clear_autocast_cache()
+
+
+def choose_device(name: str | None = None) -> torch.device:
+    """The device of `--device`, or else a GPU if there is one. Each worker of `torchrun` takes its own."""
+    if name in (None, "cuda") and torch.cuda.is_available():
+        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+    try:
+        device = torch.device(name or "cpu")
+        torch.zeros(1, device=device).tolist()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise UserError(f"--device {name} cannot be used: {str(error).splitlines()[0]:.200}") from None
+    return device
 
 
 def to_device(values: Any, device: torch.device | None, dtype: torch.dtype | None = None) -> Tensor:

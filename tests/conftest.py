@@ -53,3 +53,11 @@ def tiny_base_models(tmp_path_factory):
     from tests.tiny_ready_teacher import save_base_models
 
     return save_base_models(tmp_path_factory.mktemp("base-models"))
+
+
+@pytest.fixture
+def checker(monkeypatch):
+    """Every command's teacher is then one whose verdicts a test can foresee."""
+    from tests.checker import Checker
+
+    return Checker(monkeypatch)

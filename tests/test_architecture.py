@@ -88,7 +88,7 @@ def test_scoring_with_a_teacher_imports_neither_fairseq_nor_cooking(tmp_path):
     code = (
         "import sys; from fairseq_coherence import load; from fairseq_coherence.cli.main import main\n"
         f"load('{teacher}')\n"
-        f"assert main('score --summary --teacher {teacher} --hyp {texts} --ref {texts}'.split()) == 0\n"
+        f"assert main('score --summary --teacher {teacher} {texts} --ref {texts}'.split()) == 0\n"
         "print(sorted({'fairseq', 'fairseq_coherence.recipes'} & set(sys.modules)))"
     )
     output = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout

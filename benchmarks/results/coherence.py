@@ -97,7 +97,7 @@ def _judged(run: Run, rows: Sequence[str], split: str) -> str:
     """The judge is the paper's relative-order teacher, which compares each text with its reference."""
     lines = ["| Row | The teacher | The judge |", "|---|--:|--:|"]
     for row in rows:
-        score = f"score --summary --json --hyp {{out}}/{row}.{split}.out"
+        score = f"score --summary --json {{out}}/{row}.{split}.out"
         ours = run.command(f"{score} --teacher {{next_step}} --src {{bin}}/{split}.jsonl")
         judges = run.command(f"{score} --teacher {{judge}} --ref {{bin}}/{split}.ref")
         lines.append(f"| `{row}` | {json.loads(ours)['reward']:.2f} | {json.loads(judges)['reward']:.3f} |")

@@ -64,7 +64,7 @@ def tabulate(run: Run, name: str, rows: Sequence[str], split: str) -> str:
     """The usual table, and each row's mean score under both teachers."""
     lines = [run.tabulate(name, rows, split), "", "| Row | The teacher | The judge |", "|---|--:|--:|"]
     for row in rows or run.table.rows:
-        flags = f"--summary --json --hyp {{out}}/{row}.{split}.out --src {{bin}}/{split}.jsonl"
+        flags = f"--summary --json {{out}}/{row}.{split}.out --src {{bin}}/{split}.jsonl"
         scores = (run.command(f"score {flags} --teacher {{{each}}}") for each in ("next_step", "judge"))
         lines.append(f"| `{row}` | {' | '.join(format(json.loads(s)['reward'], '.2f') for s in scores)} |")
     return "\n".join(lines)

@@ -24,6 +24,6 @@ def tabulate(run: Run, name: str, rows: Sequence[str], split: str) -> str:
         flags = f"--teacher {{{teacher}}} --ref {{bin}}/{split}.ref"
         lines += [f"== {teacher}", log.stdout.splitlines()[-1], run.command(f"audit {flags}").rstrip()]
         for row in rows:
-            summary = run.command(f"score --summary {flags} --hyp {{out}}/{row}.{split}.out")
+            summary = run.command(f"score --summary {flags} {{out}}/{row}.{split}.out")
             lines.append(f"{row}: {summary.rstrip()}")
     return "\n".join(lines)

@@ -35,5 +35,5 @@ fairseq-coherence evaluate --preset recipes --ref "$out/bin/test.ref" --train "$
     --hyp "$out/mle.test.out" --name likelihood --hyp "$out/scst.test.out" --name "$reward"
 for system in mle scst; do
     fairseq-coherence score --summary --teacher "$out/teacher/checkpoint_best.pt" \
-        --hyp "$out/$system.test.out" --ref "$out/bin/test.ref"
+        "$out/$system.test.out" --ref "$out/bin/test.ref"
 done

@@ -3,19 +3,24 @@
 import argparse
 import json
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fairseq_coherence.cli import ratings, teacher_input
 from fairseq_coherence.cli.values import whole_number
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.text.chat import Text
 
+if TYPE_CHECKING:
+    from fairseq_coherence.teachers.loading import AnyTeacher
+
 Rows = dict[str, dict[str, Any]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    teacher_input.add_file_argument(parser, "--ref")
-    parser.add_argument(
+    texts = parser.add_mutually_exclusive_group(required=True)
+    texts.add_argument("file", nargs="?", metavar="FILE", help=teacher_input.FILE_HELP)
+    texts.add_argument("--ref", metavar="FILE", help="another way to give FILE")
+    texts.add_argument(
         "--ratings",
         metavar="F",
         help="in place of FILE: measure agreement with people, on a table with text and rating, and "
@@ -27,21 +32,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     if args.ratings:
-        if args.file or args.file_by_flag:
-            raise UserError("give texts to corrupt or --ratings, not both")
         ratings.run(args)
         return
-    texts = teacher_input.read_texts(args, teacher_input.file_of(args), gold=True)
+    texts = teacher_input.text_file(args, args.file or args.ref).read(gold=True)
     documents = list(texts.documents)
-    teacher = teacher_input.open_teacher(args)
-    gold = [
-        teacher_input.sentences_of(teacher, document, args.language)
-        if teacher.order == "next_step"
-        else teacher_input.running_text(document)
-        for document in documents
-    ]
+    judge = teacher_input.open_judge(args)
+    documents = judge.within_limits(documents)
+    gold, sources = list(map(judge.text_of, documents)), [document.source for document in documents]
     try:
-        rows = audit_rows(teacher, gold, [document.source for document in documents], args.seed)
+        rows = audit_rows(judge.teacher, gold, sources, args.seed)
     except UserError as error:
         raise UserError(f"{texts.name}: {error}") from None
     if args.json:
@@ -60,7 +59,9 @@ def print_rows(rows: Rows) -> None:
         print(teacher_input.on_one_line(stock["template"]))
 
 
-def audit_rows(teacher: Any, texts: Sequence[Text], sources: Sequence[str | None], seed: int) -> Rows:
+def audit_rows(
+    teacher: "AnyTeacher", texts: Sequence[Text], sources: Sequence[str | None], seed: int
+) -> Rows:
     from fairseq_coherence.teachers.audit.spoiled_copies import audit
 
     return {kind: row.to_json() for kind, row in audit(teacher, texts, sources, seed).items()}

@@ -26,8 +26,8 @@ BUILDS = {
 }
 REQUIRED = (
     *("defusedxml", "filelock", "ijson", "jinja2", "lxml", "markdown-it-py", "numpy", "peft", "pooch"),
-    *("pyyaml", "rapidfuzz", "regex", "sacrebleu", "sacremoses", "safetensors", "sentencepiece"),
-    *("sentencex", "simplemma", "tabulate", "tqdm", "transformers", "xopen"),
+    *("python-calamine", "pyyaml", "rapidfuzz", "regex", "sacrebleu", "sacremoses", "safetensors"),
+    *("sentencepiece", "sentencex", "simplemma", "tabulate", "tqdm", "transformers", "xopen"),
 )
 OPTIONAL = {
     "nltk": "METEOR",

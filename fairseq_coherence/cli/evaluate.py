@@ -6,6 +6,7 @@ import json
 from tabulate import tabulate
 
 from fairseq_coherence.cli.evaluation_input import add_scoring_arguments, add_system_arguments, settings_of
+from fairseq_coherence.cli.values import language_code
 from fairseq_coherence.evaluation.comparison import PRESETS, Evaluation, evaluate, match_references
 from fairseq_coherence.evaluation.systems import read_systems
 from fairseq_coherence.metrics.statistics import CONFIDENCE
@@ -14,6 +15,12 @@ from fairseq_coherence.metrics.statistics import CONFIDENCE
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_system_arguments(parser, required=True)
     parser.add_argument("--preset", required=True, choices=list(PRESETS), help="which scores")
+    parser.add_argument(
+        "--language",
+        type=language_code,
+        metavar="CODE",
+        help="of the splitter, for documents and ordering (en)",
+    )
     add_scoring_arguments(parser)
 
 

@@ -3,7 +3,7 @@
 import argparse
 import dataclasses
 
-from fairseq_coherence.cli.values import language_code, positive_number, whole_number
+from fairseq_coherence.cli.values import positive_number, whole_number
 from fairseq_coherence.evaluation.presets.base import Settings
 
 
@@ -21,14 +21,6 @@ def add_system_arguments(parser: argparse.ArgumentParser, required: bool) -> Non
     )
     parser.add_argument("--ref", metavar="R", help="one reference a line (by default, the T- lines of H)")
     parser.add_argument("--recipes", metavar="F", help="the corpus's test.jsonl, for titles and ingredients")
-
-
-def add_source_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--src",
-        metavar="S",
-        help="one source a line, or a prepared corpus's SPLIT.jsonl (by default, the S- lines of H)",
-    )
 
 
 def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,12 +44,6 @@ def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
         help="13a, intl, zh, char or none; for recipes, recipe or none; for documents, prose or none",
     )
     add("--delimiters", nargs="+", metavar="TOKEN", help="what ends a sentence of a document (. ! ?)")
-    add(
-        "--language",
-        type=language_code,
-        metavar="CODE",
-        help="of the splitter, for documents and ordering (en)",
-    )
     add("--lowercase", action="store_true", help="ignore case")
     add("--yisi-encoder", metavar="NAME", help="a Hugging Face encoder or its folder (multilingual BERT)")
     add("--yisi-layer", type=whole_number(0), metavar="N", help="its layer (three quarters of the way up)")

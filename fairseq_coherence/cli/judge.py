@@ -10,8 +10,7 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from fairseq_coherence.cli.evaluation_input import add_source_argument, add_system_arguments
-from fairseq_coherence.cli.teacher_input import read_sources
+from fairseq_coherence.cli.evaluation_input import add_system_arguments
 from fairseq_coherence.cli.values import whole_number
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.evaluation.systems import (
@@ -27,12 +26,17 @@ from fairseq_coherence.files.text import read_lines
 from fairseq_coherence.report.questions import QUESTIONS, default_questions, parse_questions
 from fairseq_coherence.report.sheets import make_sheet, read_key
 from fairseq_coherence.report.tally import LONG_WORDS, Comparison, read_votes, tally
+from fairseq_coherence.scoring.texts import read_sources
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add_system_arguments(parser, required=False)
-    add_source_argument(parser)
+    add(
+        "--src",
+        metavar="S",
+        help="one source a line, or a prepared corpus's SPLIT.jsonl (by default, the S- lines of H)",
+    )
     add(
         "--question",
         action="append",
@@ -81,7 +85,7 @@ def _write(args: argparse.Namespace) -> None:
         systems, references = with_references(systems, args.ref)
     check_same_inputs(systems)
     if args.src:
-        systems = with_sources(systems, read_sources(args, systems[0].sources, systems[0].path))
+        systems = with_sources(systems, read_sources(args.src, len(systems[0].samples), systems[0].path))
     count = len(systems[0].samples)
     recipes = read_recipes_for(args.recipes, count, references or ()) if args.recipes else None
     if recipes:

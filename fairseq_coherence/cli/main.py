@@ -8,7 +8,9 @@ import contextlib
 import importlib
 import logging
 import os
+import signal
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, TextIO
 
@@ -26,7 +28,7 @@ COMMANDS = {
     "prepare iwslt14": "turn the IWSLT'14 German-English archive into a corpus for translation",
     "evaluate": "score one system or compare several",
     "teach": "train a teacher on your texts, from scratch or from the ready one",
-    "score": "print a teacher's reward for each text and sentence",
+    "score": "score texts with a teacher, name their faults, and compare systems",
     "sort": "put each text's sentences in order with a teacher",
     "audit": "measure how a teacher treats spoiled texts, or how well it agrees with your raters",
     "rerank": "pick from n-best lists with a teacher, without references",
@@ -35,7 +37,7 @@ COMMANDS = {
     "export": "write a pretrained generator as a folder that from_pretrained opens",
     "orders": "show what order a tree policy learned",
     "trees": "draw the trees of a fairseq-generate output",
-    "report": "write one self-contained HTML page about a run",
+    "report": "write one self-contained HTML page about texts, systems or a run",
     "judge": "write a blinded sheet for human judges, or tally filled sheets",
     "doctor": "check the installation",
 }
@@ -100,6 +102,16 @@ class _StandardOutput:
             raise UserError(f"cannot write to standard output: {error.strerror}") from None
 
 
+@contextlib.contextmanager
+def _cleaning_up_at_sigterm() -> Iterator[None]:
+    """A scheduler's SIGTERM then unwinds the command, as Ctrl-C does."""
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            earlier = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+            stack.callback(signal.signal, signal.SIGTERM, earlier)
+        yield
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     # Set before fairseq can send its own logging to standard output.
@@ -108,7 +120,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     output = _StandardOutput(sys.stdout)
     earlier_encoding = command_encoding.set(getattr(args, "encoding", None) or "")
     try:
-        with contextlib.redirect_stdout(output):
+        with contextlib.redirect_stdout(output), _cleaning_up_at_sigterm():
             status = args.run(args) or 0
         output.flush()
         return status

@@ -1,17 +1,20 @@
 """`audit --ratings`: how well a teacher agrees with the user's raters."""
 
 import argparse
+import dataclasses
 import json
 import logging
 import math
 import re
 
 from fairseq_coherence.cli import teacher_input
+from fairseq_coherence.cli.table_output import with_progress
 from fairseq_coherence.corpora.documents import Document
 from fairseq_coherence.errors import UserError, counted
 from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.metrics.agreement import Agreement, agreement
 from fairseq_coherence.metrics.statistics import CONFIDENCE
+from fairseq_coherence.scoring.job import Job
 from fairseq_coherence.text.chat import content_of
 
 logger = logging.getLogger(__name__)
@@ -21,20 +24,30 @@ _NO_RATING = ("", "na", "n/a", "nan", "null")
 
 
 def run(args: argparse.Namespace) -> None:
-    texts = teacher_input.read_texts(args, args.ratings)
-    documents, ratings = _rated(list(texts.documents), texts.name, SkipLog(args.strict))
-    groups = _groups(documents)
-    teacher = teacher_input.open_teacher(args)
-    if teacher.order != "next_step":
-        raise UserError(
-            f"--ratings needs a teacher of --order next_step, but {args.teacher} is {teacher.order}"
-        )
-    sentences = [teacher_input.sentences_of(teacher, document, args.language) for document in documents]
-    sources = [each.source or content_of(each.column("source") or "", "user") for each in documents]
-    if any(sources) and not teacher.reads_source:
+    texts = teacher_input.text_file(args, args.ratings).read()
+    skipped = SkipLog(args.strict)
+    rated = _rated(list(texts.documents), texts.name, skipped)
+    _groups([document for document, _ in rated])  # its mistakes come before the teacher loads
+    judge = teacher_input.open_judge(args)
+    if not judge.next_step_teacher("--ratings").reads_source and any(each.source for each, _ in rated):
         logger.warning(f"{args.teacher} was trained on texts with no source, so it does not read theirs")
 
-    found = agreement(teacher.score(sentences, sources), ratings, groups, args.seed)
+    documents, rewards, ratings = [], [], []
+    scored = judge.score((document for document, _ in rated), Job())
+    for (document, score), (_, rating) in zip(with_progress(scored, False), rated, strict=True):
+        if score.not_judged:
+            skipped.add(f"not judged, {score.not_judged}", document.place, fault=False)
+        else:
+            documents.append(document)
+            rewards.append(score.reward)
+            ratings.append(rating)
+    skipped.report()
+    if len(documents) < 3:
+        raise UserError(
+            f"{texts.name} has {counted(len(documents), 'rated text')}, and a correlation needs at least 3"
+        )
+    groups = _groups(documents)
+    found = agreement(rewards, ratings, groups, args.seed)
     if found is None:
         where = "in every group, " if groups else ""
         raise UserError(
@@ -47,23 +60,23 @@ def run(args: argparse.Namespace) -> None:
     _print(found, args.json)
 
 
-def _rated(documents: list[Document], name: str, skipped: SkipLog) -> tuple[list[Document], list[float]]:
+def _rated(documents: list[Document], name: str, skipped: SkipLog) -> list[tuple[Document, float]]:
+    """The rows that have a text and a rating, each with its source."""
     if all(document.column("rating") is None for document in documents):
         columns = ", ".join(map(repr, documents[0].row))
         raise UserError(f"{name} has no column `rating`. Its columns are {columns}")
-    rated, ratings = [], []
+    rated = []
     for document in documents:
         value = document.column("rating")
         typed = "" if value is None else str(value).strip()
-        if typed.lower() in _NO_RATING:
+        if not document.running_text.strip():  # such as a spreadsheet's total
+            skipped.add("no text", document.place)
+        elif typed.lower() in _NO_RATING:
             skipped.add("no rating", document.place)
-            continue
-        rated.append(document)
-        ratings.append(_number(typed, document.place))
-    skipped.report()
-    if len(rated) < 3:
-        raise UserError(f"{name} has {counted(len(rated), 'rated text')}, and a correlation needs at least 3")
-    return rated, ratings
+        else:
+            source = document.source or content_of(document.column("source") or "", "user")
+            rated.append((dataclasses.replace(document, source=source), _number(typed, document.place)))
+    return rated
 
 
 def _number(typed: str, place: str) -> float:

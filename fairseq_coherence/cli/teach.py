@@ -1,24 +1,31 @@
 """`fairseq-coherence teach`"""
 
 import argparse
+import contextlib
 import json
 import math
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from fairseq_coherence.cli import audit, prepare_documents
-from fairseq_coherence.cli.values import whole_number
+from fairseq_coherence.cli.values import add_device_argument, whole_number
 from fairseq_coherence.corpora.typed_records import typed_records
 from fairseq_coherence.errors import UserError, counted, flag
 from fairseq_coherence.files.text import read_lines
 from fairseq_coherence.text.sentences import DELIMITERS
+
+if TYPE_CHECKING:
+    import torch
 
 CHECKPOINT = "checkpoint_best.pt"
 PATIENCE = 3  # validations without a better loss
@@ -58,38 +65,61 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="stop after N updates at the latest (default: when validation stops improving)",
     )
     parser.add_argument("--seed", type=whole_number(0), default=1, help="for the held-out texts and training")
+    add_device_argument(parser)
     parser.add_argument("--allow-skips", action="store_true", help="go on if most of an input is skipped")
     prepare_documents.add_text_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     destination = Path(args.save_dir, CHECKPOINT)
-    _check(args, destination)
+    _refuse_replacing(destination)
+    _check_start(args)
+    from fairseq_coherence.devices import choose_device  # it imports torch
+
+    device = choose_device(args.device)
+    if device.type not in ("cpu", "cuda"):
+        raise UserError(f"--device {args.device}: fairseq trains only on cpu or cuda")
     schedule = ADAPTING if args.start else FROM_SCRATCH
-    try:
-        destination.parent.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.TemporaryDirectory(prefix=".teaching-", dir=destination.parent)
-    except OSError as error:
-        raise UserError(f"--save-dir {args.save_dir}: {error.strerror}") from None
-    with scratch as folder:
+    with _scratch_folder(destination) as folder:
         corpus = Path(folder, "corpus")
         prepare_documents.prepare_quietly(
             argparse.Namespace(**vars(args), held_out=schedule.held_out), str(corpus)
         )
-        try:
-            updates = _train(_fairseq_flags(args, schedule, corpus, folder), args.max_update)
-        finally:  # an interrupted run keeps its best teacher so far
-            if Path(folder, CHECKPOINT).exists():
-                os.replace(Path(folder, CHECKPOINT), destination)
+        flags = _fairseq_flags(args, schedule, corpus, folder)
+        updates = _train(flags, device, args.max_update, Path(folder, CHECKPOINT), destination)
         held_out = _records(corpus, "test")
         if len(held_out) < 2:
             held_out += _records(corpus, "valid")
-    _report(args, destination, updates, held_out)
+    _report(destination, updates, _audit(destination, device, held_out, args.seed), len(held_out), args.json)
 
 
-def _check(args: argparse.Namespace, destination: Path) -> None:
+def _refuse_replacing(destination: Path) -> None:
     if destination.exists():
         raise UserError(f"{destination} exists: name a new --save-dir, or delete that teacher first")
+
+
+@contextlib.contextmanager
+def _scratch_folder(destination: Path) -> Iterator[str]:
+    """A hidden folder beside `destination`, while no other run may write there."""
+    save_dir = destination.parent
+    lock = FileLock(save_dir / ".teaching.lock", timeout=0)
+    with contextlib.ExitStack() as stack:
+        try:
+            save_dir.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(lock)
+            stack.callback(Path(lock.lock_file).unlink, missing_ok=True)
+            _refuse_replacing(destination)  # another run may have ended meanwhile
+            for abandoned in save_dir.glob(".teaching-*"):
+                shutil.rmtree(abandoned, ignore_errors=True)
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix=".teaching-", dir=save_dir))
+        except Timeout:
+            raise UserError(f"another run is teaching into {save_dir}: name a new --save-dir") from None
+        except OSError as error:
+            raise UserError(f"--save-dir {save_dir}: {error.strerror}") from None
+        yield folder
+
+
+def _check_start(args: argparse.Namespace) -> None:
     if not args.start:
         return
     for name in ("tokenized", "keep_case", "recipe_cleaning"):
@@ -135,28 +165,52 @@ def _fairseq_flags(args: argparse.Namespace, schedule: Schedule, corpus: Path, f
     ]
 
 
-def _train(flags: list[str], limit: int | None) -> int:
-    """Run fairseq-train with a progress bar in place of its log. Returns the number of updates."""
+def _train(flags: list[str], device: "torch.device", limit: int | None, best: Path, destination: Path) -> int:
+    """Run fairseq-train with a progress bar in place of its log. Returns the number of updates.
+
+    Each `best` checkpoint moves to `destination` at once, so that even a killed run leaves its teacher.
+    """
+
+    def keep_best() -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.replace(best, destination)
+
     command = [sys.executable, "-u", "-m", "fairseq_cli.train", *flags]
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": _only_visible(device)}
     last_lines: deque[str] = deque(maxlen=20)
     updates = 0
     with (
         subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace", env=environment
         ) as process,
         tqdm(desc="teaching", total=limit, unit=" updates", leave=False, disable=None) as progress,
     ):
-        for line in process.stdout or ():
-            last_lines.append(line)
-            logged = _logged_values(line)
-            updates = int(logged.get("num_updates", updates))
-            progress.update(updates - progress.n)
-            if "valid_loss" in logged:
-                progress.set_postfix_str(f"validation loss {logged['valid_loss']}")
+        try:
+            for line in process.stdout or ():
+                keep_best()
+                last_lines.append(line)
+                logged = _logged_values(line)
+                updates = int(logged.get("num_updates", updates))
+                progress.update(updates - progress.n)
+                if "valid_loss" in logged:
+                    progress.set_postfix_str(f"validation loss {logged['valid_loss']}")
+            process.wait()
+        finally:
+            process.kill()
+            process.wait()
+            keep_best()
     if process.returncode:
         messages = [line.removeprefix("error: ") for line in last_lines if line.startswith("error: ")]
         raise UserError("".join(messages or ["training failed:\n", *last_lines]).rstrip())
     return updates
+
+
+def _only_visible(device: "torch.device") -> str:
+    """fairseq takes the first GPU that it sees, and the CPU if it sees none."""
+    if device.type == "cpu":
+        return ""
+    visible, index = os.environ.get("CUDA_VISIBLE_DEVICES"), device.index or 0
+    return visible.split(",")[index] if visible else str(index)
 
 
 def _logged_values(line: str) -> dict[str, Any]:
@@ -164,20 +218,22 @@ def _logged_values(line: str) -> dict[str, Any]:
     return json.loads('{"epoch"' + rest) if found else {}
 
 
-def _report(
-    args: argparse.Namespace, checkpoint: Path, updates: int, held_out: list[tuple[str, str | list[str]]]
-) -> None:
+def _audit(
+    checkpoint: Path, device: "torch.device", held_out: list[tuple[str, str | list[str]]], seed: int
+) -> audit.Rows:
     from fairseq_coherence.teachers.loading import load_teacher
 
     sources = [source for source, _ in held_out]
     texts = [text for _, text in held_out]
     try:
-        rows = audit.audit_rows(load_teacher(checkpoint), texts, sources, args.seed)
+        return audit.audit_rows(load_teacher(checkpoint).to(device), texts, sources, seed)
     except UserError as error:
         raise UserError(f"{checkpoint} is saved, but has no audit: {error}") from None
-    if args.json:
+
+
+def _report(checkpoint: Path, updates: int, rows: audit.Rows, texts: int, as_json: bool) -> None:
+    if as_json:
         print(json.dumps({"checkpoint": str(checkpoint), "updates": updates, "audit": rows}))
         return
-    trained = counted(updates, "update")
-    print(f"{checkpoint}: the best of {trained}. The audit, on {len(texts):,} held-out texts:")
+    print(f"{checkpoint}: the best of {counted(updates, 'update')}. The audit, on {texts:,} held-out texts:")
     audit.print_rows(rows)

@@ -59,6 +59,14 @@ def add_encoding_argument(parser: argparse.ArgumentParser) -> None:
         )
 
 
+def add_device_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--device",
+        metavar="D",
+        help="for the teacher, such as cpu or cuda:1 (default: a GPU if there is one)",
+    )
+
+
 def language_code(code: str) -> str:
     """`de`, from `de`, `DE` or `de-AT`."""
     match = re.fullmatch(r"([a-z]{2})(?:[-_]\w+)*", code.lower())

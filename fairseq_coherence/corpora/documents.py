@@ -1,6 +1,9 @@
-"""The one reader of texts, for every command: plain text, JSON, a table or Parquet, and chat messages."""
+"""The one reader of texts, for every command: plain text, JSON, tables of any kind, and chat messages."""
 
+import hashlib
 import itertools
+import json
+import logging
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,18 +12,24 @@ from typing import Any
 
 from fairseq_coherence.corpora.losses import NO_TEXT
 from fairseq_coherence.corpora.plain_text import LAYOUTS, read_passages
-from fairseq_coherence.corpora.wrappers import unwrapped
+from fairseq_coherence.corpora.tool_outputs import next_answer, tool_fields
+from fairseq_coherence.corpora.wrappers import are_whole_texts, unwrapped
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.layout import NO_LAYOUT, Layout
 from fairseq_coherence.files.lists import as_list
 from fairseq_coherence.files.records import OpenFile, Record, json_records, lookup, table_records
 from fairseq_coherence.files.skips import BadRecord, SkipLog
 from fairseq_coherence.files.sources import files_under
 from fairseq_coherence.files.tables import column_key
+from fairseq_coherence.files.text import MAX_RECORD, TOO_LONG
 from fairseq_coherence.text import chat
+
+logger = logging.getLogger(__name__)
 
 FORMATS = (*LAYOUTS, "json", "table")
 USUAL_TEXT_FIELDS = ("text", "sentences", "messages", "conversations", "conversation")
 USUAL_PROMPT_FIELDS = ("prompt", *USUAL_TEXT_FIELDS)
+CONTEXT_FIELDS = ("tools", "image", "images", "chat_template_kwargs")  # parts of a prompt, under TRL's names
 _FIELDS_NAMED = 20
 # JSON can hold, escaped, what reading a file drops: terminal colours and padding.
 _NOT_TEXT = re.compile(r"\x1b\[[0-9;]*m|[\0\ufeff]")
@@ -37,7 +46,8 @@ class Document:
         text: running text, or ready-made sentences
         place: its file and line, for messages
         row: its record's fields as they were read. A plain file has the one field `text`.
-        messages: if it answers a conversation, that conversation, in OpenAI's shape
+        prompt: the source as typed, or the whole conversation that the text answers, in OpenAI's shape
+        answer: the text as typed, or its message
         is_line: whether it is a line of a plain file
     """
 
@@ -45,11 +55,35 @@ class Document:
     source: str | None
     place: str
     row: Mapping[str, Any] = field(default_factory=dict)
-    messages: list[dict[str, str]] | None = None
+    layout: Layout = NO_LAYOUT
+    prompt: str | list[chat.Message] | None = None
+    answer: str | list[chat.Message] | None = None
+    reference: str | None = None
     is_line: bool = False
+
+    @property
+    def running_text(self) -> str:
+        return self.text if isinstance(self.text, str) else " ".join(self.text)
+
+    @property
+    def context(self) -> dict[str, Any]:
+        """The row's tools and pictures."""
+        return {name: self.row[name] for name in CONTEXT_FIELDS if name in self.row}
+
+    @property
+    def question(self) -> bytes | None:
+        """What the answers to one question share: a digest of source, earlier turns, tools and pictures."""
+        if not self.source:
+            return None
+        turns = self.prompt if isinstance(self.prompt, list) else None
+        context = {name: value for name, value in self.context.items() if value}
+        return hashlib.sha256(
+            json.dumps([self.source, turns, context], sort_keys=True, default=repr).encode()
+        ).digest()
 
     def column(self, name: str) -> Any:
         """A field of `row`, whatever its case, or None. A table's cells are strings."""
+        self.layout.refuse_ambiguous(name, self.place)
         return lookup(self.row, name)
 
 
@@ -90,25 +124,39 @@ def read_documents(path: str, fields: Fields, format: str | None, skipped: SkipL
 
 def documents_in(file: OpenFile, fields: Fields, format: str | None, skipped: SkipLog) -> Iterator[Document]:
     """`read_documents`, for one file that is open."""
+    if file.records is not None:
+        if format not in (None, "json", "table"):
+            raise UserError(f"{file.name} is Parquet: leave out --format {format}")
+        return _documents(file.records, fields, file.name, skipped)
+    if file.is_workbook and format not in (None, "table"):
+        raise UserError(f"{file.name} is a workbook: leave out --format {format}")
     if not file.head.strip():
         raise UserError(f"{file.name} is empty")
     has_named_fields = bool(fields.text or fields.source)
-    if format is None and file.is_json:
+    if file.is_workbook:
+        format = "table"
+    elif format is None and file.is_json:
         format = "json"
     elif format is None and (has_named_fields or file.suffix in ("csv", "tsv") or _is_table(file)):
         format = "table"
 
     if format == "json":
-        records = unwrapped(json_records(file, skipped), fields.text or fields.usual)
+        records = unwrapped(json_records(file, skipped), fields.text or fields.usual, bool(fields.text))
         return _documents(records, fields, file.name, skipped)
     if format == "table":
         return _documents(_rows(file, fields, skipped), fields, file.name, skipped, is_table=True)
     if has_named_fields:
         raise UserError(f"--format {format} has no fields: leave out --text-field and --source-field")
-    return (
-        Document(text, None, f"{file.name}, line {line}", {"text": text}, is_line=is_line)
-        for text, line, is_line in read_passages(file, format, fields.blank_lines)
-    )
+    return _passages(file, format, fields.blank_lines, skipped)
+
+
+def _passages(file: OpenFile, layout: str | None, blank_lines: bool, skipped: SkipLog) -> Iterator[Document]:
+    for text, line, is_line in read_passages(file, layout, blank_lines):
+        place = f"{file.name}, line {line}"
+        if len(text) > MAX_RECORD:
+            skipped.add(TOO_LONG, place)
+        else:
+            yield Document(text, None, place, {"text": text}, is_line=is_line)
 
 
 def _is_table(file: OpenFile) -> bool:
@@ -154,9 +202,11 @@ def _documents(
     keys: dict[str, None] = {}
     held: list[Document] = []  # until a whole record shows that the fields are named rightly
     found = False
-    for value, place in records:
+    for value, place, layout in records:
         row = value if isinstance(value, dict) else {"text": value}
-        document, fault = _document(row, place, fields, is_table)
+        document, fault = _document(Record(row, place, layout), fields, is_table, skipped)
+        if not found and not fault:
+            _warn_of_whole_texts(document, fields)
         if not found:
             keys.update(dict.fromkeys(itertools.islice(row, _FIELDS_NAMED - len(keys))))
         found = found or not fault
@@ -173,49 +223,78 @@ def _documents(
         raise UserError(f"{name}: no record has {wanted}. Its fields are {', '.join(map(repr, keys))}")
 
 
-def _document(row: Mapping[str, Any], place: str, fields: Fields, is_table: bool) -> tuple[Document, str]:
+def _warn_of_whole_texts(document: Document, fields: Fields) -> None:
+    if len(fields.text) == 1 and isinstance(document.text, list) and are_whole_texts(document.text):
+        logger.warning(
+            f"{document.place}: each item of {fields.text[0]} is read as one sentence, though most hold "
+            f"several. If each is a text, name one, as in --text-field {fields.text[0]}.0"
+        )
+
+
+def _document(record: Record, fields: Fields, is_table: bool, skipped: SkipLog) -> tuple[Document, str]:
     """The row's document, which is empty where the row lacks a part, and what it lacks."""
+    row, place, layout = record
 
     def value_of(name: str) -> Any:
+        layout.refuse_ambiguous(name, place)
         value = lookup(row, name)
-        return _cell_value(value) if is_table and value is not None else value
+        value = _cell_value(value) if is_table and value is not None else value
+        return [value] if isinstance(value, dict) and chat.has_roles([value]) else value
 
-    values = [value_of(name) for name in fields.text or [_usual_text_field(row, fields)]]
-    source, messages, fault = None, None, ""
-    if len(values) == 1 and chat.has_roles(values[0]):
-        source, answer = chat.source_and_answer(values[0])
-        messages = chat.before_answer(values[0]) or None
-        values = [source if fields.are_prompts else answer]
+    usual = None if fields.text else _usual_text_field(row, fields)
+    tool = None if fields.text or usual or fields.are_prompts else tool_fields(row)
+    names = fields.text or [tool.text if tool else usual or "text"]
+    if tool and (second := next_answer(row, tool.text)):
+        skipped.add(f"only the first answer is read. --text-field {second} reads the next", place, kept=True)
+    values = list(map(value_of, names))
+    while len(names) == 1 and names[0] != "sentences" and _is_one_answer(values[0]):
+        values = values[0]
+
+    prompt = value_of(tool.source) if tool and tool.source else None
+    source, answer, fault = _source_text(prompt), values[0] if len(values) == 1 else None, ""
+    if chat.has_roles(answer):
+        source, said = chat.source_and_answer(values[0])
+        prompt, answer = chat.prompt_and_answer(values[0])
+        values = [source if fields.are_prompts else said]
+    elif not isinstance(answer, str):
+        answer = None
     if fields.source:
-        source = value_of(fields.source)
-        if chat.has_roles(source):
-            messages = chat.as_openai(source)
-        if not (source := _source_text(source)):
+        given = value_of(fields.source)
+        if chat.has_roles(given):
+            prompt = chat.as_openai(given)
+        elif not chat.is_chat(prompt):
+            prompt = given
+        if not (source := _source_text(given)):
             fault = "nothing in --source-field"
     if not all(isinstance(value, str) or _is_sentences(value) for value in values):
         values, fault = [""], "no text or list of sentences in --text-field"
 
     parts = (part for value in values for part in ([value] if isinstance(value, str) else value))
-    sentences = [_NOT_TEXT.sub("", part) for part in parts]
+    sentences = [_NOT_TEXT.sub("", part.strip() if is_table else part) for part in parts]
     is_running_text = len(values) == 1 and isinstance(values[0], str)
     text = sentences[0] if is_running_text else list(filter(str.strip, sentences))
-    return Document(text, source or None, place, row, messages), fault
+    prompt = prompt if isinstance(prompt, str) or chat.is_chat(prompt) else None
+    return Document(text, source or None, place, row, layout, prompt, answer or None), fault
+
+
+def _is_one_answer(value: object) -> bool:
+    """As in `["..."]` and `[["..."]]`, which tools write where there could be more."""
+    return isinstance(value, list) and len(value) == 1 and isinstance(value[0], str | list)
 
 
 def _cell_value(cell: str) -> Any:
     """A cell's text, or the list of sentences or messages that it spells. A broken list gives None."""
-    cell = cell.strip()
     try:
         return as_list(cell)
     except BadRecord:
-        return None if _LIST_END.search(cell) else cell  # prose may open with a bracket too
+        return None if _LIST_END.search(cell.rstrip()) else cell  # prose may open with a bracket too
 
 
-def _usual_text_field(row: Mapping[str, Any], fields: Fields) -> str:
-    if len(row) == 1:
+def _usual_text_field(row: Mapping[str, Any], fields: Fields) -> str | None:
+    if len(row) == 1 and not tool_fields(row):
         return next(iter(row))
     present = [name for name in fields.usual if lookup(row, name) is not None]
-    return next((name for name in present if lookup(row, name)), present[0] if present else "text")
+    return next((name for name in present if lookup(row, name)), present[0] if present else None)
 
 
 def _is_sentences(value: Any) -> bool:

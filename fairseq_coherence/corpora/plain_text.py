@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.records import OpenFile
-from fairseq_coherence.files.text import MAX_RECORD, TOO_LONG
+from fairseq_coherence.files.text import MAX_RECORD, TOO_LONG, split_lines
 from fairseq_coherence.text.blocks import ENDS_WITH_MARK, cut_sentences
 from fairseq_coherence.text.markup import WIKI_HEADING
 from fairseq_coherence.text.splitting import split_text
@@ -36,7 +36,7 @@ def read_passages(file: OpenFile, layout: str | None, blank_lines: bool = False)
         layout: one of LAYOUTS, where "text" is one text a line. With None, the file's start decides.
         blank_lines: whether, with one text a line, a blank line is an empty text
     """
-    lines = enumerate(file.lines(), start=1)
+    lines = enumerate(split_lines(file.pieces()), start=1)
     head = [line.strip() for line in file.head.split("\n")]
     if layout is None and _HIGHLIGHT in head:
         return _articles(_paragraphs(lines, file.name))

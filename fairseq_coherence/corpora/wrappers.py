@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from fairseq_coherence.corpora.tool_outputs import tool_fields
 from fairseq_coherence.files.records import Record, lookup
 from fairseq_coherence.text import chat
 from fairseq_coherence.text.splitting import split_text
@@ -11,13 +12,14 @@ from fairseq_coherence.text.splitting import split_text
 _ITEMS_SAMPLED = 50
 
 
-def unwrapped(records: Iterable[Record], text_fields: Sequence[str]) -> Iterator[Record]:
+def unwrapped(records: Iterable[Record], text_fields: Sequence[str], is_named: bool) -> Iterator[Record]:
     """The records inside each wrapper, and all others as they are.
 
     `{"data": [...]}` is a wrapper. So is a file's only object, if it holds columns or records by their ids.
 
     Args:
         text_fields: the names under which a record may have its text
+        is_named: whether the user chose them
     """
     names = [name.partition(".")[0] for name in text_fields]
     records = iter(records)
@@ -25,7 +27,7 @@ def unwrapped(records: Iterable[Record], text_fields: Sequence[str]) -> Iterator
     for record in itertools.chain(first_two, records):
         items = None
         if isinstance(record.value, dict) and record.value:
-            items = _listed(record.value, names)
+            items = None if tool_fields(record.value) and not is_named else _listed(record.value, names)
             if items is None and len(first_two) == 1:
                 items = _by_id(record.value, names) or _from_columns(record.value, names)
         if items is None:
@@ -41,8 +43,15 @@ def _text_of(value: Any, names: Sequence[str]) -> Any:
 def _listed(wrapper: dict[str, Any], names: Sequence[str]) -> list[Any] | None:
     if _text_of(wrapper, names) is not None:
         return None
-    lists = [each for each in wrapper.values() if chat.is_chat(each) and not chat.has_roles(each)]
-    return lists[0] if len(lists) == 1 else None
+    lists = [name for name, each in wrapper.items() if chat.is_chat(each) and not chat.has_roles(each)]
+    if len(lists) != 1:
+        return None
+    # Each item keeps the fields around it, such as the id of the question that it answers.
+    around = {name: value for name, value in wrapper.items() if name != lists[0]}
+    return [
+        {f"outer_{name}" if name in item else name: value for name, value in around.items()} | item
+        for item in wrapper[lists[0]]
+    ]
 
 
 def _by_id(wrapper: dict[str, Any], names: Sequence[str]) -> list[Any] | None:
@@ -71,12 +80,12 @@ def _from_columns(columns: dict[str, Any], names: Sequence[str]) -> list[Any] | 
     texts = _text_of(columns, names)
     if len(columns) == 1:  # {"text": [...]} is one text's sentences, but {"stories": [...]} need not be
         texts = next(iter(columns.values())) if texts is None else None
-    if not texts or not _are_whole_texts(texts):
+    if not texts or not are_whole_texts(texts):
         return None
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _are_whole_texts(items: list[Any]) -> bool:
+def are_whole_texts(items: list[Any]) -> bool:
     """Whether most are longer than a sentence."""
     sample = items[:_ITEMS_SAMPLED]
     longer = sum(

@@ -57,8 +57,12 @@ def json_values(
             elif unsent > BATCH_EVENTS and is_record(closed) and not any(map(is_record, stack)):
                 yield stack[0], False
                 stack[-1].clear()
-                for outer, inner in itertools.pairwise(stack):  # only the open path stays
+                for outer, inner in itertools.pairwise(stack):  # only the open path stays, with its ids
+                    fields = outer.items() if isinstance(outer, dict) else ()
+                    plain = [(name, field) for name, field in fields if not isinstance(field, list | dict)]
                     outer.clear()
+                    for name, field in plain:
+                        _attach(outer, name, field)
                     _attach(outer, "", inner)
                 unsent, whole = 0, False
         else:

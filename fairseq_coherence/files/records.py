@@ -1,19 +1,23 @@
 """Read the records of JSON, JSON Lines, CSV, TSV or Parquet, as a stream."""
 
+import codecs
+import contextlib
 import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple, TypeVar
 
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.binary_tables import PARQUET_START, WORKBOOK_STARTS, parquet_rows
 from fairseq_coherence.files.json_stream import BrokenJson, json_values
+from fairseq_coherence.files.layout import NO_LAYOUT, Layout
 from fairseq_coherence.files.skips import SkipLog
-from fairseq_coherence.files.sources import FilePath, display_name
+from fairseq_coherence.files.sources import FilePath, display_name, explained, open_bytes
 from fairseq_coherence.files.table_output import from_text_cell
 from fairseq_coherence.files.tables import HeaderTest, Table, column_key
-from fairseq_coherence.files.text import MAX_RECORD, TOO_LONG, read_pieces, split_lines
+from fairseq_coherence.files.text import MAX_RECORD, TOO_LONG, split_lines, stream_pieces
 from fairseq_coherence.text.chat import has_roles
 
 _HEAD_CHARACTERS = 1 << 16
@@ -23,30 +27,58 @@ _JSON_LINES = re.compile(rf"\{{\s*{_STRING}\s*:|\[\s*{_STRING}\s*[,\]]")
 _JSON_DOCUMENT = re.compile(r'\{\s*$|\[\s*(?:$|\{\s*(?:"|$)|\[\s*(?:"|$))')
 _COMPRESSED = re.compile(r"\.(?:gz|xz|bz2|zst)$")
 
+Item = TypeVar("Item")
+
 
 class Record(NamedTuple):
     value: Any  # of a table's row, a dict of strings
     place: str
+    layout: Layout = NO_LAYOUT
 
 
 @dataclass
 class OpenFile:
-    """A file whose start can be looked at before it is read, once, so that it may be a pipe."""
+    """A file whose start can be looked at before it is read, once, so that it may be a pipe.
+
+    Attributes:
+        head: the start of its text. A workbook reads as CSV.
+        start: its first bytes
+        records: of Parquet, which has no text
+    """
 
     name: str
     head: str
+    start: bytes
     _rest: Iterator[str]
+    records: Iterator[Record] | None = None
 
     @classmethod
     def at(cls, path: FilePath) -> "OpenFile":
-        """Parquet reads as JSON Lines."""
-        pieces = read_pieces(path, parquet=True)
+        name = display_name(path)
+        with contextlib.ExitStack() as stack, explained(name):
+            stream = stack.enter_context(open_bytes(path))
+            start = stream.peek(_HEAD_CHARACTERS)
+            if start.startswith(PARQUET_START):
+                return cls(
+                    name, "", start, iter(()), _closing(stack.pop_all(), _parquet_records(stream, name))
+                )
+            pieces = _closing(stack.pop_all(), stream_pieces(stream, name, workbook=True))
         head = ""
         for piece in pieces:
             head = head + piece if head.strip() else "\n" * head.count("\n") + piece
             if len(head) >= _HEAD_CHARACTERS and head.strip():
                 break
-        return cls(display_name(path), head, pieces)
+        return cls(name, head, start, pieces)
+
+    @property
+    def is_workbook(self) -> bool:
+        return self.start.startswith(WORKBOOK_STARTS)
+
+    @property
+    def is_plain_utf8(self) -> bool:
+        """Whether it starts in UTF-8 with no byte-order mark, as a spreadsheet's files do not."""
+        start = codecs.getincrementaldecoder("utf-8")("replace").decode(self.start)
+        return not (self.is_workbook or start.startswith("\ufeff") or "\ufffd" in start)
 
     @property
     def suffix(self) -> str:
@@ -75,19 +107,33 @@ class OpenFile:
             yield line
 
 
+def _closing(opened: contextlib.ExitStack, items: Iterator[Item]) -> Iterator[Item]:
+    with opened:
+        yield from items
+
+
+def _parquet_records(stream: IO[bytes], name: str) -> Iterator[Record]:
+    layout = None
+    for number, (row, schema) in enumerate(parquet_rows(stream, name), start=1):
+        layout = layout or Layout(schema=schema)
+        yield Record(row, f"{name}, row {number}", layout)
+
+
 def json_records(file: OpenFile, skipped: SkipLog) -> Iterator[Record]:
     """Each item of a JSON list, or each line's value. A list of chat messages is one record."""
     is_one_list = file.suffix == "json" and file.first_line.startswith("[") and "\n[" not in file.head.strip()
     if is_one_list or _JSON_DOCUMENT.match(file.first_line):
         return _list_items(file)
-    return _line_values(file.name, file.lines(), skipped)
+    return _line_values(file.name, split_lines(file.pieces()), skipped)
 
 
 def table_records(file: OpenFile, is_header: HeaderTest, expected: str, skipped: SkipLog) -> Iterator[Record]:
     """Each row, under the header's own names. `is_header` and `expected` are those of `Table`."""
-    for row in Table(file.name, file.lines(), is_header, expected).rows(skipped):
+    table = Table(file.name, split_lines(file.pieces()), is_header, expected)
+    layout = Layout(table.separator, not file.is_plain_utf8, table.header)
+    for row in table.rows(skipped):
         cells = {name: from_text_cell(cell) for name, cell in row.typed.items()}
-        yield Record(cells, f"{file.name}, line {row.line}")
+        yield Record(cells, f"{file.name}, line {row.line}", layout)
 
 
 def lookup(record: Any, name: str) -> Any:
@@ -111,6 +157,9 @@ def _line_values(name: str, lines: Iterable[str], skipped: SkipLog) -> Iterator[
         if not line.strip() or _COMMENT.match(line):
             continue
         place = f"{name}, line {number}"
+        if len(line) > MAX_RECORD:
+            skipped.add(TOO_LONG, place)
+            continue
         try:
             values = [json.loads(line)]
         except (ValueError, RecursionError):

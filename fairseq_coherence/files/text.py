@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.binary_tables import WORKBOOK_STARTS, workbook_lines
 from fairseq_coherence.files.sources import FilePath, UnreadableFile, display_name, explained, open_bytes
 
 logger = logging.getLogger(__name__)
@@ -22,7 +23,7 @@ MAX_WHOLE_FILE = 100_000_000
 TOO_LONG = f"longer than the limit of {MAX_RECORD:,} characters"
 
 _CONTROL = re.compile(r"[\x01-\x08\x0e-\x19\x1c-\x1f]")
-_BINARY_START = re.compile(r"%PDF-|PAR1|\WPNG|\0+$")
+_BINARY_START = re.compile(r"%PDF-|PAR1|PK\x03\x04|\xd0\xcf\x11\xe0|\WPNG|\0+$")
 _UNDECODED_BYTE = re.compile(r"[\udc80-\udcff]")
 _UNDECODED_LINE = re.compile(r"^.*[\udc80-\udcff].*", re.MULTILINE)
 # Old Macs end lines with a carriage return. A stray one must not: it would misalign parallel files.
@@ -62,7 +63,8 @@ def decode_stream(
         codec = named if named and marked == "utf-8" else marked
         start = re.sub(r"\r\r?\n", "\n", head.decode(codec, "replace"))
         is_guessed_from_zeros = marked.endswith(("le", "be"))  # which a binary file has too
-        _refuse_binary(head.decode("latin-1") if is_guessed_from_zeros else start, name)
+        is_bytes = is_guessed_from_zeros or head.startswith(WORKBOOK_STARTS)
+        _refuse_binary(head.decode("latin-1") if is_bytes else start, name)
         if not marked.startswith("utf-8"):
             warn_once(f"is not UTF-8: reading it as {marked}")
 
@@ -89,27 +91,19 @@ def composed(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]{30}", "", text))
 
 
-def parquet_lines(stream: Any, name: str) -> Iterator[str]:
-    """A Parquet file's rows as JSON Lines. Dates and decimals become strings, and pictures null."""
-
-    def as_json(value: Any) -> str | None:
-        return None if isinstance(value, bytes) else str(value)
-
-    with explained(name, "is Parquet, which needs pyarrow: pip install pyarrow"):
-        import pyarrow.parquet
-    with explained(name, "is a damaged Parquet file"):
-        table = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(stream.read()))
-        for batch in table.iter_batches(256):
-            for row in batch.to_pylist():
-                yield json.dumps(row, default=as_json) + "\n"
+def read_pieces(path: FilePath, encoding: str | None = None, workbook: bool = False) -> Iterator[str]:
+    """A file's text, a piece at a time. With `workbook`, a spreadsheet reads as CSV."""
+    with open_bytes(path) as stream:
+        yield from stream_pieces(stream, display_name(path), encoding, workbook)
 
 
-def read_pieces(path: FilePath, encoding: str | None = None, parquet: bool = False) -> Iterator[str]:
-    """A file's text, a piece at a time. With `parquet`, a Parquet file reads as JSON Lines."""
-    name = display_name(path)
-    with open_bytes(path) as stream, explained(name):
-        is_parquet = parquet and stream.peek(4).startswith(b"PAR1")
-        pieces = parquet_lines(stream, name) if is_parquet else decode_stream(stream, name, encoding)
+def stream_pieces(
+    stream: Any, name: str, encoding: str | None = None, workbook: bool = False
+) -> Iterator[str]:
+    """`read_pieces`, for a file that is open."""
+    with explained(name):
+        is_workbook = workbook and stream.peek(4).startswith(WORKBOOK_STARTS)
+        pieces = workbook_lines(stream, name) if is_workbook else decode_stream(stream, name, encoding)
         first = next(pieces, "")
         if not first and command_encoding.get() is not None:
             raise UnreadableFile(name, "is empty")
@@ -134,9 +128,9 @@ def split_lines(pieces: Iterable[str]) -> Iterator[str]:
         yield unfinished
 
 
-def read_lines(path: FilePath, encoding: str | None = None, parquet: bool = False) -> Iterator[str]:
+def read_lines(path: FilePath, encoding: str | None = None) -> Iterator[str]:
     """Stream a file's lines without their line ends. Empty lines are kept."""
-    for number, line in enumerate(split_lines(read_pieces(path, encoding, parquet)), start=1):
+    for number, line in enumerate(split_lines(read_pieces(path, encoding)), start=1):
         if len(line) > MAX_RECORD:
             raise UserError(f"{display_name(path)}, line {number}: {TOO_LONG}")
         yield line

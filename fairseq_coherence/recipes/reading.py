@@ -8,6 +8,7 @@ from typing import Any
 from tqdm import tqdm
 
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.files.binary_tables import PARQUET_START, parquet_lines
 from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.sources import (
     FilePath,
@@ -18,7 +19,7 @@ from fairseq_coherence.files.sources import (
     files_under,
     sources_in,
 )
-from fairseq_coherence.files.text import decode_stream, parquet_lines
+from fairseq_coherence.files.text import decode_stream
 from fairseq_coherence.recipes.formats import (
     FORMATS,
     HEAD_CHARACTERS,
@@ -71,7 +72,7 @@ def _read_file(file: str, named_by_user: bool, options: ReadOptions, skipped: Sk
 def _pieces(stream: Any, name: str, encoding: str | None) -> Iterator[str]:
     with explained(name):
         start = stream.peek(4096)
-    if start.startswith(b"PAR1"):
+    if start.startswith(PARQUET_START):
         return parquet_lines(stream, name)
     return decode_stream(stream, name, encoding, legacy_encoding(start.decode("latin-1")))
 

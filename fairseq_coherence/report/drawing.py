@@ -4,10 +4,13 @@ import math
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 import numpy as np
 
 from fairseq_coherence.report.logs import Points
+from fairseq_coherence.scoring.tally import ComparedSystem
+from fairseq_coherence.teachers.scores import KINDS
 from fairseq_coherence.tree.structure import Tree
 
 # In pixels.
@@ -49,6 +52,32 @@ class TreeDrawing:
     edges: list[tuple[Node, Node]]
     width: float
     height: float
+
+
+class SystemBars:
+    """The scales of the chart of systems: for differences with their intervals, and for findings."""
+
+    WIDTH = 220
+    NAMES = {kind: kind.replace("_", " ") for kind in KINDS}
+
+    def __init__(self, systems: Sequence[ComparedSystem]) -> None:
+        self.kinds = [kind for kind in KINDS if kind in systems[0].scores]
+        changes = [change for system in systems for change in system.differences.values()]
+        ends = [0.0, *(end for change in changes for end in (change.low, change.high))]
+        self._differences = (min(ends) - 1e-9, max(ends))
+        self._most_findings = max(map(self.total, systems)) or 1
+
+    def difference_x(self, value: float) -> float:
+        return round(float(np.interp(value, self._differences, (6, self.WIDTH - 6))), 1)
+
+    def total(self, system: ComparedSystem) -> float:
+        return sum(system.scores[kind] or 0 for kind in self.kinds)
+
+    def stack(self, system: ComparedSystem) -> list[tuple[str, float, float]]:
+        """Each kind that the system has, with its bar's left edge and width."""
+        widths = [self.WIDTH * (system.scores[kind] or 0) / self._most_findings for kind in self.kinds]
+        bars = zip(self.kinds, accumulate(widths, initial=0.0), widths, strict=False)
+        return [(kind, round(left, 1), round(width, 1)) for kind, left, width in bars if width]
 
 
 def draw_chart(title: str, subsets: Mapping[str, Points]) -> Chart:

@@ -12,9 +12,11 @@ from fairseq_coherence.evaluation.comparison import Evaluation
 from fairseq_coherence.evaluation.orders import Orders
 from fairseq_coherence.metrics.statistics import CONFIDENCE
 from fairseq_coherence.report import drawing, loops
+from fairseq_coherence.report.answers import ShownQuestion
 from fairseq_coherence.report.examples import Example, TreeExample
 from fairseq_coherence.report.flags import FlagTable
 from fairseq_coherence.report.picking import PICKS, direction
+from fairseq_coherence.scoring.tally import Comparison
 
 # Full shade needs a log-probability this far below 0, so that a page of good texts stays pale.
 _FAULTY_STEP = 4.0
@@ -25,6 +27,8 @@ _MOST_COLUMNS = 9  # of scores in one table, which then fits a screen of 1,280 p
 class Page:
     title: str
     evaluation: Evaluation | None = None
+    comparison: Comparison | None = None  # of a table's systems, with its `questions`
+    questions: Sequence[ShownQuestion] = ()
     examples: Sequence[Example] = ()
     trees: list[tuple[str, list[TreeExample]]] = field(default_factory=list)
     charts: list[tuple[str, list[drawing.Chart]]] = field(default_factory=list)
@@ -35,6 +39,7 @@ class Page:
 
     def render(self) -> str:
         scores = [column.score for example in self.examples for column in example.columns if column.score]
+        scores = [score for score in scores if not score.not_judged]
         rewards = [reward for score in scores for _, reward in score.sentences]
         # Only a next-step teacher scores the end of a text.
         ends = [score.end for score in scores if score.end is not None]
@@ -46,6 +51,7 @@ class Page:
             strongest=max(strongest, _FAULTY_STEP) if ends else strongest,
             confidence=CONFIDENCE,
             plot=drawing,
+            bars=drawing.SystemBars(self.comparison.systems) if self.comparison else None,
             fold=loops.fold,
             direction=direction,
             score_tables=_in_tables(self.evaluation.score_names) if self.evaluation else [],

@@ -1,19 +1,21 @@
-"""Ask a teacher for the rewards by which the report shades sentences."""
+"""Ask a teacher for the rewards by which the report shades the sentences of fairseq's outputs."""
 
 import json
-import logging
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from fairseq_coherence.corpora.documents import Document
 from fairseq_coherence.corpora.typed_records import typed_records
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.evaluation.systems import System
+from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.recipes.recipe import Recipe
+from fairseq_coherence.scoring.job import Job
+from fairseq_coherence.scoring.texts import tabbed_sentences
+from fairseq_coherence.teachers.scores import TextScore
 
 if TYPE_CHECKING:
-    from fairseq_coherence.teachers.scores import TextScore
-
-logger = logging.getLogger(__name__)
+    from fairseq_coherence.scoring.judge import Judge
 
 
 class Shader:
@@ -21,33 +23,39 @@ class Shader:
 
     def __init__(
         self,
-        teacher: Any,
+        judge: "Judge",
         systems: Sequence[System],
         references: Sequence[str] | None,
         recipes: Sequence[Recipe] | None,
     ) -> None:
-        self._teacher = teacher
-        self._contexts: Sequence[str | None] | None = references
-        if teacher.order == "next_step":
-            sources = next((system.sources for system in systems if any(system.sources)), None)
-            self._contexts = _typed_sources(recipes) if recipes else sources
-            if teacher.reads_source and self._contexts is None:
-                logger.warning(
-                    "the teacher was trained with sources, but has none here: give them with --src"
-                )
-        elif references is None:
+        if judge.needs_references and references is None:
             raise UserError(
-                f"--teacher is of {teacher.order} order, and needs a reference for each text: "
+                f"--teacher is of {judge.teacher.order} order, and needs a reference for each text: "
                 "give --ref, or a teacher trained with --order next_step"
             )
+        sources = next((system.sources for system in systems if any(system.sources)), None)
+        self._judge = judge
+        self._references = references
+        self._sources = _typed_sources(recipes) if recipes else sources
 
-    def score(self, texts: Sequence[str], ids: Sequence[int]) -> "list[TextScore]":
-        """The scores of those of `texts` that have the given ids."""
-        contexts = None if self._contexts is None else [self._contexts[id] for id in ids]
-        chosen: list[str | list[str]] = [texts[id] for id in ids]
-        if self._teacher.order == "next_step":  # as in the output of `sort`, tabs separate sentences
-            chosen = [texts[id].split("\t") if "\t" in texts[id] else texts[id] for id in ids]
-        return self._teacher.score_sentences(chosen, contexts)
+    def score(self, name: str, texts: Sequence[str], ids: Sequence[int]) -> list[TextScore]:
+        """The scores of those of `texts` that have the given ids. `name` is for the warnings."""
+        documents = (
+            Document(
+                tabbed_sentences(texts[id]),
+                self._sources[id] if self._sources else None,
+                f"{name}, sample {id}",
+                reference=self._references[id] if self._references else None,
+            )
+            for id in ids
+        )
+        scores, skipped = [], SkipLog()
+        for document, score in self._judge.score(documents, Job()):
+            scores.append(score)
+            if score.not_judged:
+                skipped.add(f"not judged, {score.not_judged}", document.place)
+        skipped.report()
+        return scores
 
 
 def _typed_sources(recipes: Sequence[Recipe]) -> list[str]:

@@ -59,15 +59,21 @@ def prefilled_answer(prompt: Text | None) -> str:
     return _content(last) if isinstance(last, Mapping) and _role(last) == "assistant" else ""
 
 
-def before_answer(messages: Sequence[Message]) -> list[dict[str, str]]:
-    """In OpenAI's shape, the messages that the assistant's last one answers, or all if it wrote none."""
+def prompt_and_answer(messages: Sequence[Message]) -> tuple[list[Message], list[Message]]:
+    """In OpenAI's shape, the messages that the assistant's last one answers, and that one if there is one."""
     answers = [place for place, message in enumerate(messages) if _role(message) == "assistant"]
-    return as_openai(messages[: answers[-1]] if answers else messages)
+    last = answers[-1] if answers else len(messages)
+    return as_openai(messages[:last]), as_openai(messages[last : last + 1])
 
 
-def as_openai(messages: Sequence[Message]) -> list[dict[str, str]]:
-    """Each message as a `role` and a string of `content`."""
-    return [{"role": _role(message), "content": _content(message)} for message in messages]
+def as_openai(messages: Sequence[Message]) -> list[Message]:
+    """Each message with a `role` and `content`. One that has that shape keeps its pictures and tool calls."""
+    return [
+        {**message, "role": _role(message)}
+        if "role" in message and ("content" in message or "tool_calls" in message)
+        else {"role": _role(message), "content": _content(message)}
+        for message in messages
+    ]
 
 
 def _role(message: Message) -> str:

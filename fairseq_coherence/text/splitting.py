@@ -77,6 +77,20 @@ def sentence_spans(text: str, language: str = "en") -> list[Span]:
     return _find(text, language)[1]
 
 
+def spans_in(text: str, sentences: Iterable[str]) -> list[Span] | None:
+    """Where each sentence stands in `text`, whatever the spaces. None if one is not there, in its turn."""
+    positions = [position for position, character in enumerate(text) if not character.isspace()]
+    squeezed = "".join(text.split())
+    spans, end = [], 0
+    for sentence in sentences:
+        characters = "".join(sentence.split())
+        if not characters or (start := squeezed.find(characters, end)) < 0:
+            return None
+        end = start + len(characters)
+        spans.append((positions[start], positions[end - 1] + 1))
+    return spans
+
+
 def ends_sentence(text: str, language: str = "en") -> bool:
     """Whether a text that is still being written has just finished a sentence.
 

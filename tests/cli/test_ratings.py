@@ -2,25 +2,14 @@ import json
 
 import pytest
 
-from fairseq_coherence.teachers import loading
 from tests.commands import coherence
 
 ROWS = [("a", 1, "x"), ("bb", 2.5, "x"), ("ccc", 3, "x"), ("dddd", 0, "y"), ("eeeee", 0.5, "y")]
 
 
-class LengthLover:
-    order, reads_source = "next_step", True
-
-    def split(self, text):
-        return [text]
-
-    def score(self, texts, sources):
-        return [len(text[0]) - 10 * len(source) for text, source in zip(texts, sources, strict=True)]
-
-
 @pytest.fixture
-def audit(tmp_path, monkeypatch):
-    monkeypatch.setattr(loading, "load_teacher", lambda name: {"english": LengthLover()}[name])
+def audit(tmp_path, checker):
+    checker.reward = lambda sentences, source: len(sentences[0]) - 10 * len(source or "")
 
     def audit(name, content, flags="--json"):
         (tmp_path / name).write_text(content, encoding="utf-8")
@@ -44,12 +33,19 @@ def test_without_groups_all_texts_are_compared_and_sources_are_read(audit):
     assert "rho  +1.000" in result.out and "on 3 texts" in result.out and "skipped 1: no rating" in result.err
 
 
+def test_a_total_and_a_text_that_is_not_judged_are_left_out_and_counted(audit):
+    result = audit("r.csv", "text,rating\na,1\nbb,2\n¿Qué tal?,0\nccc,3\n,=SUM(B2:B5)\n")
+    assert (result.json()["spearman"], result.json()["texts"]) == (pytest.approx(1), 3)
+    assert "skipped 1: no text" in result.err and "skipped 1: not judged, not English" in result.err
+
+
 @pytest.mark.parametrize(
     ("table", "message"),
     [
         ("text,score\na,1\nb,2\n", "no column `rating`. Its columns are 'text', 'score'"),
         ("text,rating\na,1\nb,good\nc,2\n", "line 3: the rating 'good' is no number"),
         ("text,rating\na,1\nbb,1\nccc,1\n", "are equal"),
+        ("text,rating,rating\na,1,4\nbb,2,3\n", "could be column 2, 'rating' and column 3, 'rating'"),
         ("text,rating,group\na,1,x\nb,2,\nc,3,x\n", "line 3 has no group"),
     ],
 )

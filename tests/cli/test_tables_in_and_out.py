@@ -54,7 +54,14 @@ def test_every_row_comes_back_with_its_scores_and_can_be_scored_again(tmp_path, 
     result = run(f"score in.csv {FIELDS} --output {name}")
     assert "1 of 4 texts have no sentence" in result.err and "mean reward of 4 texts" in result.out
     rows = rows_of(tmp_path / name)
-    assert list(rows[0]) == [*ROWS[0], "coherence", "weakest_sentence", "weakest_score"]
+    assert list(rows[0]) == [
+        *ROWS[0],
+        "coherence",
+        "weakest_sentence",
+        "weakest_score",
+        "findings",
+        "not_judged",
+    ]
     assert [row["ID"] for row in rows] == [row["ID"] for row in ROWS]
     assert [float(row["coherence"]) for row in rows] == pytest.approx(scores, abs=1e-4)
     assert rows[0]["weakest_sentence"] in GOOD and not rows[3]["weakest_sentence"]
@@ -72,24 +79,14 @@ def test_the_apostrophe_of_a_csv_does_not_reach_another_format(tmp_path):
     assert [row["Answer"] for row in rows_of(tmp_path / "out.jsonl")] == [row["Answer"] for row in ROWS]
 
 
-def test_texts_that_have_no_order_to_judge_are_counted(tmp_path, scores):
+def test_empty_texts_are_counted(scores):
     assert f"The mean of the others is {sum(scores[:3]) / 3:+.3f}" in run(f"score in.csv {FIELDS}").err
-    (tmp_path / "one.txt").write_text(GOOD.replace(". ", ".\n"))
-    warning = run("score one.txt").err
-    assert "3 of 3 texts are one sentence" in warning and "--format whole" in warning
 
 
 @pytest.mark.parametrize("code", ["jp", "xx", "german"])
 def test_an_unknown_language_is_refused(code):
     result = run(f"score in.csv {FIELDS} --language {code}")
     assert result.code == 2 and "ISO 639-1" in result.err
-
-
-def test_the_weakest_sentence_is_marked():
-    sentences = run(f"score in.csv {FIELDS} --json").json()[0]["sentences"]
-    weakest = min(sentences, key=lambda sentence: sentence["reward"])
-    marked = [line for line in run(f"score in.csv {FIELDS}").out.splitlines() if line.endswith("<- lowest")]
-    assert marked[0] == f"    {weakest['reward']:+.3f}  {weakest['text']}  <- lowest"
 
 
 def test_a_later_row_may_bring_a_column_or_lack_its_text(tmp_path):
@@ -141,7 +138,11 @@ def test_conversations_give_conversational_pairs_and_ties_give_none(tmp_path):
     ("command", "message"),
     [
         ("score in.csv", "Found 'id', 'prompt', 'answer'"),
-        ("score", "give one FILE"),
+        ("score", "required: FILE"),
+        ("score --hyp in.csv", "unrecognized arguments: --hyp"),
+        (f"score in.csv {FIELDS} --device gpu --output out.csv", "--device gpu cannot be used"),
+        (f"score in.csv {FIELDS} --device cuda:99", "--device cuda:99 cannot be used"),
+        (f"score in.csv {FIELDS} --system-field model", "has no --system-field model. Its fields are 'ID'"),
         (f"score in.csv {FIELDS} --output in.csv", "would overwrite an input"),
         (f"score in.csv {FIELDS} --output out.xlsx", "end its name with one of .csv"),
         (f"score in.csv {FIELDS} --language german", "two-letter code"),

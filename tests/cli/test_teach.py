@@ -1,4 +1,7 @@
 import csv
+import subprocess
+import sys
+import time
 
 import pytest
 
@@ -43,3 +46,20 @@ def test_teach_adapts_a_pair_teacher(texts, tiny_base_models, tmp_path, monkeypa
 def test_mistakes_are_named_before_training(texts, tmp_path, flags, message):
     result = coherence(f"teach {texts} {flags} --save-dir {tmp_path}/teacher")
     assert result.code == 2 and message in result.err and not (tmp_path / "teacher").exists()
+
+
+def test_a_folder_takes_one_run_at_a_time_and_a_stopped_run_leaves_its_teacher(texts, tmp_path):
+    command = f"teach {texts} --save-dir {tmp_path}/teacher"
+    checkpoint = tmp_path / "teacher/checkpoint_best.pt"
+    with subprocess.Popen([sys.executable, "-m", "fairseq_coherence", *command.split()]) as first:
+        try:
+            while first.poll() is None and not list(tmp_path.glob("teacher/.teaching-*")):
+                time.sleep(0.01)
+            second = coherence(command)
+            while first.poll() is None and not checkpoint.exists():
+                time.sleep(0.01)
+        finally:
+            first.terminate()
+    assert second.code == 2 and "another run is teaching" in second.err
+    assert first.returncode == 143 and list(checkpoint.parent.iterdir()) == [checkpoint]
+    assert load(checkpoint).score(["Stir it. Bake it."])[0] <= 0

@@ -8,7 +8,7 @@ from tests.commands import coherence
 def test_score_gives_each_text_and_sentence(recipe_run, tmp_path):
     gold = recipe_run.references
     (tmp_path / "hyp").write_text("\n".join(["", *gold[1:]]) + "\n")
-    command = f"score --teacher {recipe_run.teacher} --hyp {tmp_path}/hyp --ref {recipe_run.bin}/test.ref"
+    command = f"score --teacher {recipe_run.teacher} {tmp_path}/hyp --ref {recipe_run.bin}/test.ref"
     rows = coherence(f"{command} --json").json()
     assert rows[0] == {"reward": 0, "sentences": []}
     assert [row["reward"] for row in rows[1:]] == pytest.approx(
@@ -41,8 +41,8 @@ def test_rerank_picks_the_order_that_most_candidates_share(recipe_run, tmp_path)
     (tmp_path / "nbest").write_text(
         "".join(f"H-0\t{score}\t{text}\n" for score, text in candidates) + "H-1\t-1\tserve .\n"
     )
-    command = f"rerank --teacher {recipe_run.teacher} --hyp {tmp_path}/nbest"
+    command = f"rerank --teacher {recipe_run.teacher} {tmp_path}/nbest"
     assert coherence(f"{command} --model-weight 0.1").out.splitlines() == [gold, "serve ."]
     assert coherence(f"{command} --model-weight 10 --json").json()[0]["rank"] == 0
-    result = coherence(f"rerank --teacher {recipe_run.teacher} --hyp {recipe_run.bin}/test.ref")
+    result = coherence(f"rerank --teacher {recipe_run.teacher} {recipe_run.bin}/test.ref")
     assert result.code == 2 and "--nbest" in result.err

@@ -113,7 +113,7 @@ def test_a_guess_between_lines_and_paragraphs_names_the_flag(tmp_path, caplog, t
 def test_a_conversation_gives_its_question_and_answer(tmp_path, text):
     (tmp_path / "in").write_text(text)
     (document,) = documents_of(tmp_path / "in")
-    assert (document.source, document.text, document.messages) == ("How?", CHAT[1]["content"], CHAT[:1])
+    assert (document.source, document.text, document.prompt) == ("How?", CHAT[1]["content"], CHAT[:1])
 
 
 def test_one_paragraph_with_no_capitals_names_the_flag(tmp_path, caplog):

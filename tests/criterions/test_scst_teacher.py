@@ -89,7 +89,7 @@ def test_validation_reports_what_generate_and_score_give(recipe_run, tmp_path):
     decoding = f"--path {tmp_path}/checkpoint_best.pt --gen-subset valid --beam 1 --max-len-b 100"
     (tmp_path / "out").write_text(generate(f"{recipe_run.bin} --task recipe_generation {decoding}"))
     for name, teacher in (("relative", recipe_run.teacher), ("absolute", recipe_run.absolute_teacher)):
-        scored = coherence(f"score --teacher {teacher} --hyp {tmp_path}/out --summary --json").json()
+        scored = coherence(f"score --teacher {teacher} {tmp_path}/out --summary --json").json()
         assert valid[f"valid_greedy_{name}_order"] == pytest.approx(scored["reward"], abs=1e-3)
     assert valid["valid_loss"] == pytest.approx(-valid["valid_greedy_reward"], abs=1e-3)
     assert 0 < valid["valid_joint_reward"] < valid["valid_greedy_bleu4"] * 2

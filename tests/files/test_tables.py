@@ -63,3 +63,22 @@ def test_unknown_columns_are_named(table_of):
         UserError, match="input: unknown columns. Found 'id', 'text'. Expected item, best text"
     ):
         table_of("My sheet\nid;text\n1;a\n")
+
+
+def test_a_row_may_start_with_a_fence_or_hold_only_marks(table_of):
+    rows = table_of("best text\titem\n```x = 1``` sets x.\t1\n...\t\n").rows()
+    assert [row.cells["best_text"] for row in rows] == ["```x = 1``` sets x.", "..."]
+
+
+def test_two_stray_quotes_of_a_tsv_do_not_join_the_rows_between_them(table_of):
+    texts, skipped = ['"Go home.', "He ate.", 'It was 12"', "It rained."], SkipLog()
+    rows = table_of("item\tbest text\n" + "".join(f"7\t{text}\n" for text in texts)).rows(skipped)
+    assert [row.cells["best_text"] for row in rows] == texts
+    assert "a quote is read as text" in skipped.summaries()[0]
+    (row,) = table_of('item\tbest text\n7\t"Type:\n\tx = 1"\n').rows()
+    assert row.cells["best_text"] == "Type:\n\tx = 1"
+
+
+def test_a_spreadsheets_every_column_may_be_there(table_of):
+    (row,) = table_of("".join(line + "," * 16_382 + "\n" for line in ("item,best text", "1,a"))).rows()
+    assert len(row.typed) == 16_384 and row.cells["best_text"] == "a"

@@ -1,7 +1,6 @@
 import lxml.html
 import pytest
 
-from fairseq_coherence.teachers import loading
 from fairseq_coherence.teachers.scores import TextScore
 from tests.commands import coherence
 from tests.metrics.outputs import generated
@@ -66,22 +65,19 @@ def test_a_wrong_choice_is_named(outputs, flags, message):
     assert result.code == 2 and message in result.err
 
 
-class SourceCounter:
-    """A next-step teacher that gives each step minus the length of the source."""
-
-    order, reads_source = "next_step", True
-
-    def score_sentences(self, texts, sources):
-        steps = [-len(source) for source in sources or [""] * len(texts)]
-        return [TextScore(step, [(text, step)], step / 2) for text, step in zip(texts, steps, strict=True)]
+def source_counter(texts, sources):
+    """Gives each step minus the length of the source."""
+    steps = [-len(source) for source in sources]
+    return [TextScore(step, [(text[0], step)], step / 2) for text, step in zip(texts, steps, strict=True)]
 
 
 @pytest.mark.parametrize("flags", ["--hyp typed", "--hyp plain --src sources"])
-def test_a_next_step_teacher_needs_no_reference(write, monkeypatch, flags):
-    monkeypatch.setattr(loading, "load_teacher", lambda path: SourceCounter())
+def test_a_next_step_teacher_needs_no_reference(write, checker, flags):
+    checker.teacher.score_sentences = source_counter
     write(typed=generated(["a .", "b ."], sources=["x", "yyyy"]), plain=["a .", "b ."], sources=["x", "yyyy"])
     page = page_of(f"{flags} --teacher t --pick worst")
     assert page.xpath("//article//span/@title") == ["-4.000", "-2.000", "-1.000", "-0.500"]
     assert page.xpath("normalize-space(//tbody/tr/td[last()])") == "-2.50"
     assert "missing" not in page.getroot().text_content()
-    assert "give them with --src" in coherence("report --hyp plain --teacher t --output page").err
+    del checker.teacher.score_sentences
+    assert "give --src" in coherence("report --hyp plain --teacher t --output page").err

@@ -4,8 +4,10 @@ from pathlib import Path
 
 import lxml.html
 import pytest
+import torch
 
 from fairseq_coherence.teachers import loading
+from fairseq_coherence.teachers.paper.teacher import PaperTeacher
 from fairseq_coherence.teachers.scores import TextScore
 from tests.commands import coherence
 from tests.metrics.outputs import generated
@@ -16,8 +18,9 @@ OURS = ["bake . melt butter . stir .", f"fry {MARKUP} ."]
 SOURCES = ["toast | butter ; bread", f"{MARKUP} | {MARKUP}"]
 
 
-class FirstSentenceHater:
-    order = "relative"
+class FirstSentenceHater(PaperTeacher):
+    def __init__(self):
+        self.order, self.network = "relative", torch.nn.Linear(1, 1)
 
     def score_sentences(self, hypotheses, references):
         texts = [[part + "." for part in text.split(" .") if part] for text in hypotheses]

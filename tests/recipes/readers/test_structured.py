@@ -1,12 +1,13 @@
 """One recipe, in the shapes that recipe managers, APIs, data sets and web pages give it."""
 
+import io
 import json
 import sys
 
 import pytest
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.files.text import read_lines
+from fairseq_coherence.files.binary_tables import parquet_lines
 from fairseq_coherence.recipes.recipe import Recipe
 from tests.recipe_files import read
 
@@ -209,7 +210,7 @@ def test_parquet(tmp_path, monkeypatch):
     parquet.write_table(pyarrow.Table.from_pylist([row] * 300), tmp_path / "rows")
     content = (tmp_path / "rows").read_bytes()
     assert read(tmp_path, content, strict=True)[0] == [BOWL] * 300
-    assert json.loads(next(read_lines(tmp_path / "rows", parquet=True))) == row | {"photo": None}
+    assert json.loads(next(parquet_lines(io.BytesIO(content), "rows"))) == row | {"photo": None}
     with pytest.raises(UserError, match="input: is a damaged Parquet file"):
         read(tmp_path, content[:-20])
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)

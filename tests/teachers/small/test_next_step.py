@@ -165,7 +165,7 @@ def test_sort_restores_shuffled_recipes(next_step_checkpoint, teacher, recipes, 
     *lines, blank = coherence(command).out.splitlines()
     assert blank == "" and lines[0].split("\t") == teacher.sort(texts[0], sources[0])
     write_lines(tmp_path / "sorted", lines), write_lines(tmp_path / "gold", map("\t".join, texts))
-    scores = coherence(f"evaluate --preset ordering --hyp {tmp_path}/sorted --ref {tmp_path}/gold --json")
+    scores = coherence(f"evaluate --preset ordering {tmp_path}/sorted --ref {tmp_path}/gold --json")
     assert scores.json()["systems"][0]["scores"]["kendall_tau"] > 0.7
     assert teacher.sort([]) == [] and sorted(teacher.sort(["Mix.", "Bake.", "Mix."])) == [
         "Bake.",
@@ -194,7 +194,7 @@ def test_score_and_rerank_need_no_reference(next_step_checkpoint, recipes, tmp_p
     source, text = recipes[0][0], recipes[1][0]
     repeating = " ".join([*text[:3], text[0], *text[3:]])
     write_lines(tmp_path / "out", [f"S-0\t{source}", f"H-0\t-1\t{repeating}", f"H-0\t-2\t{' '.join(text)}"])
-    flags = f"--teacher {next_step_checkpoint} --hyp {tmp_path}/out --json"
+    flags = f"--teacher {next_step_checkpoint} {tmp_path}/out --json"
     (row,) = coherence(f"score {flags}").json()
     rewards = [sentence["reward"] for sentence in row["sentences"]]
     assert rewards.index(min(rewards)) == 3
@@ -205,7 +205,7 @@ def test_score_and_rerank_need_no_reference(next_step_checkpoint, recipes, tmp_p
 
 def test_overlap_reranks_with_no_teacher(tmp_path):
     write_lines(tmp_path / "out", ["H-0\t-1\tx y z", "H-0\t-2\ta b c", "H-0\t-3\ta b z", "H-1\t-1\talone"])
-    first, second = coherence(f"rerank --overlap bleu1 --hyp {tmp_path}/out --json").json()
+    first, second = coherence(f"rerank --overlap bleu1 {tmp_path}/out --json").json()
     assert first["scores"] == pytest.approx([1 / 6, 1 / 3, 1 / 2]) and first["text"] == "a b z"
     assert second["text"] == "alone"
 
@@ -213,12 +213,12 @@ def test_overlap_reranks_with_no_teacher(tmp_path):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("score --teacher {ours} --hyp {two} --ref {two}", "leave out --ref"),
-        ("score --teacher {ours} --hyp {two} --src {long}", "has 2 texts, but --src"),
-        ("score --teacher {released} --hyp {two} --src {two}", "--src needs a teacher of --order next_step"),
+        ("score --teacher {ours} {two} --ref {two}", "leave out --ref"),
+        ("score --teacher {ours} {two} --src {long}", "has 2 texts, but --src"),
+        ("score --teacher {released} {two} --src {two}", "--src needs a teacher of --order next_step"),
         ("sort --teacher {released} {two}", "--order next_step"),
-        ("sort --teacher {ours} {long}", "line 1: 101 sentences, but the limit is 100"),
-        ("rerank --hyp {two}", "--nbest"),
+        ("sort --teacher {ours} {long}", "over the limit of 100 sentences"),
+        ("rerank {two}", "--nbest"),
     ],
 )
 def test_mistakes_are_named(recipe_run, next_step_checkpoint, tmp_path, command, message):

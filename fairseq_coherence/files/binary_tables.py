@@ -1,0 +1,55 @@
+"""Read the tables that are not text: Parquet with pyarrow, and workbooks with calamine."""
+
+import csv
+import io
+import json
+import logging
+from collections.abc import Iterator
+from typing import IO, TYPE_CHECKING
+
+from fairseq_coherence.files.sources import UnreadableFile, explained
+
+if TYPE_CHECKING:
+    import pyarrow
+
+logger = logging.getLogger(__name__)
+
+PARQUET_START = b"PAR1"
+WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .ods are zip files, and .xls is OLE
+
+
+def parquet_rows(stream: IO[bytes], name: str) -> Iterator[tuple[dict[str, object], "pyarrow.Schema"]]:
+    """Each row, with the file's schema."""
+    with explained(name, "is Parquet, which needs pyarrow: pip install pyarrow"):
+        import pyarrow.parquet
+    with explained(name, "is a damaged Parquet file"):
+        is_on_disk = isinstance(getattr(stream, "raw", None), io.BufferedReader) and stream.seekable()
+        source = stream if is_on_disk else pyarrow.BufferReader(stream.read())
+        table = pyarrow.parquet.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
+        schema = table.schema_arrow
+        for batch in table.iter_batches(256, use_threads=False):
+            yield from ((row, schema) for row in batch.to_pylist())
+
+
+def parquet_lines(stream: IO[bytes], name: str) -> Iterator[str]:
+    """A Parquet file's rows as JSON Lines. Dates and decimals become strings, and pictures null."""
+    for row, _ in parquet_rows(stream, name):
+        yield json.dumps(row, default=lambda value: None if isinstance(value, bytes) else str(value)) + "\n"
+
+
+def workbook_lines(stream: IO[bytes], name: str) -> Iterator[str]:
+    """The rows of the first sheet that holds anything, as CSV."""
+    from python_calamine import CalamineWorkbook
+
+    with explained(name, "is a binary file, and no workbook that can be opened. Save it as CSV or text"):
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
+        sheets = [sheet for sheet in map(workbook.get_sheet_by_name, workbook.sheet_names) if sheet.start]
+    if not sheets:
+        raise UnreadableFile(name, "is an empty workbook")
+    if others := ", ".join(repr(sheet.name) for sheet in sheets[1:]):
+        logger.warning(f"{name}: only the first sheet, {sheets[0].name!r}, is read, and not {others}")
+    for row in sheets[0].iter_rows():
+        line = io.StringIO()
+        cells = (int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row)
+        csv.writer(line, quoting=csv.QUOTE_ALL).writerow(cells)
+        yield line.getvalue().replace("\r\n", "\n")
