@@ -83,6 +83,7 @@ setup(
         "tensorboard": ["tensorboardX"],
         "test": [
             "hypothesis",
+            "inspect-ai",
             "nltk",
             "openpyxl",
             "pyarrow",

@@ -32,7 +32,7 @@ class Checker:
             self.fails_at = None
             raise KeyboardInterrupt
         self.calls.append(texts)
-        return list(map(self._score, texts, sources))
+        return list(map(self._score, map(self.teacher.split, texts), sources))
 
     def _score(self, sentences, source):
         if "¿" in "".join(sentences):

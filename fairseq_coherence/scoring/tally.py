@@ -10,7 +10,6 @@ import numpy as np
 
 from fairseq_coherence.corpora.documents import Document
 from fairseq_coherence.errors import UserError, counted
-from fairseq_coherence.evaluation.presets.base import Settings
 from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.metrics.statistics import Difference, difference, mean, resample
 from fairseq_coherence.teachers.scores import TextScore
@@ -18,6 +17,7 @@ from fairseq_coherence.teachers.scores import TextScore
 logger = logging.getLogger(__name__)
 
 MAX_SYSTEMS = 200
+RESAMPLES, SEED = 1000, 12345  # as in `evaluate`
 FEW_PAIRS = 20  # under this, the bootstrap's intervals are too narrow
 
 
@@ -150,8 +150,8 @@ class Summary:
         self,
         signature: str,
         kinds: tuple[str, ...],
-        resamples: int = Settings.resamples,
-        seed: int = Settings.seed,
+        resamples: int = RESAMPLES,
+        seed: int = SEED,
     ) -> Comparison:
         """Each system's scores, and its difference from the first over the questions that both answered."""
         names = list(self.systems)

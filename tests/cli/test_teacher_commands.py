@@ -10,7 +10,7 @@ def test_score_gives_each_text_and_sentence(recipe_run, tmp_path):
     (tmp_path / "hyp").write_text("\n".join(["", *gold[1:]]) + "\n")
     command = f"score --teacher {recipe_run.teacher} {tmp_path}/hyp --ref {recipe_run.bin}/test.ref"
     rows = coherence(f"{command} --json").json()
-    assert rows[0] == {"reward": 0, "sentences": []}
+    assert rows[0] == {"reward": 0, "sentences": [], "findings": []}
     assert [row["reward"] for row in rows[1:]] == pytest.approx(
         load(recipe_run.teacher).score(gold[1:], gold[1:]), abs=1e-5
     )
