@@ -129,8 +129,11 @@ def json_records(file: OpenFile, skipped: SkipLog) -> Iterator[Record]:
 
 def table_records(file: OpenFile, is_header: HeaderTest, expected: str, skipped: SkipLog) -> Iterator[Record]:
     """Each row, under the header's own names. `is_header` and `expected` are those of `Table`."""
-    table = Table(file.name, split_lines(file.pieces()), is_header, expected)
-    layout = Layout(table.separator, not file.is_plain_utf8, table.header)
+    table = Table(
+        file.name, split_lines(file.pieces()), is_header, expected, "," if file.is_workbook else None
+    )
+    separator = table.separator if len(table.header) > 1 else ","  # one column shows none
+    layout = Layout(separator, not file.is_plain_utf8, table.header)
     for row in table.rows(skipped):
         cells = {name: from_text_cell(cell) for name, cell in row.typed.items()}
         yield Record(cells, f"{file.name}, line {row.line}", layout)

@@ -94,6 +94,12 @@ def test_a_file_from_a_european_excel_opens_there_again(tmp_path):
     assert (tmp_path / "out.csv").read_text("utf-8")[0] == "\ufeff"
 
 
+def test_a_table_of_one_column_comes_back_with_commas(tmp_path):
+    write_rows(tmp_path / "in.csv", [{"text": GOOD}])
+    coherence("score in.csv --output out.csv")
+    assert (tmp_path / "out.csv").read_text().startswith('"text","coherence"')
+
+
 def test_a_workbook_is_read_as_its_table(tmp_path):
     import openpyxl
 
