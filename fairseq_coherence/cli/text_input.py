@@ -1,13 +1,12 @@
 """The flags with which every command finds the texts of a file, and their sentences."""
 
 import argparse
-from typing import Any
 
 from fairseq_coherence.cli.values import language_code
 from fairseq_coherence.corpora.documents import FORMATS, Fields
 
 
-def add_input_arguments(parser: argparse.ArgumentParser) -> Any:
+def add_input_arguments(parser: argparse.ArgumentParser) -> argparse._MutuallyExclusiveGroup:
     """Returns the group of `--source-field`, for flags that give the source in another way."""
     parser.add_argument(
         "--format",

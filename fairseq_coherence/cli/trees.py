@@ -3,7 +3,6 @@
 import argparse
 import json
 import sys
-from typing import Any
 
 from fairseq_coherence.cli.values import whole_number
 from fairseq_coherence.errors import UserError
@@ -42,6 +41,6 @@ def run(args: argparse.Namespace) -> None:
         print(text)
 
 
-def _describe(number: int, words: list[str], tree: Tree) -> dict[str, Any]:
+def _describe(number: int, words: list[str], tree: Tree) -> dict[str, object]:
     shape = {"order": tree.order, "pairs": tree.pairs, "depth": tree.depth, "mean_span": tree.mean_span}
     return {"id": number, "words": words, **shape, **({"fixed": tree.fixed} if tree.fixed else {})}

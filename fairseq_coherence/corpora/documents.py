@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fairseq_coherence.corpora.losses import NO_TEXT
-from fairseq_coherence.corpora.plain_text import LAYOUTS, read_passages
+from fairseq_coherence.corpora.plain_text import LAYOUTS, find_texts
 from fairseq_coherence.corpora.tool_outputs import next_answer, tool_fields
 from fairseq_coherence.corpora.wrappers import are_whole_texts, unwrapped
 from fairseq_coherence.errors import UserError
@@ -54,7 +54,7 @@ class Document:
     text: str | list[str]
     source: str | None
     place: str
-    row: Mapping[str, Any] = field(default_factory=dict)
+    row: Mapping[str, object] = field(default_factory=dict)
     layout: Layout = NO_LAYOUT
     prompt: str | list[chat.Message] | None = None
     answer: str | list[chat.Message] | None = None
@@ -66,7 +66,7 @@ class Document:
         return self.text if isinstance(self.text, str) else " ".join(self.text)
 
     @property
-    def context(self) -> dict[str, Any]:
+    def context(self) -> dict[str, object]:
         """The row's tools and pictures."""
         return {name: self.row[name] for name in CONTEXT_FIELDS if name in self.row}
 
@@ -147,11 +147,13 @@ def documents_in(file: OpenFile, fields: Fields, format: str | None, skipped: Sk
         return _documents(_rows(file, fields, skipped), fields, file.name, skipped, is_table=True)
     if has_named_fields:
         raise UserError(f"--format {format} has no fields: leave out --text-field and --source-field")
-    return _passages(file, format, fields.blank_lines, skipped)
+    return _plain_documents(file, format, fields.blank_lines, skipped)
 
 
-def _passages(file: OpenFile, layout: str | None, blank_lines: bool, skipped: SkipLog) -> Iterator[Document]:
-    for text, line, is_line in read_passages(file, layout, blank_lines):
+def _plain_documents(
+    file: OpenFile, layout: str | None, blank_lines: bool, skipped: SkipLog
+) -> Iterator[Document]:
+    for text, line, is_line in find_texts(file, layout, blank_lines):
         place = f"{file.name}, line {line}"
         if len(text) > MAX_RECORD:
             skipped.add(TOO_LONG, place)
@@ -282,7 +284,7 @@ def _is_one_answer(value: object) -> bool:
     return isinstance(value, list) and len(value) == 1 and isinstance(value[0], str | list)
 
 
-def _cell_value(cell: str) -> Any:
+def _cell_value(cell: str) -> object:
     """A cell's text, or the list of sentences or messages that it spells. A broken list gives None."""
     try:
         return as_list(cell)
@@ -290,18 +292,18 @@ def _cell_value(cell: str) -> Any:
         return None if _LIST_END.search(cell.rstrip()) else cell  # prose may open with a bracket too
 
 
-def _usual_text_field(row: Mapping[str, Any], fields: Fields) -> str | None:
+def _usual_text_field(row: Mapping[str, object], fields: Fields) -> str | None:
     if len(row) == 1 and not tool_fields(row):
         return next(iter(row))
     present = [name for name in fields.usual if lookup(row, name) is not None]
     return next((name for name in present if lookup(row, name)), present[0] if present else None)
 
 
-def _is_sentences(value: Any) -> bool:
+def _is_sentences(value: object) -> bool:
     return isinstance(value, list) and all(isinstance(sentence, str) for sentence in value)
 
 
-def _source_text(value: Any) -> str:
+def _source_text(value: object) -> str:
     if _is_sentences(value) or chat.has_roles(value):
         value = chat.content_of(value, "user")
     is_text = isinstance(value, str | int | float) and value == value  # pandas writes NaN for an empty cell

@@ -23,13 +23,13 @@ _MOST_LINES_OF_A_TEXT = 60
 NumberedLines = Iterable[tuple[int, str]]
 
 
-class Passage(NamedTuple):
+class FoundText(NamedTuple):
     text: str
     line: int  # its first
     is_line: bool = False
 
 
-def read_passages(file: OpenFile, layout: str | None, blank_lines: bool = False) -> Iterator[Passage]:
+def find_texts(file: OpenFile, layout: str | None, blank_lines: bool = False) -> Iterator[FoundText]:
     """Each text of a plain file.
 
     Args:
@@ -41,7 +41,7 @@ def read_passages(file: OpenFile, layout: str | None, blank_lines: bool = False)
     if layout is None and _HIGHLIGHT in head:
         return _articles(_paragraphs(lines, file.name))
     if layout is None and any(map(WIKI_HEADING.match, head)) and not _is_wrapped(_groups(head)):
-        return (Passage(line, number) for number, line in lines if _is_wikitext_paragraph(line.strip()))
+        return (FoundText(line, number) for number, line in lines if _is_wikitext_paragraph(line.strip()))
     if layout == "whole" or (layout is None and file.suffix in ("md", "markdown")):
         return iter([_joined(lines, file.name)])
     if layout is None and _are_paragraphs(_groups(head[:_LINES_SAMPLED])):
@@ -57,7 +57,7 @@ def read_passages(file: OpenFile, layout: str | None, blank_lines: bool = False)
             "If it is wrapped prose, pass --format paragraphs. If not, pass --format text"
         )
     if blank_lines:
-        return (Passage(line, number, is_line=True) for number, line in lines)
+        return (FoundText(line, number, is_line=True) for number, line in lines)
     return _filled_lines(lines, file.name, is_guess=layout is None)
 
 
@@ -93,7 +93,7 @@ def _is_wikitext_paragraph(line: str) -> bool:
     return bool(line) and not WIKI_HEADING.match(line)
 
 
-def _filled_lines(lines: NumberedLines, name: str, is_guess: bool) -> Iterator[Passage]:
+def _filled_lines(lines: NumberedLines, name: str, is_guess: bool) -> Iterator[FoundText]:
     gaps = neighbours = last = 0
     for number, line in lines:
         if not line.strip():
@@ -102,7 +102,7 @@ def _filled_lines(lines: NumberedLines, name: str, is_guess: bool) -> Iterator[P
             gaps += number > last + 1
             neighbours += number == last + 1
         last = number
-        yield Passage(line, number, is_line=True)
+        yield FoundText(line, number, is_line=True)
     if is_guess and gaps and neighbours:
         logger.warning(
             f"{name} is read as one text a line, without its blank lines. If those separate the texts, "
@@ -110,13 +110,13 @@ def _filled_lines(lines: NumberedLines, name: str, is_guess: bool) -> Iterator[P
         )
 
 
-def _paragraphs(lines: NumberedLines, name: str) -> Iterator[Passage]:
+def _paragraphs(lines: NumberedLines, name: str) -> Iterator[FoundText]:
     for is_filled, group in groupby(lines, lambda numbered: bool(numbered[1].strip())):
         if is_filled:
             yield _joined(group, name)
 
 
-def _joined(lines: NumberedLines, name: str) -> Passage:
+def _joined(lines: NumberedLines, name: str) -> FoundText:
     kept = []
     first = size = 0
     for number, line in lines:
@@ -125,12 +125,12 @@ def _joined(lines: NumberedLines, name: str) -> Passage:
         if size > MAX_RECORD:
             raise UserError(f"{name}, line {first}: a text {TOO_LONG}. For one a line, pass --format text")
         kept.append(line)
-    return Passage("\n".join(kept), first)
+    return FoundText("\n".join(kept), first)
 
 
-def _articles(paragraphs: Iterable[Passage]) -> Iterator[Passage]:
+def _articles(paragraphs: Iterable[FoundText]) -> Iterator[FoundText]:
     """The articles of CNN/DailyMail's `.story` files, which may have been joined, without their summaries."""
-    article: list[Passage] = []
+    article: list[FoundText] = []
     is_summary = False
     for paragraph in paragraphs:
         if is_summary:
@@ -144,6 +144,6 @@ def _articles(paragraphs: Iterable[Passage]) -> Iterator[Passage]:
     yield from _as_one(article)
 
 
-def _as_one(paragraphs: list[Passage]) -> Iterator[Passage]:
+def _as_one(paragraphs: list[FoundText]) -> Iterator[FoundText]:
     if paragraphs:
-        yield Passage("\n\n".join(paragraph.text for paragraph in paragraphs), paragraphs[0].line)
+        yield FoundText("\n\n".join(paragraph.text for paragraph in paragraphs), paragraphs[0].line)

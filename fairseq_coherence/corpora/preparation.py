@@ -52,7 +52,7 @@ class Preparation:
     subwords: str = field(default="", repr=False)
     language: str = "en"
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
         return {**dataclasses.asdict(self), "delimiters": list(self.delimiters)}
 
     @classmethod

@@ -36,11 +36,11 @@ def unwrapped(records: Iterable[Record], text_fields: Sequence[str], is_named: b
             yield from (Record(item, f"{record.place}, item {place}") for place, item in enumerate(items, 1))
 
 
-def _text_of(value: Any, names: Sequence[str]) -> Any:
+def _text_of(value: object, names: Sequence[str]) -> Any:
     return next((text for name in names if (text := lookup(value, name)) is not None), None)
 
 
-def _listed(wrapper: dict[str, Any], names: Sequence[str]) -> list[Any] | None:
+def _listed(wrapper: dict[str, Any], names: Sequence[str]) -> list[object] | None:
     if _text_of(wrapper, names) is not None:
         return None
     lists = [name for name, each in wrapper.items() if chat.is_chat(each) and not chat.has_roles(each)]
@@ -54,7 +54,7 @@ def _listed(wrapper: dict[str, Any], names: Sequence[str]) -> list[Any] | None:
     ]
 
 
-def _by_id(wrapper: dict[str, Any], names: Sequence[str]) -> list[Any] | None:
+def _by_id(wrapper: dict[str, Any], names: Sequence[str]) -> list[object] | None:
     """From `{"a7": {"text": ...}, ...}`. The key becomes a column, so that the rows can be joined."""
     if _text_of(wrapper, names) is not None or not all(isinstance(each, dict) for each in wrapper.values()):
         return None
@@ -63,7 +63,7 @@ def _by_id(wrapper: dict[str, Any], names: Sequence[str]) -> list[Any] | None:
     return [{"key": key, **each} for key, each in wrapper.items()]
 
 
-def _from_columns(columns: dict[str, Any], names: Sequence[str]) -> list[Any] | None:
+def _from_columns(columns: dict[str, Any], names: Sequence[str]) -> list[object] | None:
     """From pandas' `{"text": {"0": ..., "1": ...}}`, or from `{"id": [...], "text": [...]}`."""
     if all(isinstance(column, dict) for column in columns.values()):
         labels = next(iter(columns.values())).keys()
@@ -85,7 +85,7 @@ def _from_columns(columns: dict[str, Any], names: Sequence[str]) -> list[Any] | 
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def are_whole_texts(items: list[Any]) -> bool:
+def are_whole_texts(items: Sequence[object]) -> bool:
     """Whether most are longer than a sentence."""
     sample = items[:_ITEMS_SAMPLED]
     longer = sum(

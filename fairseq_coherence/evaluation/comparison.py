@@ -5,7 +5,6 @@ import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from fairseq_coherence import __version__
 from fairseq_coherence.errors import UserError, flag
@@ -53,7 +52,7 @@ class Evaluation:
     def score_names(self) -> list[str]:
         return list(dict.fromkeys(name for system in self.systems for name in system.scores))
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
         systems = list(map(dataclasses.asdict, self.systems))
         return {
             "systems": systems,

@@ -35,7 +35,7 @@ def as_list(value: Any) -> Any:
     raise BadRecord("a broken list inside a field")
 
 
-def _python_literal(text: str) -> Any:
+def _python_literal(text: str) -> object:
     # NumPy prints no commas, and Python would join such neighbours into one string.
     text = _STRING_AND_GAP.sub(lambda match: match[1] + ("," if match[2] else ""), text)
     with warnings.catch_warnings():

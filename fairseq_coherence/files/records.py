@@ -139,7 +139,7 @@ def table_records(file: OpenFile, is_header: HeaderTest, expected: str, skipped:
         yield Record(cells, f"{file.name}, line {row.line}", layout)
 
 
-def lookup(record: Any, name: str) -> Any:
+def lookup(record: object, name: str) -> Any:
     """A field's value, whatever the key's case. `meta.title` looks in `meta`, and `choices.0` in a list."""
     outer, dot, inner = name.partition(".")
     if isinstance(record, list) and outer.isdecimal() and int(outer) < len(record):
@@ -176,7 +176,7 @@ def _line_values(name: str, lines: Iterable[str], skipped: SkipLog) -> Iterator[
 
 
 def _list_items(file: OpenFile) -> Iterator[Record]:
-    def is_record(value: Any) -> bool:
+    def is_record(value: object) -> bool:
         return isinstance(value, dict) and not has_roles([value])
 
     numbers = itertools.count(1)

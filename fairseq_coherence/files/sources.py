@@ -10,7 +10,7 @@ import tarfile
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 from xopen import xopen
 
@@ -54,7 +54,7 @@ def display_name(path: FilePath) -> str:
 
 
 @contextlib.contextmanager
-def open_bytes(path: FilePath, on_read: Callable[[int], object] | None = None) -> Iterator[Any]:
+def open_bytes(path: FilePath, on_read: Callable[[int], object] | None = None) -> Iterator[io.BufferedReader]:
     """A file's content, with gzip, xz, bzip2 or zstd undone. `on_read` is told the file's size at the end."""
     with contextlib.ExitStack() as stack:
         with explained(display_name(path)):
@@ -64,11 +64,15 @@ def open_bytes(path: FilePath, on_read: Callable[[int], object] | None = None) -
                 raw = stack.enter_context(open(os.open(path, os.O_RDONLY), "rb"))
             buffered = io.BufferedReader(raw)
             stack.callback(buffered.detach)  # so that standard input stays open
-            decompressed = xopen(buffered, "rb", threads=0)
-            stream = xopen(decompressed, "rb", threads=0)  # some servers compress twice
+            decompressed = _decompressed(buffered)
+            stream = _decompressed(decompressed)  # some servers compress twice
         yield stream
     if on_read and os.path.isfile(path):
         on_read(os.path.getsize(path))
+
+
+def _decompressed(stream: IO[bytes]) -> io.BufferedReader:
+    return cast(io.BufferedReader, xopen(stream, "rb", threads=0))  # whatever it returns can `peek`
 
 
 def files_under(path: FilePath) -> list[str]:
@@ -87,13 +91,15 @@ def files_under(path: FilePath) -> list[str]:
     return files
 
 
-def sources_in(path: str, named_by_user: bool = True, on_read: Any = None) -> Iterator[Source]:
+def sources_in(
+    path: str, named_by_user: bool = True, on_read: Callable[[int], object] | None = None
+) -> Iterator[Source]:
     """The file itself or, for a zip or tar archive, its members. Read each before taking the next."""
     with open_bytes(path, on_read) as stream:
         yield from _unpacked(display_name(path), stream, named_by_user)
 
 
-def _unpacked(name: str, stream: Any, named_by_user: bool, depth: int = 2) -> Iterator[Source]:
+def _unpacked(name: str, stream: io.BufferedReader, named_by_user: bool, depth: int = 2) -> Iterator[Source]:
     with explained(name):
         head = stream.peek(512) if depth else b""
         if head[257:262] == b"ustar":
@@ -105,15 +111,15 @@ def _unpacked(name: str, stream: Any, named_by_user: bool, depth: int = 2) -> It
             return
         for member, file in members:
             if not _HIDDEN.search(member):
-                yield from _unpacked(f"{name}/{member}", xopen(file, "rb", threads=0), False, depth - 1)
+                yield from _unpacked(f"{name}/{member}", _decompressed(file), False, depth - 1)
 
 
-def _tar_members(stream: Any) -> Iterator[tuple[str, Any]]:
+def _tar_members(stream: io.BufferedReader) -> Iterator[tuple[str, Any]]:
     archive = tarfile.TarFile.open(fileobj=stream, mode="r|")
     return ((entry.name, archive.extractfile(entry)) for entry in archive if entry.isfile())
 
 
-def _zip_members(name: str, stream: Any, named_by_user: bool) -> Iterator[tuple[str, Any]]:
+def _zip_members(name: str, stream: io.BufferedReader, named_by_user: bool) -> Iterator[tuple[str, Any]]:
     seekable = stream if os.path.isfile(name) else io.BytesIO(stream.read())
     archive = zipfile.ZipFile(seekable)
     if named_by_user and {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):

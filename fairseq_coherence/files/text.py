@@ -9,7 +9,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from typing import Any
+from io import BufferedReader
 
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.binary_tables import WORKBOOK_STARTS, workbook_lines
@@ -35,7 +35,10 @@ command_encoding: ContextVar[str | None] = ContextVar("command_encoding", defaul
 
 
 def decode_stream(
-    stream: Any, name: str, encoding: str | None = None, legacy: Callable[[bytes], str] | None = None
+    stream: BufferedReader,
+    name: str,
+    encoding: str | None = None,
+    legacy: Callable[[bytes], str] | None = None,
 ) -> Iterator[str]:
     """Pieces of text, with `\\n` for line ends.
 
@@ -98,7 +101,7 @@ def read_pieces(path: FilePath, encoding: str | None = None, workbook: bool = Fa
 
 
 def stream_pieces(
-    stream: Any, name: str, encoding: str | None = None, workbook: bool = False
+    stream: BufferedReader, name: str, encoding: str | None = None, workbook: bool = False
 ) -> Iterator[str]:
     """`read_pieces`, for a file that is open."""
     with explained(name):

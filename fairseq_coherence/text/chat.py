@@ -16,7 +16,7 @@ _ROLES = {
 }
 
 
-def is_chat(text: Any) -> bool:
+def is_chat(text: object) -> bool:
     """Whether `text` is a list of messages."""
     return isinstance(text, Sequence) and bool(text) and all(isinstance(each, Mapping) for each in text)
 
@@ -90,7 +90,7 @@ def _content(message: Message) -> str:
     return "\n\n".join(filter(None, map(_text_of_part, content)))
 
 
-def _text_of_part(part: Any) -> str:
+def _text_of_part(part: object) -> str:
     """A message may be a list of typed parts. Pictures, tool calls and reasoning have no text to judge."""
     if isinstance(part, Mapping):
         is_reasoning = part.get("type") in ("thinking", "reasoning", "reasoning_text") or part.get("thought")

@@ -187,10 +187,7 @@ def pairs_of(tmp_path, name, rows, flags=""):
 
 @pytest.mark.parametrize("name", ["in.jsonl", "in.csv"])
 def test_a_pair_keeps_its_spaces(tmp_path, name):
-    rows = [
-        {"prompt": "Q: How?\nA:\n", "answer": f" {text}\n"[: 99 if name == "in.jsonl" else -1]}
-        for text in (BAD, GOOD)
-    ]
+    rows = [{"prompt": "Q: How?\nA:\n", "answer": f" {text}\n"} for text in (BAD, GOOD)]
     (pair,) = pairs_of(tmp_path, name, rows, "--source-field prompt --text-field answer")
     assert pair == {"prompt": "Q: How?\nA:\n", "chosen": rows[1]["answer"], "rejected": rows[0]["answer"]}
 
