@@ -168,7 +168,7 @@ def ready_teacher_part(args: argparse.Namespace) -> Part:
     for name, revision in (ALBERT, ("distilbert/distilgpt2", None)):
         if not isinstance(try_to_load_from_cache(name, "model.safetensors", revision=revision), str):
             lacking.append(f"{name} in the Hugging Face cache")
-    command = [ROOT / "scripts" / "train_english.py", args.data, args.out / "work" / "english"]
+    command = ["-m", "scripts.english.train_order", args.data, args.out / "work" / "english"]
     command += ["--user-dir", ROOT / "fairseq_coherence", "--log-format", "json"]
     command += ["--updates", "31"] * args.tiny + ["--cpu"] * (args.device == "cpu")
     skipped = f"it needs {', '.join(lacking)}" if lacking else ""

@@ -1,4 +1,4 @@
-"""Train the ready teacher: python scripts/train_english.py DATA RUN
+"""Train the adapters that judge order: python -m scripts.english.train_order DATA RUN
 
 DATA holds prose/*.jsonl.xz and abstracts/train.jsonl.xz, as the teacher's card describes them. RUN gets the
 corpus, the checkpoints and english.safetensors. A run that was stopped goes on where it was.
@@ -11,12 +11,11 @@ import subprocess
 import zlib
 from pathlib import Path
 
-import english_corpus
-
 from fairseq_coherence.files.atomic import atomic_file
 from fairseq_coherence.files.checkpoints import inspect_checkpoint
 from fairseq_coherence.teachers.ready import storing
 from fairseq_coherence.teachers.ready.base_models import ALBERT
+from scripts.english import corpus
 
 TEXTS_IN_AN_UPDATE = 8
 VALID_TEXTS = 96
@@ -25,8 +24,8 @@ CONTINUED = 0.25  # the share of texts that the language model continues
 
 def write_corpus(data: Path, run: Path, texts: int) -> None:
     draw = random.Random(1)
-    records = english_corpus.choose(data, texts * 21 // 20, draw)
-    splits: dict[str, list[english_corpus.Record]] = {"train": [], "valid": []}
+    records = corpus.choose(data, texts * 21 // 20, draw)
+    splits: dict[str, list[corpus.Record]] = {"train": [], "valid": []}
     for record in records:
         is_held_out = zlib.crc32(record["document"].encode()) % 25 == 0
         splits["valid" if is_held_out else "train"].append(record)
@@ -38,7 +37,7 @@ def write_corpus(data: Path, run: Path, texts: int) -> None:
     subprocess.run(f"{prepare} {flags}".split(), cwd=run, check=True)
 
     prepared = [json.loads(line) for line in (run / "bin/train.jsonl").read_bytes().splitlines()]
-    written = english_corpus.continuations(prepared[: int(CONTINUED * len(prepared))], draw)
+    written = corpus.continuations(prepared[: int(CONTINUED * len(prepared))], draw)
     with atomic_file(run / "negatives.txt") as file:
         file.writelines("\t".join(sentences) + "\n" for sentences in written)
 
@@ -63,8 +62,8 @@ def main() -> None:
         --log-format simple --log-interval 20 --save-dir checkpoints
     """
     subprocess.run([*train.split(), *fairseq_flags], cwd=args.run, check=True)
-    stored = storing.of_checkpoint(inspect_checkpoint(args.run / "checkpoints/checkpoint_last.pt"))
-    storing.write_ready(stored, args.run / "english.safetensors")
+    parts = storing.of_checkpoint(inspect_checkpoint(args.run / "checkpoints/checkpoint_last.pt"))
+    storing.write(parts.order, args.run / "english.safetensors")
 
 
 if __name__ == "__main__":

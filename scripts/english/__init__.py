@@ -1,0 +1,1 @@
+"""Train and calibrate the ready teacher. Its card has the commands."""

@@ -1,0 +1,163 @@
+"""Fit the ready teacher's head, thresholds and score: python -m scripts.english.calibrate DATA RUN
+
+RUN holds what train_roles and train_relations wrote, and gets checker.safetensors. The head learns from
+planted and marked faults. Only the thresholds and the strictness see other data, and only its `valid` rows.
+"""
+
+import argparse
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+from torch.nn import functional as F
+from tqdm import tqdm
+
+from fairseq_coherence.metrics.agreement import spearman
+from fairseq_coherence.teachers.ready import base_models, building, storing
+from fairseq_coherence.teachers.ready.head import SIGNALS, FaultHead, as_rows, content
+from fairseq_coherence.teachers.ready.layers import multiply_in_bfloat16
+from fairseq_coherence.teachers.ready.signals import Observer, Signals, Step
+from fairseq_coherence.teachers.scores import KINDS
+from fairseq_coherence.text.splitting import split_text
+from scripts.english import held_out, planting
+from scripts.english.remembering import Archive
+
+STEPS_AT_ONCE = 256
+SOUND_STORIES = 66
+RATED_TEXTS = {"summeval": 256, "cohesentia": 90, "ctrleval": 200, "union_roc": 120, "union_wp": 40}
+PLAINEST = 0.1  # wording gains nothing by being plainer than all but this share of sound sentences
+UPDATES = 1200
+WEIGHT_DECAY = 2e-4
+FALSE_ALARMS = 0.04  # the most that any kind of sound text may get
+# How the false alarms are shared out. The faults that readers mind most may raise the most.
+SHARES = {"contradiction": 3, "repeat": 2, "off_topic": 3, "out_of_order": 1.5, "garbled": 1, "empty": 1}
+STRICTNESSES = (-1.0, 0.0, 1.0, 2.0)
+
+
+class Reading:
+    def __init__(self, observer: Observer, folder: Path) -> None:
+        self.observer = observer
+        self.archive = Archive(observer, folder)
+
+    @torch.no_grad()
+    def signals(self, steps: Sequence[Step]) -> list[Signals]:
+        found = []
+        for start in tqdm(range(0, len(steps), STEPS_AT_ONCE), "reading", mininterval=20):
+            found += [each.signals for each in self.observer(steps[start : start + STEPS_AT_ONCE])]
+            self.archive.save()
+        return found
+
+    def texts(self, texts: Sequence[tuple[str, list[str]]]) -> list[list[Signals]]:
+        """Each text is its source and its sentences."""
+        signals = self.signals([step for text in texts for step in planting.steps_of(*text)])
+        bounds = accumulate((len(sentences) for _, sentences in texts), initial=0)
+        return [signals[start:end] for start, end in pairwise(bounds)]
+
+
+def fit_head(head: FaultHead, labelled: list[planting.Labelled], signals: Tensor) -> None:
+    targets = torch.zeros(len(labelled), 1 + len(KINDS))  # the first column is no fault
+    for row, (_, kind, sureness) in enumerate(labelled):
+        targets[row, 0] = 1 - sureness if kind else 1
+        if kind:
+            targets[row, 1 + KINDS.index(kind)] = sureness
+    for name in ("surprise", "surprise_of_rarest"):
+        column = SIGNALS.index(name)
+        head.least[column] = signals[targets[:, 0] == 1, column].quantile(PLAINEST)
+    head.mean.copy_(signals.mean(0))
+    head.deviation.copy_(signals.std(0).clamp(min=0.1))
+
+    optimizer = torch.optim.Adam(head.requires_grad_().parameters(), 0.03)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda update: 1 - update / UPDATES)
+    for _ in range(UPDATES):
+        loss = F.cross_entropy(F.pad(head(signals), (1, 0)), targets)
+        penalty = head.weights().square().sum() + F.softplus(head.outputs).square().sum()
+        (loss + WEIGHT_DECAY * penalty).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        schedule.step()
+    head.requires_grad_(False)
+
+
+def set_thresholds(head: FaultHead, sound: dict[str, Tensor]) -> None:
+    """The lowest that keep each kind of sound text under FALSE_ALARMS. A finding is likelier than not."""
+    odds = [head(signals) for signals in sound.values()]
+    shares = torch.tensor([SHARES[kind] for kind in KINDS]) / sum(SHARES.values())
+    for rate in torch.linspace(2 * FALSE_ALARMS, 0, 81):
+        head.thresholds.copy_(torch.cat(odds).quantile(1 - rate * shares, 0).diagonal().clamp(min=0))
+        rates = [float((head.found(each) >= 0).float().mean()) for each in odds]
+        if max(rates) <= FALSE_ALARMS:
+            break
+    print("false alarms:", {name: round(rate, 3) for name, rate in zip(sound, rates, strict=True)})
+
+
+def agreements(rows: list[dict[str, Any]], scores: list[float]) -> dict[str, float]:
+    """Spearman's rho on each set, which for SummEval is the mean within its groups."""
+    groups: dict[str, dict[Any, list[tuple[float, float]]]] = {}
+    for row, score in zip(rows, scores, strict=True):
+        groups.setdefault(row["set"], {}).setdefault(row.get("group"), []).append((score, row["rating"]))
+    return {
+        name: fmean(spearman(*zip(*pairs, strict=True)) for pairs in each.values())
+        for name, each in groups.items()
+    }
+
+
+def set_strictness(head: FaultHead, rows: list[dict[str, Any]], texts: list[list[Signals]]) -> None:
+    """One kind at a time, on a coarse grid."""
+    odds = head(as_rows([each for text in texts for each in text]))
+    contents = [torch.tensor(list(map(content, text))) for text in texts]
+
+    def agreement() -> dict[str, float]:
+        losses = head.losses(odds).split(list(map(len, texts)))
+        return agreements(rows, [-float(loss) for loss in map(head.text_loss, losses, contents)])
+
+    for kind in [*range(len(KINDS))] * 2:
+        tried = {}
+        for strictness in STRICTNESSES:
+            head.strictness[kind] = strictness
+            tried[strictness] = fmean(agreement().values())
+        head.strictness[kind] = max(tried, key=tried.__getitem__)
+    print("agreement:", {name: round(rho, 3) for name, rho in agreement().items()})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("run", type=Path)
+    args = parser.parse_args()
+    torch.manual_seed(1)
+    models = base_models.LANGUAGE_MODEL, base_models.ENCODER, base_models.ENTAILMENT
+    description = {name: model._asdict() for name, model in zip(building.CHECKER_MODELS, models, strict=True)}
+    weights = FaultHead().state_dict(prefix="faults.")
+    for name in ("meaning", "relations"):
+        trained = load_file(args.run / f"{name}.safetensors")
+        weights |= {f"{name}.{key}": tensor.half().float() for key, tensor in trained.items()}
+    teacher = building.build_teacher(
+        storing.Parts(storing.read(storing.ORDER_WEIGHTS), storing.Stored(description, weights))
+    )
+    multiply_in_bfloat16(teacher.network)
+    reading, head = Reading(teacher.network, args.run / "read"), teacher.head
+
+    labelled = planting.labelled_steps(args.data)
+    fit_head(head, labelled, as_rows(reading.signals([each.step for each in labelled])))
+    sound = {
+        name: as_rows(reading.signals([step for text in texts for step in planting.steps_of(*text[:2])]))
+        for name, texts in held_out.sound(args.data, "valid", SOUND_STORIES).items()
+    }
+    set_thresholds(head, sound)
+    checker = storing.Stored(description, weights | head.state_dict(prefix="faults."))
+    storing.write(checker, args.run / "checker.safetensors")
+    rows = held_out.rated(args.data, "valid", RATED_TEXTS)
+    set_strictness(head, rows, reading.texts([("", split_text(row["text"])) for row in rows]))
+    for name in ("thresholds", "strictness"):
+        print(name, dict(zip(KINDS, getattr(head, name).tolist(), strict=True)))
+    checker = storing.Stored(description, weights | head.state_dict(prefix="faults."))
+    storing.write(checker, args.run / "checker.safetensors")
+
+
+if __name__ == "__main__":
+    main()
