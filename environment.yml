@@ -25,6 +25,7 @@ dependencies:
       - safetensors>=0.8
       - sentencepiece
       - sentencex>=1.0.30
+      - py3langid>=0.4
       - simplemma>=1
       - tabulate
       - tqdm

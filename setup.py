@@ -60,6 +60,7 @@ setup(
         'peft>=0.21.2; python_version < "3.11"',
         "pooch>=1.8",
         "python-calamine>=0.3",
+        "py3langid>=0.4",
         "pyyaml",
         "rapidfuzz>=3",
         "regex",

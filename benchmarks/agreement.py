@@ -1,14 +1,12 @@
 """Agreement with people: python -m benchmarks.agreement DATA RUN [--split valid] [--scorers ...]
 
-DATA holds ratings/*.jsonl and prose/news.jsonl.xz. RUN keeps every score, so a stopped run goes on, and gets
-agreement.json.
+DATA holds ratings/*.jsonl. RUN keeps every score, so a stopped run goes on, and gets agreement.json.
 """
 
 import argparse
 import json
-import lzma
 from collections.abc import Callable
-from itertools import islice, pairwise
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -21,91 +19,85 @@ from tqdm import tqdm
 from fairseq_coherence import load
 from fairseq_coherence.metrics.agreement import agreement
 from fairseq_coherence.pretrained.loading import load_pretrained
-from fairseq_coherence.teachers.ready import storing
-from fairseq_coherence.teachers.ready.base_models import ALBERT
+from fairseq_coherence.teachers.ready.batching import in_batches, padded
+from fairseq_coherence.teachers.ready.layers import multiply_in_bfloat16
 from fairseq_coherence.teachers.ready.reading import as_written
-from fairseq_coherence.text.markup import as_read
 from fairseq_coherence.text.splitting import split_text
+from scripts.english.remembering import Archive
 
 Row = dict[str, Any]
 Scorer = Callable[[list[Row]], list[Row]]  # each result has a "score"
 
 SETS = ("summeval", "cohesentia", "ctrleval", "union_roc", "union_wp")
 PEERS = ("bartscore", "shuffle_classifier_cnndm", "union")  # published scores, which the rated sets hold
-ROWS_AT_ONCE = 32
-PROBED_PAIRS = 100
+ROWS_AT_ONCE = 128
+QUESTION = "{}\n\nIs this text coherent, with sentences that follow from each other? Answer yes or no."
 
 
 def ready_teacher(args: argparse.Namespace) -> Scorer:
     teacher = load(args.teacher)
+    if args.bf16:
+        multiply_in_bfloat16(teacher.network)
+    archive = Archive(teacher.network, args.run / "read")
 
     def score(rows: list[Row]) -> list[Row]:
-        results = []
-        for row, found in zip(rows, teacher.score_sentences([row["text"] for row in rows]), strict=True):
-            results.append({"score": found.reward})
-            if _marked(row):
-                if [sentence for sentence, _ in found.sentences] != row["sentences"]:
-                    (found,) = teacher.score_sentences([row["sentences"]])
-                steps = [step for _, step in found.sentences]
-                results[-1]["weakest"] = steps.index(min(steps))
-        return results
+        scores = teacher.score_sentences([row["text"] for row in rows])
+        archive.save()
+        return [{"score": each.as_reward, "signature": teacher.signature} for each in scores]
 
     return score
 
 
-def gpt2_likelihood(args: argparse.Namespace) -> Scorer:
+def likelihood(name: str, args: argparse.Namespace) -> Scorer:
     """The mean log-probability of a text's tokens, with a tokeniser's spaces taken out as for the teacher."""
-    loaded = load_pretrained("openai-community/gpt2", "generator", "the baseline")
+    loaded = load_pretrained(name, "generator", "the baseline")
+    model = loaded.model.to(torch.bfloat16 if args.bf16 else torch.float32)
 
-    def score(row: Row) -> Row:
-        ids = torch.tensor([loaded.tokenizer.bos_token_id, *loaded.tokenizer.encode(as_written(row["text"]))])
-        logits = loaded.model(ids[None, :-1], use_cache=False).logits[0]
-        return {"score": -float(F.cross_entropy(logits, ids[1:]))}
+    def read(rows: list[list[int]]) -> torch.Tensor:
+        ids, is_token = padded(rows, model.device)
+        logits = model(ids[:, :-1], use_cache=False).logits
+        losses = F.cross_entropy(logits.flatten(0, 1).float(), ids[:, 1:].flatten(), reduction="none")
+        return -(losses.view(len(rows), -1) * is_token[:, 1:]).sum(1) / is_token[:, 1:].sum(1)
 
-    return lambda rows: list(map(score, rows))
+    def score(rows: list[Row]) -> list[Row]:
+        start = loaded.tokenizer.bos_token_id
+        tokens = [[start, *loaded.tokenizer.encode(as_written(row["text"]))] for row in rows]
+        means = in_batches(read, tokens, list(map(len, tokens)), model.device)
+        return [{"score": mean} for mean in means.tolist()]
+
+    return score
+
+
+def prompted_judge(args: argparse.Namespace) -> Scorer:
+    """The log-odds with which flan-t5-base answers yes."""
+    loaded = load_pretrained("google/flan-t5-base", "generator", "the baseline")
+    model = loaded.model.to(torch.bfloat16 if args.bf16 else torch.float32)
+    yes, no = (loaded.tokenizer.encode(word)[0] for word in ("yes", "no"))
+
+    def read(rows: list[list[int]]) -> torch.Tensor:
+        ids, is_token = padded(rows, model.device)
+        start = torch.full((len(rows), 1), model.config.decoder_start_token_id)
+        logits = model(ids, is_token, decoder_input_ids=start, use_cache=False).logits[:, 0].float()
+        return logits[:, yes] - logits[:, no]
+
+    def score(rows: list[Row]) -> list[Row]:
+        tokens = [loaded.tokenizer.encode(QUESTION.format(as_written(row["text"]))) for row in rows]
+        odds = in_batches(read, tokens, list(map(len, tokens)), model.device)
+        return [{"score": each} for each in odds.tolist()]
+
+    return score
 
 
 def number_of_sentences(args: argparse.Namespace) -> Scorer:
     return lambda rows: [{"score": len(split_text(row["text"]))} for row in rows]
 
 
-def untrained_albert(args: argparse.Namespace) -> Scorer:
-    """ALBERT's pooled vector, as it was pretrained to tell the order of two segments.
-
-    The published weights lack the last layer of that head. In its place stands the mean difference between
-    pairs of neighbouring sentences in order and swapped.
-    """
-    _, network, reader = storing.build(storing.Stored(ALBERT._asdict(), None))
-
-    def pooled(steps: list[tuple[list[str], str]]) -> torch.Tensor:
-        pairs = [reader.pairs(prefix, candidate)[0] for prefix, candidate in steps]
-        return network.features(pairs)[:, : network.config.hidden_size]
-
-    with lzma.open(args.data / "prose/news.jsonl.xz") as file:
-        openings = [split_text(json.loads(line)["text"])[:2] for line in islice(file, PROBED_PAIRS)]
-    neighbours = [pair for opening in openings for pair in pairwise(opening)]
-    differences = [pooled([([one], other)]) - pooled([([other], one)]) for one, other in neighbours]
-    direction = torch.cat(differences).mean(0)
-
-    def score(row: Row) -> Row:
-        sentences = list(map(as_read, split_text(row["text"])))
-        steps = [(sentences[:place], sentences[place]) for place in range(1, len(sentences))]
-        return {"score": float((pooled(steps) @ direction).mean()) if steps else 0.0}
-
-    return lambda rows: list(map(score, rows))
-
-
-SCORERS = {
+SCORERS: dict[str, Callable[[argparse.Namespace], Scorer]] = {
     "teacher": ready_teacher,
-    "gpt2": gpt2_likelihood,
+    "smollm2": partial(likelihood, "HuggingFaceTB/SmolLM2-135M"),
+    "flan-t5": prompted_judge,
     "sentences": number_of_sentences,
-    "untrained": untrained_albert,
 }
-
-
-def _marked(row: Row) -> list[int]:
-    """The sentences that most raters found at fault."""
-    return [place for place, share in enumerate(row.get("faulted", [])) if share > 0.5]
 
 
 def _read(path: Path) -> list[Row]:
@@ -137,15 +129,6 @@ def correlations(rows: list[Row], scores: list[float | None]) -> Row:
     return found
 
 
-def weakest_sentences(rows: list[Row], results: list[Row]) -> Row:
-    stories = [(row, result) for row, result in zip(rows, results, strict=True) if "weakest" in result]
-    return {
-        "stories": len(stories),
-        "marked": fmean(result["weakest"] in _marked(row) for row, result in stories),
-        "chance": fmean(len(_marked(row)) / len(row["sentences"]) for row, _ in stories),
-    }
-
-
 @torch.no_grad()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -154,17 +137,18 @@ def main() -> None:
     parser.add_argument("--split", choices=["valid", "test"], default="test")
     parser.add_argument("--teacher", default="english")
     parser.add_argument("--scorers", nargs="+", choices=SCORERS, default=list(SCORERS))
+    parser.add_argument("--bf16", action="store_true", help="multiply in bfloat16, which can halve the time")
     args = parser.parse_args()
     args.run.mkdir(parents=True, exist_ok=True)
     rows = [{**row, "set": name} for name in SETS for row in _read(args.data / f"ratings/{name}.jsonl")]
     rows = [row for row in rows if row["split"] == args.split]
 
-    table, report = {}, {"split": args.split}
+    table, report = {}, {"split": args.split, "bf16": args.bf16}
     for name in args.scorers:
         results = results_of(name, rows, args)
         table[name] = correlations(rows, [result["score"] for result in results])
         if name == "teacher":
-            report["weakest_sentence"] = weakest_sentences(rows, results)
+            report["signature"] = results[0]["signature"]
     for peer in PEERS:
         table[peer] = correlations(rows, [row.get("peers", {}).get(peer) for row in rows])
     (args.run / "agreement.json").write_text(json.dumps({**report, "agreement": table}, indent=1) + "\n")

@@ -128,11 +128,10 @@ def _check_start(args: argparse.Namespace) -> None:
     if args.delimiters != DELIMITERS:
         raise UserError("with --from, texts are read as typed: leave out --delimiters")
 
-    from fairseq_coherence.teachers.ready import base_models, storing
+    from fairseq_coherence.teachers.ready import building, storing
 
     # Now, so that downloads show their progress, and a failure comes before the training.
-    description = storing.find(args.start).description
-    base_models.fetch(base_models.BaseModel(**description), base_models.LANGUAGE_MODEL)
+    building.fetch_all(storing.find(args.start))
 
 
 def _records(corpus: Path, split: str) -> list[tuple[str, str | list[str]]]:

@@ -15,15 +15,21 @@ from fairseq_coherence.data.documents import DocumentDataset
 from fairseq_coherence.data.passages import PassageDataset
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.evaluation.generate_output import read_samples
+from fairseq_coherence.teachers.floors import Floors
 from fairseq_coherence.teachers.paper.network import OrderEncoder
 from fairseq_coherence.teachers.ready import storing
+from fairseq_coherence.teachers.ready.building import build_order_network
+from fairseq_coherence.teachers.ready.network import PairNetwork
 from fairseq_coherence.teachers.ready.objective import pair_loss
+from fairseq_coherence.teachers.ready.reading import PairReader
 from fairseq_coherence.teachers.small import building
 from fairseq_coherence.teachers.small.objective import next_step_loss
 from fairseq_coherence.teachers.small.pretrained_embedding import SentenceEncoder
 from fairseq_coherence.teachers.small.reading import CorpusReader, Reader
 
 logger = logging.getLogger(__name__)
+
+TEXTS_FOR_FLOORS = 1000
 
 Sizes = tuple[int, int, float]  # of the embeddings and the hidden state, and the dropout
 Objective = Callable[..., tuple[Tensor, Mapping[str, Tensor | float]]]  # the loss, and counts for the log
@@ -94,6 +100,10 @@ class OnCorpusWords(TeacherKind):
 
     def dataset(self, shards: list[str], documents: DocumentDataset, sources: Any) -> DocumentDataset:
         read = self._examples(shards, documents, sources)
+        if shards[0] == self.task.train_subset:
+            sample = range(0, len(documents), 1 + len(documents) // TEXTS_FOR_FLOORS)
+            texts = [[" ".join(map(str, ids)) for ids in documents[index][1]] for index in sample]
+            self.task.state.merge_state_dict({"floors": Floors.of_corpus(texts)._asdict()})
         return next_step.NextStepDataset(
             documents, read, self.reader, self._negatives(shards, len(documents))
         )
@@ -139,18 +149,19 @@ class OnPairEncoder(TeacherKind):
     has_sizes = False
 
     @cached_property
-    def start(self) -> storing.Start:
+    def start(self) -> tuple[PairNetwork, PairReader]:
         """On the base model that the checkpoint names, if one was loaded by now."""
-        saved = self.task.state.state_dict.get("pair_encoder")
-        start = storing.build(storing.Stored(saved, None) if saved else storing.find(self.cfg.pair_encoder))
-        self.task.state.merge_state_dict({"pair_encoder": start.description})
-        return start
+        parts = storing.of_task_state(self.task.state.state_dict) or storing.find(self.cfg.pair_encoder)
+        self.task.state.merge_state_dict(storing.as_task_state(parts))
+        return build_order_network(parts.order)
 
     def build_network(self, sizes: Sizes) -> nn.Module:
-        return self.start.network
+        network, _ = self.start
+        return network
 
     def objective(self) -> Objective | None:
-        return partial(pair_loss, reader=self.start.reader)
+        _, reader = self.start
+        return partial(pair_loss, reader=reader)
 
     def dataset(self, shards: list[str], documents: DocumentDataset, sources: Any) -> DocumentDataset:
         records = next_step.typed_texts(self._typed_files(shards), len(documents), "--pair-encoder")

@@ -1,18 +1,35 @@
 """What every teacher is. `next_step.py` adds what those that need no reference can do."""
 
 import hashlib
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from fairseq_coherence import __version__
 from fairseq_coherence.teachers.scores import TextScore
 
 Self = TypeVar("Self", bound="Teacher")
+
+# Threads take turns, since a teacher remembers what it has read and torch's default dtype is global.
+_TURN = threading.RLock()
+
+
+@contextmanager
+def in_float32() -> Iterator[None]:
+    """Whatever the caller has made the default."""
+    with _TURN:
+        default = torch.get_default_dtype()
+        torch.set_default_dtype(torch.float32)
+        try:
+            yield
+        finally:
+            torch.set_default_dtype(default)
 
 
 class Teacher(ABC):
@@ -52,7 +69,16 @@ class Teacher(ABC):
     def signature(self) -> str:
         """What to cite beside a score: the name, a digest of the weights, and the version."""
         digest = hashlib.sha256()
-        for name, tensor in sorted(self.network.state_dict().items()):
+        for name, tensor in sorted(self._weights().items()):
             digest.update(name.encode())
             digest.update(tensor.detach().cpu().float().numpy().tobytes())
         return f"teacher:{self.name}|weights:{digest.hexdigest()[:12]}|version:{__version__}"
+
+    def _weights(self) -> dict[str, Tensor]:
+        """All that was trained or fitted."""
+        return self.network.state_dict()
+
+    @contextmanager
+    def _inference(self) -> Iterator[None]:
+        with in_float32(), torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+            yield

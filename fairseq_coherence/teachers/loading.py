@@ -10,11 +10,13 @@ from torch import nn
 from fairseq_coherence.corpora.preparation import Preparation
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.checkpoints import check_version, inspect_checkpoint, saved_settings, task_name
+from fairseq_coherence.teachers.base import in_float32
+from fairseq_coherence.teachers.floors import Floors
 from fairseq_coherence.teachers.next_step import NextStepTeacher
 from fairseq_coherence.teachers.paper.network import OrderEncoder
 from fairseq_coherence.teachers.paper.teacher import PaperTeacher
-from fairseq_coherence.teachers.ready import base_models, storing
-from fairseq_coherence.teachers.ready.teacher import ReadyTeacher
+from fairseq_coherence.teachers.ready import storing
+from fairseq_coherence.teachers.ready.building import build_teacher
 from fairseq_coherence.teachers.small import building
 from fairseq_coherence.teachers.small.pretrained_embedding import SentenceEncoder
 from fairseq_coherence.teachers.small.teacher import SmallTeacher
@@ -31,25 +33,26 @@ def is_teacher(path: str) -> bool:
 
 def load_teacher(path: str | os.PathLike[str]) -> AnyTeacher:
     """A teacher of any order: frozen, without dropout, on the CPU."""
-    teacher = _open(os.fspath(path))
+    # The first weights must not use up the caller's random numbers.
+    with in_float32(), torch.random.fork_rng(devices=[]):
+        teacher = _open(os.fspath(path))
     teacher.name = os.path.basename(path)
     return teacher
 
 
 def _open(path: str) -> AnyTeacher:
     if storing.is_ready_name(path):
-        return ReadyTeacher(storing.read_ready(), base_models.LANGUAGE_MODEL)
+        return build_teacher(storing.read_ready())
     state = inspect_checkpoint(path, again=False)
     if (name := task_name(state)) != TASK:
         raise UserError(
             f"--teacher {path} was trained with --task {name}. A teacher comes from --task {TASK}."
         )
     check_version(path, state)
-    if stored := storing.of_checkpoint(state):
-        return ReadyTeacher(stored, base_models.LANGUAGE_MODEL, _preparation(state).language)
+    if parts := storing.of_checkpoint(state):
+        return build_teacher(parts, _preparation(state).language)
     build = _small_teacher if saved_settings(state, "task")["order"] == "next_step" else _paper_teacher
-    with torch.random.fork_rng(devices=[]):  # the first weights must not use up the caller's random numbers
-        teacher, network = build(state)
+    teacher, network = build(state)
     weights = {name.removeprefix("network."): tensor for name, tensor in state["model"].items()}
     try:
         network.load_state_dict(weights)
@@ -110,4 +113,6 @@ def _small_teacher(state: dict[str, Any]) -> tuple[SmallTeacher, nn.Module]:
         encoder = SentenceEncoder.load(state["task_state"]["sentence_encoder"])
     reader = building.build_reader(dictionaries, _preparation(state), encoder)
     network = building.build_network(reader, _sizes(state), encoder, settings["finetune_sentence_encoder"])
-    return SmallTeacher(network, reader, reads_source="source" in dictionaries), network
+    teacher = SmallTeacher(network, reader, reads_source="source" in dictionaries)
+    teacher.floors = Floors(**state["task_state"].get("floors", {}))
+    return teacher, network

@@ -1,23 +1,26 @@
 """What every next-step teacher does: it scores, sorts, guides and rewards, with no reference."""
 
 import logging
+import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from statistics import fmean
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from fairseq_coherence.devices import trainers_device
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.teachers.base import Teacher
+from fairseq_coherence.teachers.columns import as_cell, as_column
 from fairseq_coherence.teachers.limits import MAX_SCORED, MAX_SORTED
-from fairseq_coherence.teachers.repeats import is_degenerate, is_loop, is_repeat
-from fairseq_coherence.teachers.scores import LOWEST, PastLimit, TextScore
+from fairseq_coherence.teachers.repeats import has_words
+from fairseq_coherence.teachers.scores import PastLimit, TextScore, TextScores
 from fairseq_coherence.text.asides import with_open_reasoning
-from fairseq_coherence.text.chat import Text, content_of, is_chat
+from fairseq_coherence.text.chat import Text, content_of, is_chat, source_and_answer
+from fairseq_coherence.text.language import other_language
+from fairseq_coherence.text.markup import plain_text
 
 logger = logging.getLogger(__name__)
 
-Sources = Text | Sequence[Text | None] | None
+Sources = Text | Iterable[Text | None] | None
 
 
 class NextStepTeacher(Teacher):
@@ -28,6 +31,11 @@ class NextStepTeacher(Teacher):
     reads_source: bool
     is_slow = False  # whether a search should ask it about hundreds of sentences, and not thousands
     _has_missed_sources = False
+
+    @property
+    def language(self) -> str:
+        """Its ISO 639 code."""
+        return "en"
 
     @property
     def expects_source(self) -> bool:
@@ -52,11 +60,10 @@ class NextStepTeacher(Teacher):
         """A string's sentences, as they are judged."""
 
     @abstractmethod
-    def _steps(self, texts: list[list[str]], sources: list[str]) -> list[list[float]]:
-        """For each text, the log-probability of each sentence and then of the end."""
+    def _judge(self, texts: list[list[str]], sources: list[str]) -> list[TextScore]: ...
 
     @abstractmethod
-    def _next_steps(
+    def _next_log_probs(
         self, sources: list[str], prefixes: Sequence[Sequence[str]], candidates: Sequence[str | None]
     ) -> list[float]:
         """For each row, the log-probability that the text goes on with the candidate, or ends."""
@@ -65,19 +72,17 @@ class NextStepTeacher(Teacher):
     def _best_order(self, sentences: list[str], source: str) -> list[int]:
         """The places of two or more sentences, in their best order."""
 
-    def _text_scores(
-        self, texts: list[list[str]], sources: list[str], steps: list[list[float]]
-    ) -> list[float]:
-        """One for each text of two or more sentences. Its `steps` are the sentences' and then the end's."""
-        return list(map(fmean, steps))
+    def _knows(self, language: str, text: str) -> bool:
+        """Whether it can judge a text that is in another language than its own."""
+        return False
 
-    def score(self, texts: Sequence[Text], sources: Sources = None) -> list[float]:
+    def score(self, texts: Iterable[Text | None], sources: Sources = None) -> list[float]:
         """One score for each text, from -8 to 0. Higher is more coherent.
 
-        A text of under two sentences has no order to judge, and scores -8. So does one that is half repeats.
+        An empty text scores -8. One in a language that the teacher does not know gets NaN.
 
         Args:
-            texts: a list
+            texts: a list, or a column of pandas or datasets
             sources: what the texts answer or continue: one for each, or one for all
 
         >>> from fairseq_coherence import load
@@ -88,17 +93,16 @@ class NextStepTeacher(Teacher):
         """
         return [score.reward for score in self.score_sentences(texts, sources)]
 
-    def score_sentences(self, texts: Sequence[Text], sources: Sources = None) -> list[TextScore]:
-        """As `score`, with each sentence's score and the end's. A repeat of an earlier sentence scores -8.
+    def score_sentences(self, texts: Iterable[Text | None], sources: Sources = None) -> list[TextScore]:
+        """As `score`, with the findings, each sentence's score and the end's.
 
         >>> from fairseq_coherence import load
         >>> (score,) = load("english").score_sentences(["Ann found a key. It was rusty. Ann found a key."])
-        >>> score.sentences[-1]
-        ('Ann found a key.', -8.0)
+        >>> [(finding.sentence, finding.reason) for finding in score.findings]
+        [(2, 'repeats sentence 1')]
         """
-        if isinstance(texts, str):
-            raise UserError("texts come in lists: put a single text in a list too")
-        return self._score_split(list(map(self.split, texts)), self._sources(sources, len(texts)))
+        column = as_column(texts, "texts")
+        return TextScores(self._score_split(list(map(self.split, column)), self._sources(sources, column)))
 
     def next_log_probs(
         self,
@@ -109,11 +113,8 @@ class NextStepTeacher(Teacher):
         """For each row, the log-probability that the candidate follows the prefix. `None` is the end."""
         if not candidates:
             return []
-        steps = self._next_steps(list(map(self._source, sources)), prefixes, candidates)
-        return [
-            min(step, LOWEST) if candidate and is_degenerate(candidate, prefix) else step
-            for step, prefix, candidate in zip(steps, prefixes, candidates, strict=True)
-        ]
+        with self._inference():
+            return self._next_log_probs(list(map(self._source, sources)), prefixes, candidates)
 
     def sort(self, sentences: Sequence[str], source: Text | None = None) -> list[str]:
         """The same strings, in the best order. The order in which they come has no effect.
@@ -133,13 +134,14 @@ class NextStepTeacher(Teacher):
         given = sorted(sentences)  # so that not even a tie depends on the order in which they came
         if len(given) < 2:
             return given
-        return [given[place] for place in self._best_order(given, self._source(source))]
+        with self._inference():
+            return [given[place] for place in self._best_order(given, self._source(as_cell(source)))]
 
     def as_reward(self) -> Callable[..., list[float]]:
         """`f(prompts, completions, **kwargs)`, as TRL's trainers call a reward. The prompt is the source.
 
-        It gives what `score` gives, but never raises for a completion: one that is too long gets -8.
-        It can be pickled.
+        It gives what `score` gives, but never raises for a completion: one that is too long, or in another
+        language, gets -8. It can be pickled.
 
         >>> from fairseq_coherence import load
         >>> load("english").as_reward()(prompts=["Tell me a story."], completions=[""])
@@ -168,7 +170,7 @@ class NextStepTeacher(Teacher):
         """
         if isinstance(text, str) or is_chat(text):
             found = self._split(content_of(text, "assistant"))
-            sentences = list(filter(_has_words, found))
+            sentences = list(filter(has_words, found))
         elif isinstance(text, Sequence) and all(isinstance(sentence, str) for sentence in text):
             sentences = list(map(str, text))
         else:
@@ -178,33 +180,27 @@ class NextStepTeacher(Teacher):
         return sentences
 
     def _score_split(self, texts: list[list[str]], sources: list[str]) -> list[TextScore]:
-        every_step, judged = [], []
-        for row, (sentences, steps) in enumerate(zip(texts, self._steps(texts, sources), strict=True)):
-            repeats = [is_repeat(sentence, sentences[:place]) for place, sentence in enumerate(sentences)]
-            loops = list(map(is_loop, sentences))
-            is_faulty = map(any, zip(repeats, loops, strict=True))
-            floored = zip(steps, [*is_faulty, not sentences], strict=True)
-            every_step.append([LOWEST if is_floored else max(step, LOWEST) for step, is_floored in floored])
-            worded = sum(map(_has_words, sentences))  # a list may be padded with "" or "!"
-            if worded >= 2 and 2 * sum(repeats) < worded and not any(loops):
-                judged.append(row)
-        found = self._text_scores(
-            [texts[row] for row in judged],
-            [sources[row] for row in judged],
-            [every_step[row] for row in judged],
-        )
-        rewards = dict(zip(judged, found, strict=True))
+        refusals = list(map(self._refusal, texts))
+        rows = [row for row, refusal in enumerate(refusals) if not refusal]
+        with self._inference():
+            judged = iter(self._judge([texts[row] for row in rows], [sources[row] for row in rows]))
         return [
-            TextScore(rewards.get(row, LOWEST), list(zip(sentences, steps, strict=False)), steps[-1])
-            for row, (sentences, steps) in enumerate(zip(texts, every_step, strict=True))
+            TextScore(math.nan, [], not_judged=refusal) if refusal else next(judged) for refusal in refusals
         ]
 
-    def _sources(self, sources: Sources, count: int) -> list[str]:
+    def _refusal(self, sentences: list[str]) -> str | None:
+        text = " ".join(map(plain_text, sentences))
+        language = other_language(text, self.language)
+        if language is None or self._knows(language, text):
+            return None
+        return "not English" if self.language == "en" else f"not in the teacher's language ({self.language})"
+
+    def _sources(self, sources: Sources, texts: Sequence[Text]) -> list[str]:
         is_one = sources is None or isinstance(sources, str) or is_chat(sources)
-        given: Any = [sources] * count if is_one else sources
-        if len(given) != count:
-            raise UserError(f"there are {count} texts, but {len(given)} sources")
-        read = list(map(self._source, given))
+        given = as_column([sources] * len(texts) if is_one else sources, "sources")
+        if len(given) != len(texts):
+            raise UserError(f"there are {len(texts)} texts, but {len(given)} sources")
+        read = [self._source(source or _own_source(text)) for source, text in zip(given, texts, strict=True)]
         if self.expects_source and not all(read) and not self._has_missed_sources:
             self._has_missed_sources = True
             logger.warning(
@@ -217,8 +213,9 @@ class NextStepTeacher(Teacher):
         return content_of(source, "user") if source and self.reads_source else ""
 
 
-def _has_words(sentence: str) -> bool:
-    return any(map(str.isalnum, sentence))
+def _own_source(text: Text) -> str:
+    """The user's turn, of a text that is a whole conversation."""
+    return source_and_answer(text)[0] if is_chat(text) else ""  # type: ignore[arg-type]
 
 
 class _Reward:
@@ -228,10 +225,10 @@ class _Reward:
 
     def __call__(self, prompts: Sequence[Text], completions: Sequence[Text], **kwargs: Any) -> list[float]:
         self.teacher.follow(trainers_device() or self.teacher.device)
-        sources = self.teacher._sources(prompts, len(completions))
+        sources = self.teacher._sources(prompts, completions)
         answers = map(with_open_reasoning, prompts, (completion or "" for completion in completions))
         texts = list(map(self._readable, answers))
-        return [score.reward for score in self.teacher._score_split(texts, sources)]
+        return [score.as_reward for score in self.teacher._score_split(texts, sources)]
 
     def _readable(self, completion: Text | None) -> list[str]:
         """Its sentences, or none if it is past a limit."""

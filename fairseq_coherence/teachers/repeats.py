@@ -22,10 +22,19 @@ def wording(sentence: str) -> Wording:
     return Wording(frozenset(words), frozenset(pairwise(words)))
 
 
-def is_repeat(sentence: str, earlier: Sequence[str]) -> bool:
-    """Whether it has nearly the words of an earlier sentence, or one of the two nearly holds the other."""
+def has_words(sentence: str) -> bool:
+    return any(map(str.isalnum, sentence))
+
+
+def repeated_place(sentence: str, earlier: Sequence[str]) -> int | None:
+    """Of the first earlier sentence with nearly its words, or where one nearly holds the other."""
     ours = wording(sentence)
-    return bool(ours.words) and any(_are_near(ours, wording(other)) for other in earlier)
+    near = (place for place, other in enumerate(earlier) if ours.words and _are_near(ours, wording(other)))
+    return next(near, None)
+
+
+def is_repeat(sentence: str, earlier: Sequence[str]) -> bool:
+    return repeated_place(sentence, earlier) is not None
 
 
 @lru_cache(maxsize=2**12)

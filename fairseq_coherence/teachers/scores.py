@@ -1,5 +1,7 @@
 """What every teacher says of a text."""
 
+import html
+import math
 from dataclasses import dataclass, field
 
 from fairseq_coherence.errors import UserError
@@ -29,7 +31,7 @@ class Finding:
     Attributes:
         kind: one of KINDS
         sentence: its place in the text, from 0
-        earlier: the place of the sentence that it repeats or contradicts
+        earlier: the place of the sentence that it repeats or contradicts. None if that is in the source.
     """
 
     kind: str
@@ -41,7 +43,9 @@ class Finding:
     def reason(self) -> str:
         """Such as "contradicts sentence 2". Readers count from 1."""
         reason = REASONS[self.kind]
-        return reason if self.earlier is None else f"{reason} sentence {self.earlier + 1}"
+        if self.kind not in ("repeat", "contradiction"):
+            return reason
+        return f"{reason} the source" if self.earlier is None else f"{reason} sentence {self.earlier + 1}"
 
 
 @dataclass
@@ -59,3 +63,35 @@ class TextScore:
     end: float | None = None
     findings: list[Finding] = field(default_factory=list)
     not_judged: str | None = None
+
+    @property
+    def as_reward(self) -> float:
+        """In training, a text that was not judged gets the lowest score."""
+        return LOWEST if math.isnan(self.reward) else self.reward
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows: each sentence with its score and its finding."""
+        if self.not_judged:
+            return f"<p>Not judged: {html.escape(self.not_judged)}</p>"
+        reasons = {finding.sentence: finding.reason for finding in self.findings}
+        cell = "<td style='text-align:left'>"
+        rows = [
+            f"<tr><td>{place + 1}</td><td>{score:.2f}</td>{cell}{html.escape(sentence)}</td>"
+            f"{cell}<b>{reasons.get(place, '')}</b></td></tr>"
+            for place, (sentence, score) in enumerate(self.sentences)
+        ]
+        # The classes keep Jupyter from reading the text between two dollar signs as a formula.
+        return (
+            f"<table class='tex2jax_ignore mathjax_ignore'><caption>Score {self.reward:.2f}</caption>"
+            f"{''.join(rows)}</table>"
+        )
+
+
+class TextScores(list[TextScore]):
+    """A list that a notebook shows by its first texts."""
+
+    SHOWN = 20
+
+    def _repr_html_(self) -> str:
+        more = f"<p>And {len(self) - self.SHOWN:,} more.</p>" if len(self) > self.SHOWN else ""
+        return "".join(score._repr_html_() for score in self[: self.SHOWN]) + more

@@ -7,8 +7,8 @@ import pytest
 
 from fairseq_coherence import load
 from fairseq_coherence.recipes.synthetic import synthetic_recipes
-from fairseq_coherence.teachers.ready import base_models
 from tests.commands import coherence
+from tests.tiny_ready_teacher import package_tiny_checker
 
 
 @pytest.fixture
@@ -29,11 +29,11 @@ def test_teach_stops_by_itself_keeps_one_checkpoint_and_ends_with_the_audit(text
 
 
 def test_teach_adapts_a_pair_teacher(texts, tiny_base_models, tmp_path, monkeypatch):
-    albert, language_model = tiny_base_models
-    monkeypatch.setattr(base_models, "LANGUAGE_MODEL", language_model)
-    result = coherence(f"teach {texts} --from {albert.name} --max-update 2 --save-dir {tmp_path}/teacher")
+    albert = tiny_base_models.order.description["name"]
+    package_tiny_checker(tiny_base_models, tmp_path, monkeypatch)
+    result = coherence(f"teach {texts} --from {albert} --max-update 2 --save-dir {tmp_path}/teacher")
     assert result.code == 0 and "the best of 2 updates" in result.out and "shuffled" in result.out
-    assert load(tmp_path / "teacher/checkpoint_best.pt").network["pairs"].head.weight.any()
+    assert load(tmp_path / "teacher/checkpoint_best.pt").network.order.head.weight.any()
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,12 @@
 """What every next-step teacher does, on one that likes every sentence."""
 
+import math
+
 import pytest
+import torch
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.teachers.next_step import NextStepTeacher
+from fairseq_coherence.teachers.floors import FlooredTeacher, Floors
 from fairseq_coherence.teachers.repeats import is_repeat
 from fairseq_coherence.text.splitting import split_text
 
@@ -11,11 +14,12 @@ FIRST = "The keeper climbed the stairs of the old lighthouse."
 OTHERS = [f"Wave {number} broke." for number in range(30)]
 
 
-class Lenient(NextStepTeacher):
+class Lenient(FlooredTeacher):
     reads_source = True
     delimiters = (".",)
     _split = split_as_typed = staticmethod(split_text)
     _best_order = None
+    network = torch.nn.Linear(1, 1)
 
     def _steps(self, texts, sources):
         return [[-len(source) / 10] * (len(text) + 1) for text, source in zip(texts, sources, strict=True)]
@@ -82,3 +86,59 @@ def test_one_source_serves_all_texts_and_none_warns_once(caplog):
 def test_a_loop_of_words_or_of_marks_scores_lowest_in_a_text_and_as_a_candidate(loop):
     assert Lenient().score([[FIRST, "It rained.", loop]]) == [-8]
     assert Lenient().next_log_probs([None], [[FIRST]], [loop]) == [-8]
+
+
+def test_a_repeat_and_a_loop_are_findings():
+    (score,) = Lenient().score_sentences([[OTHERS[0], FIRST, OTHERS[1], FIRST, "on and " * 9]], "x")
+    assert [(each.kind, each.sentence, each.earlier) for each in score.findings] == [
+        ("repeat", 3, 1),
+        ("garbled", 4, None),
+    ]
+
+
+def test_a_floor_stays_only_where_the_corpus_lacks_such_texts():
+    prose, song = [FIRST, *OTHERS[:3]], [FIRST, *OTHERS[:3], FIRST]
+    assert Floors.of_corpus([prose] * 30 + [[FIRST], song]) == Floors(one_sentence=True, repeats=True)
+    teacher = Lenient()
+    teacher.floors = Floors.of_corpus([prose, [FIRST], song])
+    assert teacher.score([[FIRST], song, [FIRST] * 4], "x") == pytest.approx([-0.1, -0.1, -8])
+    assert teacher.next_log_probs(["x"], [prose], [FIRST]) == [0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Dormir bien permite que el cuerpo se recupere. Por eso, quien duerme poco recuerda menos.",
+        "DER HUND LIEGT IM GARTEN. ER WARTET AUF DEN BALL.",
+        "Кошка спит на окне. Потом она идёт на кухню.",
+        "我喜欢猫。它们很可爱。",
+    ],
+)
+def test_another_language_gets_no_score_and_the_lowest_reward(text):
+    declined, judged = Lenient().score_sentences([text, "Ann ate a crème brûlée. Très bon, she said."], "x")
+    assert math.isnan(declined.reward) and declined.not_judged == "not English" and not declined.findings
+    assert judged.reward == pytest.approx(-0.1) and judged.not_judged is None
+    assert Lenient().as_reward()(prompts=["x"], completions=[text]) == [-8]
+
+
+def test_a_conversation_is_its_own_source():
+    chat = [{"role": "user", "content": "Tell me."}, {"role": "assistant", "content": "One. Two."}]
+    assert Lenient().score([chat]) == Lenient().score(["One. Two."], "Tell me.") == pytest.approx([-0.8])
+
+
+def test_columns_go_in_as_they_are_with_their_gaps():
+    datasets, pandas = map(pytest.importorskip, ("datasets", "pandas"))
+    columns = {"answer": ["One. Two.", None, "Up. Down."], "prompt": [None, "ab", "abc"]}
+    frame, dataset = pandas.DataFrame(columns, index=[7, 5, 0]), datasets.Dataset.from_dict(columns)
+    for table in (frame, frame.convert_dtypes(), dataset, dataset.data, frame.to_records()):
+        assert Lenient().score(table["answer"], table["prompt"]) == pytest.approx([0, -8, -0.3])
+    split = datasets.Dataset.from_dict({"text": [["One.", "Two."]]}).to_pandas().text  # its cells are arrays
+    assert Lenient().score(split, "x") == pytest.approx([-0.1])
+    for whole in (frame, dataset, columns):
+        with pytest.raises(UserError, match="one column of a table"):
+            Lenient().score(whole)
+
+
+def test_a_notebook_shows_the_findings_and_the_text_stays_text():
+    page = Lenient().score_sentences([[FIRST, "<script>go()</script>", FIRST]], "x")._repr_html_()
+    assert "repeats sentence 1" in page and "&lt;script&gt;" in page and "<script>" not in page

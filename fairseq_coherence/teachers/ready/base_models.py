@@ -1,15 +1,17 @@
 """The pretrained models under the ready teacher. They are downloaded at first use, and never stored."""
 
-import contextlib
+import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch import nn
+from tokenizers import Tokenizer
 
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.teachers.ready.layers import freeze
 
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
 
@@ -23,6 +25,9 @@ class BaseModel(NamedTuple):
 
 ALBERT = BaseModel("albert/albert-base-v2", "8e2f239c5f8a2c0f253781ca60135db913e5c80c")
 LANGUAGE_MODEL = BaseModel("HuggingFaceTB/SmolLM2-135M", "93efa2f097d58c2a74874c7e644dbc9b0cee75a2")
+ENCODER = BaseModel("sentence-transformers/all-MiniLM-L6-v2", "1110a243fdf4706b3f48f1d95db1a4f5529b4d41")
+ENTAILMENT = BaseModel("cross-encoder/nli-deberta-v3-xsmall", "a150876415327c80daeff35ca6f68f5ed8cf5c24")
+BASE_MODELS = (ALBERT, LANGUAGE_MODEL, ENCODER, ENTAILMENT)
 
 
 class MissingBaseModel(UserError):
@@ -46,50 +51,83 @@ def fetch(*models: BaseModel) -> list[Path]:
     return folders
 
 
-def _how_to_fetch(models: tuple[BaseModel, ...], error: Exception) -> str:
+def _how_to_fetch(models: Sequence[BaseModel], error: Exception) -> str:
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    names = ", ".join(model.name for model in models)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
+        return (
+            f"this teacher needs {names}, which cannot be saved in {HF_HUB_CACHE}: {error.strerror}. "
+            "Make room there, or set HF_HOME to another folder."
+        )
+    advice = (
+        f"this teacher needs {names}, and the download failed. On a machine with a network, run this, "
+        f"and copy what it puts in the folder `hub` to {HF_HUB_CACHE}:"
+    )
     commands = [
-        f"    hf download {name} {' '.join(FILES)}" + (f" --revision {revision}" if revision else "")
+        f"    hf download {name} {' '.join(FILES)} --cache-dir hub"
+        + f" --revision {revision}" * bool(revision)
         for name, revision in models
     ]
     cause = str(error).strip().partition("\n")[0]
-    advice = (
-        f"this teacher needs {' and '.join(model.name for model in models)}, and the download failed. "
-        "On a machine with a network, run this, and copy its ~/.cache/huggingface to this one:"
-    )
     return "\n".join([advice, *commands, f"({cause})"])
 
 
-def open_model(folder: Path, class_name: str) -> Any:
-    """A frozen model whose weights move with its owner, but stay out of optimisers and checkpoints."""
+def open_config(folder: Path, **changes: Any) -> Any:
+    from transformers import AutoConfig
+
+    with _naming_damage(folder / "config.json"):
+        return AutoConfig.from_pretrained(folder, **changes)
+
+
+def open_model(folder: Path, class_name: str, **config: Any) -> Any:
+    """A frozen model of transformers, in float32."""
     import transformers
 
-    with _quietly(transformers.logging):
-        model_class = getattr(transformers, class_name)
-        model = model_class.from_pretrained(
-            folder, dtype=torch.float32, attn_implementation="sdpa", use_kernels=False
-        )
-    model.eval()
-    for module in model.modules():
-        _turn_weights_into_buffers(module)
+    model_class = getattr(transformers, class_name)
+    settings = open_config(folder, **config)
+    with _naming_damage(folder / "model.safetensors"), _quietly(transformers.logging), _unpartitioned():
+        model = model_class.from_pretrained(folder, config=settings, dtype=torch.float32, use_kernels=False)
+    freeze(model.eval())
     return model
 
 
-def open_tokenizer(folder: Path) -> Any:
-    from tokenizers import Tokenizer
-
-    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+def open_tokenizer(folder: Path) -> Tokenizer:
+    with _naming_damage(folder / "tokenizer.json"):
+        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     tokenizer.no_truncation()
     tokenizer.no_padding()
     return tokenizer
 
 
-def _turn_weights_into_buffers(module: nn.Module) -> None:
-    for name, weight in list(module.named_parameters(recurse=False)):
-        delattr(module, name)
-        module.register_buffer(name, weight.detach(), persistent=False)
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # tokenizers raises no narrower kind
+        cause = str(error).strip().partition("\n")[0]
+        raise UserError(
+            f"{path} cannot be read ({cause}). If it was copied or downloaded only in part, "
+            f"delete {path.resolve()}, and the next run downloads it again."
+        ) from error
 
 
-@contextlib.contextmanager
+@contextmanager
+def _unpartitioned() -> Iterator[None]:
+    """Once a trainer has set up ZeRO-3, transformers would load only this worker's share of any model."""
+    from transformers.integrations import deepspeed
+
+    setting = getattr(deepspeed, "_hf_deepspeed_config_weak_ref", None)
+    deepspeed.unset_hf_deepspeed_config()
+    try:
+        yield
+    finally:
+        deepspeed._hf_deepspeed_config_weak_ref = setting
+
+
+@contextmanager
 def _quietly(logging: Any) -> Iterator[None]:
     """transformers would list the pretraining heads that are left out, and draw a bar for a split second."""
     verbosity = logging.get_verbosity()

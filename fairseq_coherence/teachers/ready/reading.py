@@ -2,7 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from tokenizers import Tokenizer
+
+from fairseq_coherence.teachers.ready.batching import in_pieces
 
 CONTEXT_TOKENS = 48  # whole sentences are added to the context while they fit
 PIECE_TOKENS = 80  # a longer sentence is read in pieces
@@ -24,14 +28,19 @@ def as_written(sentence: str) -> str:
     return _SPACE_OF_A_TOKENISER.sub("", sentence)
 
 
+def tokens_of(tokenizer: Tokenizer, sentence: str) -> tuple[int, ...]:
+    """At least one. A typed "[SEP]" stays text."""
+    tokenizer.encode_special_tokens = True  # pickling forgets it
+    ids = tokenizer.encode(as_written(sentence), add_special_tokens=False).ids
+    return tuple(ids or tokenizer.encode(".", add_special_tokens=False).ids)
+
+
 class PairReader:
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer = tokenizer
-        self.tokenizer.encode_special_tokens = True  # a typed "[SEP]" stays text
 
     def tokens(self, sentence: str) -> tuple[int, ...]:
-        ids = self.tokenizer.encode(as_written(sentence), add_special_tokens=False).ids
-        return tuple(ids) or (self.tokenizer.token_to_id("<unk>"),)
+        return tokens_of(self.tokenizer, sentence)
 
     def context(self, prefix: Sequence[str]) -> tuple[int, ...]:
         """The last sentence, or its end if it is long, and as many before it as fit."""
@@ -45,8 +54,5 @@ class PairReader:
 
     def pairs(self, prefix: Sequence[str], candidate: str) -> list[Pair]:
         """One pair, or several of equal size for a long candidate, each of which follows the one before."""
-        tokens = self.tokens(candidate)
-        count = -(-len(tokens) // PIECE_TOKENS)
-        size = -(-len(tokens) // count)
-        pieces = [tokens[start : start + size] for start in range(0, len(tokens), size)]
+        pieces = in_pieces(self.tokens(candidate), PIECE_TOKENS)
         return list(map(Pair, [self.context(prefix), *pieces], pieces))

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -12,13 +11,13 @@ import torch
 from torch import Tensor
 
 from fairseq_coherence.devices import to_device
-from fairseq_coherence.teachers.next_step import NextStepTeacher
+from fairseq_coherence.teachers.floors import FlooredTeacher
 from fairseq_coherence.teachers.scores import LOWEST
 from fairseq_coherence.teachers.small import sorting
 from fairseq_coherence.teachers.small.inputs import END, Inputs, Prefix, PrefixTree
 from fairseq_coherence.teachers.small.merit import Merit
 from fairseq_coherence.teachers.small.network import NextStepNetwork
-from fairseq_coherence.teachers.small.reading import Reader
+from fairseq_coherence.teachers.small.reading import CorpusReader, Reader
 from fairseq_coherence.teachers.word_ids import Sentence, Source
 from fairseq_coherence.text.listed_source import TITLE_END
 
@@ -35,7 +34,7 @@ HEAD_WORDS, ITEMS, ITEM_WORDS = 256, 40, 6
 
 
 @dataclass
-class SmallTeacher(NextStepTeacher):
+class SmallTeacher(FlooredTeacher):
     network: NextStepNetwork
     reader: Reader
     reads_source: bool
@@ -58,6 +57,15 @@ class SmallTeacher(NextStepTeacher):
 
     def _split(self, text: str) -> list[str]:
         return self.reader.split(text)
+
+    def _knows(self, language: str, text: str) -> bool:
+        """A corpus may have been prepared without its --language, so the vocabulary decides."""
+        if not isinstance(self.reader, CorpusReader):
+            return True
+        words = [word for word in self.reader.preparation.words(text) if word.isalpha()]
+        unknown = self.reader.vocabulary.unknown
+        ids = [self.reader.sentence(word).words for word in words]
+        return 2 * sum(len(pieces) <= 2 and unknown not in pieces for pieces in ids) >= len(words)
 
     def _steps(self, texts: list[list[str]], sources: list[str]) -> list[list[float]]:
         batches = (self._batch_steps(texts[batch], sources[batch]) for batch in _batches(texts))
@@ -159,11 +167,6 @@ class SmallTeacher(NextStepTeacher):
                 merits = self._merit.of_sentences(tree, encoded.inputs, rows, sentences)
                 steps = torch.where(has_source & ~ends, _above_lowest(steps + merits), steps)
             return steps.tolist()
-
-    @contextmanager
-    def _inference(self) -> Iterator[None]:
-        with torch.inference_mode(), torch.autocast(self.network.device.type, enabled=False):
-            yield
 
 
 def _planned_score(steps: list[float], particularity: float) -> float:

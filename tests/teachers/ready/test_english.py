@@ -9,7 +9,7 @@ import pytest
 
 from fairseq_coherence.teachers import loading
 from fairseq_coherence.teachers import next_step as interface
-from fairseq_coherence.teachers.ready.storing import READY_WEIGHTS
+from fairseq_coherence.teachers.ready.storing import CHECKER_WEIGHTS, ORDER_WEIGHTS
 from tests.commands import USER_DIR, coherence
 
 NEWS = [
@@ -23,11 +23,11 @@ SOUP = "Peel and dice the parsnips. Cover them with broth and simmer. Blend unti
 
 @pytest.fixture
 def loaded_once(english, monkeypatch):
-    monkeypatch.setattr(loading, "ReadyTeacher", lambda *_: english)
+    monkeypatch.setattr(loading, "build_teacher", lambda *_: english)
 
 
 def test_what_ships_is_small():
-    assert READY_WEIGHTS.stat().st_size < 15_000_000
+    assert ORDER_WEIGHTS.stat().st_size + CHECKER_WEIGHTS.stat().st_size < 15_000_000
 
 
 def test_it_prefers_a_text_to_its_spoiled_copies(english):

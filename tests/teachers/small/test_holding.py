@@ -10,8 +10,8 @@ from fairseq_coherence import load
 from fairseq_coherence.corpora.typed_records import typed_records
 from fairseq_coherence.teachers.audit.spoiled_copies import audit
 from fairseq_coherence.teachers.audit.stock_texts import best_stock_text
+from fairseq_coherence.teachers.floors import FlooredTeacher
 from fairseq_coherence.teachers.negatives.forgeries import find_keywords
-from fairseq_coherence.teachers.next_step import NextStepTeacher
 from fairseq_coherence.teachers.small import questions
 from fairseq_coherence.teachers.small.network import NextStepNetwork, WordEmbedding
 from fairseq_coherence.teachers.small.objective import next_step_loss
@@ -46,7 +46,7 @@ def test_run_on_sentences_and_junk_lose_to_the_real_text(teacher, recipes):
 
 
 def test_the_search_finds_the_stock_text_that_a_teacher_falls_for():
-    class Gullible(NextStepTeacher):
+    class Gullible(FlooredTeacher):
         """Wants a sentence that names everything, and then to be told to enjoy it."""
 
         reads_source, delimiters = True, ["."]

@@ -1,0 +1,119 @@
+"""From signals to the odds of each kind of fault, and from those to findings and scores.
+
+Every number here is fitted by scripts/english/calibrate.py, and stored with the weights.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from fairseq_coherence.teachers.ready.signals import Signals
+from fairseq_coherence.teachers.scores import KINDS, LOWEST
+
+UNITS = 6  # hidden, for each kind
+
+# The signals that each kind reads. One with + can only raise its odds, and one with - only lower them, so
+# that no extreme of a signal hides a fault. The others say what sort of place the sentence stands in.
+_PLACE = "is_first has_source source_asks frame_before role_frame role_entry role_verse length"
+READS = {
+    "out_of_order": f"+verdict_earlier +verdict_later +verdict_foreign verse_so_far {_PLACE}",
+    "off_topic": (
+        "+verdict_foreign +surprise -like_source -text_like_source -nearest_to_source -like_text "
+        "-like_opening -like_previous -like_nearest source_length statements_so_far verse_so_far "
+        f"role_filler {_PLACE}"
+    ),
+    "repeat": (
+        "+repeat +repeat_likeness +like_nearest +old_words +old_tokens -new_words +is_copy +copies_so_far "
+        f"verse_so_far {_PLACE}"
+    ),
+    "contradiction": f"+contradiction contradiction_likeness verse_so_far {_PLACE}",
+    "empty": (
+        "+role_filler +role_frame +role_request +filler_before +filler_so_far +frames_before "
+        "+words_of_source -statements_so_far is_first source_asks"
+    ),
+    "garbled": (
+        "+verdict_garbled +verdict_generated +verdict_repeated +surprise +surprise_of_rarest +looping "
+        f"verse_so_far {_PLACE}"
+    ),
+}
+SIGNALS = sorted({name.lstrip("+-") for names in READS.values() for name in names.split()})
+
+
+def as_rows(signals: Sequence[Signals]) -> Tensor:
+    """(sentences, signals)"""
+    return torch.tensor([[each[name] for name in SIGNALS] for each in signals]).view(-1, len(SIGNALS))
+
+
+class FaultHead(nn.Module):
+    """A small monotonic network for each kind. It stays on the CPU.
+
+    Attributes:
+        least: (signals,), below which a signal changes nothing: wording plainer than people's gains no more
+        thresholds: (kinds,), the log-odds past which a fault is a finding
+        strictness: (kinds,), added to the log-odds in a score, since readers mind some faults more
+        doubt: the loss and the content with which every text starts
+    """
+
+    least: Tensor
+    mean: Tensor
+    deviation: Tensor
+    thresholds: Tensor
+    strictness: Tensor
+    doubt: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.inputs = nn.Parameter(0.3 * torch.randn(len(KINDS), UNITS, len(SIGNALS)))
+        self.input_biases = nn.Parameter(torch.randn(len(KINDS), UNITS))
+        self.outputs = nn.Parameter(torch.zeros(len(KINDS), UNITS))
+        self.output_biases = nn.Parameter(torch.full([len(KINDS)], -3.0))
+        self.register_buffer("least", torch.full([len(SIGNALS)], -100.0))
+        self.register_buffer("mean", torch.zeros(len(SIGNALS)))
+        self.register_buffer("deviation", torch.ones(len(SIGNALS)))
+        self.register_buffer("thresholds", torch.zeros(len(KINDS)))
+        self.register_buffer("strictness", torch.zeros(len(KINDS)))
+        self.register_buffer("doubt", torch.tensor([0.3, 0.1]))
+        reads = [READS[kind].split() for kind in KINDS]
+        self.rising, self.falling, self.free = (
+            torch.tensor([[[sign + name in names for name in SIGNALS]] for names in reads])
+            for sign in ("+", "-", "")
+        )
+
+    def weights(self) -> Tensor:
+        """(kinds, units, signals), with the signs of READS."""
+        return self.inputs.abs() * (self.rising.int() - self.falling.int()) + self.inputs * self.free
+
+    def forward(self, signals: Tensor) -> Tensor:
+        """(sentences, kinds): the log-odds of each fault against none."""
+        scaled = (torch.maximum(signals, self.least) - self.mean) / self.deviation
+        hidden = torch.einsum("ns,kus->nku", scaled, self.weights()) + self.input_biases
+        return (hidden.asinh() * F.softplus(self.outputs)).sum(2) + self.output_biases
+
+    def losses(self, odds: Tensor) -> Tensor:
+        """(sentences,): minus the log-probability that each has no fault."""
+        return F.softplus((odds + self.strictness).logsumexp(1))
+
+    def text_loss(self, losses: Tensor, contents: Tensor) -> Tensor:
+        """The loss for each sentence that says something.
+
+        Padding adds loss and no content. The doubt weighs more on a shorter text, so stopping early costs.
+        """
+        return (self.doubt[0] + losses.sum()) / (self.doubt[1] + contents.sum())
+
+    def found(self, odds: Tensor) -> Tensor:
+        """(sentences,): the place in KINDS of the likeliest fault that passes its threshold, or -1."""
+        passes = odds > self.thresholds
+        return torch.where(passes.any(1), odds.masked_fill(~passes, -torch.inf).argmax(1), -1)
+
+
+def content(signals: Signals) -> float:
+    """From 0 to 1: whether a sentence says something, and for the first time."""
+    says = signals["role_statement"] + signals["role_entry"] + signals["role_verse"]
+    return says * (1 - signals["is_copy"])
+
+
+def as_score(losses: Tensor) -> Tensor:
+    """From -8 to 0. Large losses are compressed, so that they still differ."""
+    return LOWEST * torch.tanh(losses / -LOWEST)
