@@ -5,7 +5,7 @@ import json
 import math
 
 from fairseq_coherence.teachers import loading
-from fairseq_coherence.teachers.scores import Finding, TextScore
+from fairseq_coherence.teachers.scores import KINDS, Finding, TextScore
 from fairseq_coherence.text.splitting import split_text
 from tests.commands import USER_DIR
 
@@ -23,6 +23,7 @@ class Checker:
     def __init__(self, monkeypatch):
         self.calls, self.fails_at, self.reward = [], None, None
         self.teacher = loading.load_teacher(SMALL_TEACHER)
+        self.teacher.kinds = KINDS
         self.teacher.score_sentences = self.score_sentences
         self.teacher._split = self.teacher.split_as_typed = split_text
         monkeypatch.setattr(loading, "load_teacher", lambda name: self.teacher)

@@ -42,6 +42,12 @@ def _cells(line: str, separator: str) -> list[str]:
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
 
 
+def _has_cell(line: str, separator: str, start: str) -> bool:
+    """Whether a cell starts with the pattern `start`, if no space is skipped."""
+    cells = next(csv.reader([line], delimiter=separator)) if f"{separator} " in line else []
+    return any(re.match(start, cell) for cell in cells)
+
+
 def find_header(
     lines: list[str], is_header: HeaderTest, separators: str = SEPARATORS
 ) -> tuple[int, str] | None:
@@ -90,7 +96,7 @@ class Table:
             found = ", ".join(repr(key[:30]) for key in self.columns[:20]) or "none"
             raise UnreadableFile(name, "unknown columns", f"Found {found}. Expected {expected}")
         self.header = _distinct(names)
-        self._is_padded = f"{self.separator} " in top[index]
+        self._is_padded = _has_cell(top[index], self.separator, " ")
         below_header = itertools.islice(enumerate(lines, start=1), index + 1, None)
         self._lines = itertools.tee(below_header)[0]  # a tee, so that it can be copied
 
@@ -118,7 +124,7 @@ class Table:
         below = (text for _, text in itertools.tee(self._lines)[1])
         with_ends = (f"{text}\n" for text in itertools.chain([line], below))
         # A cell's first space is part of it, as in a completion, unless the file pads its separators.
-        is_padded = self._is_padded or re.search(f'{re.escape(self.separator)} +"(?!")', line) is not None
+        is_padded = self._is_padded or _has_cell(line, self.separator, ' +"')
         reader = csv.reader(with_ends, delimiter=self.separator, skipinitialspace=is_padded, strict=True)
         fault = ""
         try:

@@ -15,7 +15,7 @@ from fairseq_coherence.teachers import loading
 from fairseq_coherence.teachers.limits import MAX_SCORED, MAX_SORTED
 from fairseq_coherence.teachers.next_step import NextStepTeacher
 from fairseq_coherence.teachers.paper.teacher import PaperTeacher
-from fairseq_coherence.teachers.scores import KINDS, Finding, PastLimit, TextScore
+from fairseq_coherence.teachers.scores import Finding, PastLimit, TextScore
 from fairseq_coherence.text.asides import with_open_reasoning
 from fairseq_coherence.text.chat import Text
 from fairseq_coherence.text.splitting import split_text
@@ -56,7 +56,7 @@ class Judge:
     @property
     def kinds(self) -> tuple[str, ...]:
         """Of the findings that the teacher can give."""
-        return () if self.needs_references else KINDS
+        return () if isinstance(self.teacher, PaperTeacher) else self.teacher.kinds
 
     @property
     def signature(self) -> str:

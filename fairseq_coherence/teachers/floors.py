@@ -46,6 +46,7 @@ class FlooredTeacher(NextStepTeacher):
     """A teacher whose network gives each step one log-probability, which the floors may overrule."""
 
     floors = Floors()
+    kinds = ("repeat", "garbled")
 
     @abstractmethod
     def _steps(self, texts: list[list[str]], sources: list[str]) -> list[list[float]]:

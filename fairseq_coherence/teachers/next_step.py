@@ -12,7 +12,7 @@ from fairseq_coherence.teachers.base import Teacher
 from fairseq_coherence.teachers.columns import as_cell, as_column
 from fairseq_coherence.teachers.limits import MAX_SCORED, MAX_SORTED
 from fairseq_coherence.teachers.repeats import has_words
-from fairseq_coherence.teachers.scores import PastLimit, TextScore, TextScores
+from fairseq_coherence.teachers.scores import KINDS, PastLimit, TextScore, TextScores
 from fairseq_coherence.text.asides import with_open_reasoning
 from fairseq_coherence.text.chat import Text, content_of, is_chat, source_and_answer
 from fairseq_coherence.text.language import other_language
@@ -29,6 +29,7 @@ class NextStepTeacher(Teacher):
     order = "next_step"
 
     reads_source: bool
+    kinds: tuple[str, ...] = KINDS  # of the findings that it can give
     is_slow = False  # whether a search should ask it about hundreds of sentences, and not thousands
     _has_missed_sources = False
 

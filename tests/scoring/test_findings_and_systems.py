@@ -90,6 +90,12 @@ def test_systems_are_compared_on_the_sources_that_they_share(answers, checker):
     assert line.split()[:7] + line.split()[-1:] == "new 29 1 1 5 -1.48 -0.50 *".split()
 
 
+def test_a_teacher_gives_no_rate_for_a_kind_that_it_cannot_find(answers, checker):
+    del checker.teacher.kinds, checker.teacher.score_sentences
+    old, _ = coherence(f"score {SYSTEMS} --summary --json").json()["systems"]
+    assert list(old["scores"]) == ["coherence", "mean_length", "repeat", "garbled"]
+
+
 def test_texts_with_no_source_are_paired_by_an_id(answers):
     command = "score in.csv --text-field answer --system-field model --summary --json"
     alone = coherence(command)
