@@ -40,6 +40,19 @@ def name_of_cache(model: Any) -> str:
     return next((name for name in ("cache", "cache_params") if name in arguments), "past_key_values")
 
 
+def with_dense_states(model: Any) -> Any:
+    """The model, with its last states copied before the output layer.
+
+    `logits_to_keep` hands that layer a slice, for which torch takes a path that is 5 to 200 times slower.
+    """
+    model.get_output_embeddings().register_forward_pre_hook(_dense)
+    return model
+
+
+def _dense(layer: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    return inputs[0].clone(memory_format=torch.contiguous_format)
+
+
 def _attends_to_all(model: Any) -> bool:
     """Whether no layer has a window or a recurrent state, as the kinds of its cache's layers show."""
     from transformers import DynamicCache, DynamicLayer
@@ -142,7 +155,7 @@ class CausalNetwork(PretrainedNetwork):
     """The source is the prompt. It is padded on the left, so that every text starts in the same column."""
 
     def __init__(self, model: Any, pad: int, layout: TokenLayout) -> None:
-        super().__init__(model, pad, layout)
+        super().__init__(with_dense_states(model), pad, layout)
         self.source_limit = self.limit
         # Branches stand side by side under one mask, so each layer must see positions by their ids alone.
         self.shares_prefixes = (

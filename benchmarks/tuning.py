@@ -1,0 +1,308 @@
+"""What `scst_teacher` does for a pretrained model, beside the untuned one, guiding and TRL's GRPO.
+
+    python -m benchmarks.tuning DATA/stories OUT [--bf16] [--rows ROW...]
+
+The model continues each story's first sentence. Whatever is finished is kept in OUT, so a run resumes.
+It writes OUT/tuning.json, and OUT/pairs.txt for a blind reading. Put one of A, B and = for each pair into
+OUT/verdicts.txt, and the next run counts them.
+
+Rows: people, greedy, untuned (its best setting), guided, grpo, tuned, halfway (after half of the updates)
+and tuned-penalised (with the untuned row's setting). ROW@2 is trained with seed 2.
+"""
+
+import argparse
+import json
+import random
+import resource
+import shlex
+import subprocess
+import sys
+import time
+from collections import Counter
+from functools import cached_property, partial
+from itertools import islice
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+
+from benchmarks import guiding
+from benchmarks.faults import ENTAILMENT_MODEL, Entailment, faults, words_of
+from benchmarks.guiding import kept, paired_gain, whole_sentences
+from fairseq_coherence import load
+from fairseq_coherence.files.text import read_lines
+from fairseq_coherence.metrics import statistics
+from fairseq_coherence.policy.monitoring import unshared_pairs
+from fairseq_coherence.pretrained.loading import load_pretrained
+from fairseq_coherence.pretrained.network import with_dense_states
+from fairseq_coherence.text.sentences import has_words
+
+ROWS = "untuned people greedy tuned halfway tuned-penalised grpo guided".split()
+SETTINGS = [
+    {"repetition_penalty": penalty, **sampling}
+    for sampling in ({"do_sample": False}, {"do_sample": True, "temperature": 0.7})
+    for penalty in (1.0, 1.1, 1.3)
+]
+RANK, BATCH, PAIRS_READ = 8, 50, 50
+
+
+class Benchmark:
+    def __init__(self, args: argparse.Namespace) -> None:
+        self.args, self.out = args, args.out
+        self.dtype = torch.bfloat16 if args.bf16 else torch.float32
+        self.entailment = Entailment(args.entailment_model, self.dtype)
+        self.stories = self._stories(args.split, args.openings)
+        self.openings = [story[0] for story in self.stories]
+
+    def _stories(self, split: str, count: int) -> list[list[str]]:
+        (path,) = self.args.data.glob(f"{split}.jsonl*")
+        return [json.loads(line)["sentences"] for line in islice(read_lines(path), count)]
+
+    # Training
+
+    @cached_property
+    def prompts(self) -> list[str]:
+        return [story[0] for story in self._stories("train", 4000)]
+
+    def trained(self, seed: str) -> dict[str, Any]:
+        """The folder of its checkpoints, and the processor's seconds, those of starting up included."""
+
+        def train() -> dict[str, Any]:
+            args, corpus, folder = self.args, self.out / "prompts", self.out / f"adapters-{seed}"
+            if not corpus.exists():
+                (self.out / "prompts.txt").write_text("\n".join(self.prompts) + "\n", encoding="utf-8")
+                prepare = [sys.executable, "-m", "fairseq_coherence", "prepare", "documents", "--prompts"]
+                subprocess.run([*prepare, self.out / "prompts.txt", "--destdir", corpus], check=True)
+            flags = (
+                f"--task document_generation --arch pretrained --pretrained {shlex.quote(args.model)} "
+                f"--lora-rank {RANK} --criterion scst_teacher --teacher {shlex.quote(args.teacher)} "
+                f"--max-rollout-tokens {args.tokens} --max-update {args.updates} --seed {seed} "
+                f"--save-interval-updates {args.updates // 2} --disable-validation --log-interval 5 "
+                f"--log-format json --dump-samples {shlex.quote(str(folder))}.jsonl {'--bf16' * args.bf16}"
+            )
+            before = _seconds_of_children()
+            guiding.train(corpus, flags, folder)
+            return {"folder": folder.name, "seconds": _seconds_of_children() - before}
+
+        return kept(self.out / f"adapters-{seed}.json", train)
+
+    def trained_by_grpo(self, seed: str) -> dict[str, Any]:
+        """With the same adapters, rate, temperature and texts in an update, for as long as `trained` took."""
+
+        def train() -> dict[str, Any]:
+            from datasets import Dataset
+            from peft import LoraConfig
+            from transformers import TrainerCallback
+            from trl import GRPOConfig, GRPOTrainer
+
+            seconds, start = self.trained(seed)["seconds"], time.process_time()
+
+            class Budget(TrainerCallback):
+                def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
+                    control.should_training_stop = time.process_time() - start >= seconds
+
+            folder = self.out / f"grpo-{seed}"
+            config = GRPOConfig(
+                output_dir=str(folder),
+                seed=int(seed),
+                learning_rate=1e-3,
+                lr_scheduler_type="constant",
+                per_device_train_batch_size=16,
+                num_generations=4,
+                temperature=0.5,
+                beta=0.04,
+                max_completion_length=self.args.tokens,
+                disable_dropout=True,
+                use_cpu=not torch.cuda.is_available(),
+                bf16=False,
+                gradient_checkpointing=False,
+                logging_steps=5,
+                save_strategy="no",
+                report_to="none",
+            )
+            trainer = GRPOTrainer(
+                model=self._untuned_model(),
+                processing_class=self.tokenizer,
+                reward_funcs=load(self.args.teacher).as_reward(),
+                args=config,
+                train_dataset=Dataset.from_dict({"prompt": self.prompts}),
+                peft_config=LoraConfig(task_type="CAUSAL_LM", r=RANK, lora_alpha=2 * RANK),
+                callbacks=[Budget()],
+            )
+            trainer.train()
+            trainer.save_model()
+            spent = time.process_time() - start
+            return {"folder": folder.name, "seconds": spent, "updates": trainer.state.global_step}
+
+        return kept(self.out / f"grpo-{seed}.json", train)
+
+    # Writing
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        tokenizer = load_pretrained(self.args.model, "generator", "--model").tokenizer
+        tokenizer.pad_token, tokenizer.padding_side = tokenizer.pad_token or tokenizer.eos_token, "left"
+        return tokenizer
+
+    def _untuned_model(self) -> Any:
+        model = load_pretrained(self.args.model, "generator", "--model").model
+        return with_dense_states(model.to(self.dtype))  # as in our own training
+
+    def _model(self, name: str, seed: str) -> Any:
+        from peft import PeftModel
+
+        from fairseq_coherence.restoring import restore
+
+        if name == "grpo":
+            folder = self.out / self.trained_by_grpo(seed)["folder"]
+            return PeftModel.from_pretrained(self._untuned_model(), folder).to(self.dtype).eval()
+        if name not in ("tuned", "halfway", "tuned-penalised"):
+            return self._untuned_model()
+        updates = self.args.updates // 2 if name == "halfway" else self.args.updates
+        (checkpoint,) = (self.out / self.trained(seed)["folder"]).glob(f"checkpoint_*_{updates}.pt")
+        return restore(checkpoint)[1].hugging_face_model.to(self.dtype).eval()
+
+    def continued(self, model: Any, openings: list[str], **options: Any) -> list[str]:
+        torch.manual_seed(1)
+        options |= {"max_new_tokens": self.args.tokens, "pad_token_id": self.tokenizer.pad_token_id}
+        texts = []
+        for start in range(0, len(openings), BATCH):
+            inputs = self.tokenizer(openings[start : start + BATCH], padding=True, return_tensors="pt")
+            ids = model.generate(**inputs, **options)[:, inputs["input_ids"].size(1) :]
+            texts += self.tokenizer.batch_decode(ids, skip_special_tokens=True)
+        return texts
+
+    @cached_property
+    def best_setting(self) -> dict[str, Any]:
+        """The untuned model's, with the fewest faulty sentences on validation openings."""
+
+        def tried() -> list[dict[str, Any]]:
+            model = self._untuned_model()
+            openings = [story[0] for story in self._stories("valid", self.args.tuning_openings)]
+            texts = (self.continued(model, openings, **setting) for setting in SETTINGS)
+            shares = [_faulty(self._faults(openings, each)).value for each in texts]
+            return [
+                {"setting": setting, "faulty": share} for setting, share in zip(SETTINGS, shares, strict=True)
+            ]
+
+        return min(kept(self.out / "settings.json", tried), key=lambda each: each["faulty"])["setting"]
+
+    def texts(self, row: str) -> list[str]:
+        def write() -> list[str]:
+            name, _, seed = row.partition("@")
+            if name == "people":
+                return [" ".join(story[1:]) for story in self.stories]
+            options = dict(self.best_setting) if name in ("untuned", "tuned-penalised") else {}
+            if name == "guided":
+                options["custom_generate"] = load(self.args.teacher).as_guide(self.tokenizer)
+            return self.continued(self._model(name, seed or "1"), self.openings, **options)
+
+        return kept(self._file(row, "texts"), write)
+
+    # Judging
+
+    def _file(self, row: str, content: str) -> Path:
+        return self.out / f"{self.args.split}-{len(self.openings)}" / f"{row}.{content}.json"
+
+    def _faults(self, openings: list[str], texts: list[str]) -> list[list[str | None]]:
+        return faults(openings, list(map(_sentences, texts)), self.entailment)
+
+    @cached_property
+    def story_teacher(self) -> Any:
+        return guiding.trained_judge(self.args)
+
+    def _story_scores(self, texts: list[str]) -> list[float]:
+        """The mean over a text's sentences. It was cut off, so its end is not judged."""
+        scores = self.story_teacher.score_sentences(list(map(_sentences, texts)), self.openings)
+        return [fmean([step for _, step in each.sentences] or [each.reward]) for each in scores]
+
+    def measure(self, rows: list[str]) -> dict[str, Any]:
+        """Each row's scores, with 95% intervals of its differences from the first row."""
+        table, first = {}, None
+        for row in rows:
+            texts = self.texts(row)
+            found = kept(self._file(row, "faults"), partial(self._faults, self.openings, texts))
+            judged = kept(self._file(row, "judge"), partial(self._story_scores, texts))
+            counts, faulty = Counter(fault for text in found for fault in text), _faulty(found)
+            first = first or (faulty, judged)
+            draws = [statistics.resample(each, 1000, seed=1) for each in (faulty, first[0])]
+            difference = statistics.difference(faulty.value - first[0].value, draws[0] - draws[1])
+            kinds = ("exact", "ngram", "contradiction", "empty")
+            table[row] = {
+                "faulty": faulty.value,
+                **{kind: 100 * counts[kind] / counts.total() for kind in kinds},
+                "story_teacher": fmean(judged),
+                "words": fmean(len(words_of(text)) for text in texts),
+                "sentences": counts.total() / len(texts),
+                "unshared_pairs": 100 * unshared_pairs(list(map(words_of, texts))),
+                "faulty_difference": difference and vars(difference),
+                "story_teacher_gain": paired_gain(judged, first[1]),
+            }
+        return table
+
+    def reading(self) -> dict[str, Any] | None:
+        """Write the pairs, each in an order of its own, and count the verdicts if there are any."""
+        draw, sheet, sides = random.Random(1), [], []
+        for number, opening in enumerate(self.openings[:PAIRS_READ]):
+            sides.append(dict(zip("AB", draw.sample(["tuned", "untuned"], 2), strict=True)))
+            lines = [
+                f"  {side}: {' '.join(self.texts(row)[number].split())}" for side, row in sides[-1].items()
+            ]
+            sheet += [f"{number + 1}. {opening}", *lines]
+        (self.out / "pairs.txt").write_text("\n".join(sheet) + "\n", encoding="utf-8")
+        if not (self.out / "verdicts.txt").exists():
+            return None
+        verdicts = (self.out / "verdicts.txt").read_text(encoding="utf-8").split()
+        wins = Counter({**side, "=": "tie"}[verdict] for side, verdict in zip(sides, verdicts, strict=True))
+        return {**wins, "verdicts": "".join(verdicts)}
+
+
+def _sentences(text: str) -> list[str]:
+    return list(filter(has_words, whole_sentences(text)))
+
+
+def _faulty(found: list[list[str | None]]) -> statistics.Statistic:
+    return statistics.ratio([sum(map(bool, text)) for text in found], list(map(len, found)), 100)
+
+
+def _seconds_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--rows", nargs="+", default=ROWS, help="the first is the baseline of the intervals")
+    parser.add_argument("--model", default="distilbert/distilgpt2")
+    parser.add_argument("--teacher", default="english")
+    parser.add_argument("--bf16", action="store_true", help="for the generator and the entailment model")
+    parser.add_argument("--updates", type=int, default=80)
+    parser.add_argument("--tokens", type=int, default=48)
+    parser.add_argument("--split", default="test")
+    parser.add_argument("--openings", type=int, default=200)
+    parser.add_argument("--tuning-openings", type=int, default=50)
+    parser.add_argument("--entailment-model", default=ENTAILMENT_MODEL)
+    parser.add_argument("--judge-encoder", default="sentence-transformers/paraphrase-MiniLM-L3-v2")
+    parser.add_argument("--judge-stories", type=int, default=4000)
+    parser.add_argument("--judge-updates", type=int, default=500)
+    args = parser.parse_args(argv)
+    if unknown := [row for row in args.rows if row.partition("@")[0] not in ROWS]:
+        parser.error(f"there is no row {unknown[0]}")
+    args.out.mkdir(parents=True, exist_ok=True)
+    benchmark = Benchmark(args)
+    result = {"rows": benchmark.measure(args.rows), "untuned_setting": benchmark.best_setting}
+    runs = sorted([*args.out.glob("adapters-*.json"), *args.out.glob("grpo-*.json")])
+    result["training"] = {path.stem: json.loads(path.read_text(encoding="utf-8")) for path in runs}
+    if {"tuned", "untuned"} <= set(args.rows):
+        result["reading"] = benchmark.reading()
+    settings = ("model", "teacher", "bf16", "updates", "tokens", "split", "openings")
+    shown = json.dumps(result | {name: getattr(args, name) for name in settings}, indent=1)
+    (args.out / "tuning.json").write_text(shown + "\n", encoding="utf-8")
+    print(shown)
+
+
+if __name__ == "__main__":
+    main()
