@@ -83,7 +83,8 @@ class Benchmark:
             )
             before = _seconds_of_children()
             guiding.train(corpus, flags, folder)
-            return {"folder": folder.name, "seconds": _seconds_of_children() - before}
+            seconds = _seconds_of_children() - before
+            return {"folder": folder.name, "seconds": seconds, "teacher": load(args.teacher).signature}
 
         return kept(self.out / f"adapters-{seed}.json", train)
 

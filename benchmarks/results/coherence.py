@@ -1,9 +1,11 @@
 """What a next-step teacher adds to recipes, as a reward and as a guide. The data are the `recipes` table's.
 
 With ROW@SEED, the fine-tuning takes that seed. All seeds share the generator and the teachers.
+UPDATES sets the generator's (8000).
 """
 
 import json
+import os
 import re
 import statistics
 from collections.abc import Sequence
@@ -25,6 +27,7 @@ SIBLING_UPDATES, BLEU_UPDATES = 200, 500
 
 
 def table() -> Table:
+    generator_updates = int(os.environ.get("UPDATES", 8000))
     likelihood = f"{GENERATOR} --criterion cross_entropy --batch-size 32"
 
     def rewarded(rate: float, updates: int) -> str:
@@ -36,7 +39,7 @@ def table() -> Table:
     pretrained = {
         "next_step": NEXT_STEP,
         "judge": f"{TEACHER} --order relative --teacher-objective contrastive {decaying(3e-3, 300, 20)}",
-        "checklist": f"{likelihood} {decaying(5e-3, 8000, 100)} {validating_every(500)}",
+        "checklist": f"{likelihood} {decaying(5e-3, generator_updates, 100)} {validating_every(500)}",
     }
     models = pretrained | {
         "siblings": f"{rewarded(1e-3, SIBLING_UPDATES)} --teacher {{next_step}}",

@@ -3,20 +3,19 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
 
 from torch import Tensor
 
 from fairseq_coherence.policy.forks import Branching, Family
-from fairseq_coherence.policy.protocol import Rollouts
+from fairseq_coherence.policy.protocol import ForkingPolicy, Rollouts
 
 
 @dataclass
 class PolicyWithin:
     """`policy` writes and scores texts inside `change()`. Its supervised loss is left as it is."""
 
-    policy: Any
-    change: Callable[[], AbstractContextManager[Any]]
+    policy: ForkingPolicy
+    change: Callable[[], AbstractContextManager[object]]
 
     def likelihood_loss(self) -> tuple[Tensor, int]:
         return self.policy.likelihood_loss()

@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from fairseq_coherence.errors import UserError
 
@@ -20,9 +20,9 @@ BUILT_IN = (
 )
 NAME = r"[A-Za-z_]\w*"
 
-UserReward = TypeVar("UserReward", bound=Callable[[list[str], list[str], list[str]], Any])
+UserReward = TypeVar("UserReward", bound=Callable[[list[str], list[str], list[str]], object])
 
-REGISTERED: dict[str, Callable[[list[str], list[str], list[str]], Any]] = {}
+REGISTERED: dict[str, Callable[[list[str], list[str], list[str]], object]] = {}
 
 
 def register_reward(name: str) -> Callable[[UserReward], UserReward]:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 from sacrebleu.metrics import CHRF
@@ -127,7 +127,7 @@ def _user_reward(name: str, texts: Texts) -> Values:
     if not isinstance(returned, list) or len(returned) != len(texts.hypotheses):
         got = f"{len(returned)} values" if isinstance(returned, list) else repr(returned)
         raise UserError(f"reward {name} returned {got} for {len(texts.hypotheses)} hypotheses")
-    values = [_plain(value) for value in returned]
+    values = list(map(_plain, returned))
     for value, sentences, words in zip(values, texts.sentences, texts.hypotheses, strict=True):
         text = repr(" ".join(words)[:80])
         if isinstance(value, list) and len(value) != len(sentences):
@@ -140,10 +140,10 @@ def _user_reward(name: str, texts: Texts) -> Values:
             if not isinstance(number, int | float) or not math.isfinite(number):
                 shown = "NaN" if number != number else repr(number)
                 raise UserError(f"reward {name} returned {shown}, which is no finite number, for {text}")
-    return values
+    return cast(Values, values)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """Arrays, tensors, tuples and generators become lists, and their scalars Python's."""
     if hasattr(value, "tolist"):
         return value.tolist()

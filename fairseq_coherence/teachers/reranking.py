@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import permutations
-from typing import Any, Protocol
+from typing import Protocol
+
+import numpy as np
 
 from fairseq_coherence.metrics.overlap import bleu_batch, rouge_l_batch
 from fairseq_coherence.metrics.unknown_words import mask_hypothesis, mask_reference
 
-OVERLAPS: dict[str, Callable[..., Any]] = {
+OVERLAPS: dict[str, Callable[[list[list[str]], list[list[str]]], np.ndarray]] = {
     "bleu1": partial(bleu_batch, order=1, smooth=True),
     "bleu4": partial(bleu_batch, order=4, smooth=True),
     "rouge_l": rouge_l_batch,

@@ -1,10 +1,13 @@
 """`--credit siblings` and the defaults of `scst_teacher`, on real models."""
 
 import json
+from statistics import fmean
 
 import pytest
 import torch
 
+from fairseq_coherence import load
+from fairseq_coherence.corpora.typed_records import typed_records
 from fairseq_coherence.criterions.scst_settings import SelfCriticalConfig, Settings
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.checkpoints import inspect_checkpoint, saved_settings
@@ -112,22 +115,35 @@ def test_a_teacher_alone_trains_with_siblings_and_the_end_bias_sets_the_length(
     next_step_checkpoint,  # noqa: F811
     tmp_path,
 ):
-    flags = f"--teacher {next_step_checkpoint} --end-bias 9 --lr 3e-2"
-    valid = last(recipe_run.finetune(tmp_path, flags, updates=15), "valid")
-    assert valid["valid_greedy_words"] < 0.75 * valid["valid_reference_words"]
-    saved = saved_settings(inspect_checkpoint(tmp_path / "checkpoint_last.pt"), "criterion")
+    def words(bias):
+        flags = f"--teacher {next_step_checkpoint} --end-bias={bias} --lr 3e-2"
+        return last(recipe_run.finetune(tmp_path / str(bias), flags, updates=15), "valid")[
+            "valid_greedy_words"
+        ]
+
+    assert words(9) < 0.5 * words(-9)
+    saved = saved_settings(inspect_checkpoint(tmp_path / "9" / "checkpoint_last.pt"), "criterion")
     assert (saved["reward"], str(saved["credit"]), saved["rl_weight"]) == ("next_step", "siblings", 0.7)
 
 
 @pytest.mark.learning
-def test_the_defaults_raise_the_teachers_score(recipe_run, next_step_checkpoint, tmp_path):  # noqa: F811
-    def reward(rate, updates):
-        logs = recipe_run.finetune(
-            tmp_path / str(updates), f"--teacher {next_step_checkpoint} --lr {rate}", updates
-        )
-        return last(logs, "valid")["valid_greedy_reward"]
+def test_siblings_raise_the_teachers_score(recipe_run, next_step_checkpoint, tmp_path):  # noqa: F811
+    teacher = load(next_step_checkpoint)
+    sources = [source for source, _ in typed_records((recipe_run.bin / "test.jsonl").read_text().splitlines(), "test")] * 8
 
-    assert reward(3e-3, 25) > reward(0, 1)
+    def score(checkpoint):
+        texts = load(checkpoint).generate(sources, sampling=True, beam=1, seed=1, max_len_b=90)
+        return fmean(teacher.score(texts, sources))
+
+    def tuned(name, reward, updates):
+        """With no likelihood, which would raise the score too."""
+        flags = f"--teacher {next_step_checkpoint} --reward={reward} --rl-weight 1 --sample-temperature 1"
+        recipe_run.finetune(tmp_path / name, f"{flags} --lr 5e-3", updates)
+        return score(tmp_path / name / "checkpoint_last.pt")
+
+    before = score(recipe_run.writer)
+    assert tuned("taught", "next_step", 20) > before + 0.1
+    assert tuned("opposed", "-1*next_step", 8) < before - 0.1
 
 
 @pytest.mark.learning

@@ -10,9 +10,11 @@ import pytest
 
 from fairseq_coherence import load
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.metrics.overlap import rouge_l_batch
 from fairseq_coherence.teachers import loading
 from fairseq_coherence.text.sentences import split_sentences
 from tests.commands import generate, interactive, lines_of
+from tests.recipe_run import GENERATOR
 
 
 @pytest.fixture(scope="module")
@@ -50,11 +52,16 @@ def test_a_teacher_is_read_again_only_when_its_file_changes(writer, sources, gui
 
 
 @pytest.mark.learning
-def test_the_teacher_prefers_what_it_guided(writer, sources, guide):
-    teacher = load(guide["guide"])
-    guided = writer.generate(sources, **guide, guide_weight=0.0, guide_margin=0.0)
-    alone = writer.generate(sources, **{**guide, "guide": None})
-    assert fmean(teacher.score(guided, sources)) > fmean(teacher.score(alone, sources))
+def test_guiding_with_the_defaults_brings_texts_nearer_their_references(recipe_run, sources, guide):
+    writer = load(recipe_run.trained("rough-writer", f"{GENERATOR} --lr 2e-2 --max-update 60"))
+
+    def judged(**options):
+        texts = writer.generate(sources, max_len_b=90, beam=1, **options)
+        return fmean(rouge_l_batch(list(map(str.split, texts)), list(map(str.split, recipe_run.references))))
+
+    guided = judged(guide=guide["guide"])
+    assert guided > judged() + 0.08
+    assert guided > judged(guide_candidates=4) + 0.015  # the same search with no teacher
 
 
 def test_one_candidate_with_no_free_end_is_greedy_and_has_its_scores(writer, sources):

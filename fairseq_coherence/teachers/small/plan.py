@@ -2,10 +2,10 @@
 
 A teacher that only tells true sentences from false ones is content with any sentence that is not wrong, so
 a generator that it trains learns to say little, and to say the same of every source. The plan is a model of
-bags of words, which learns from the gold texts alone. `merit.py` holds a text to it.
+bags of words, which learns from the gold texts alone. `reward.py` holds a text to it.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -20,6 +20,24 @@ HIDDEN_SIZE = 192
 POSITION_SIZE = 48
 ORDERED_WORDS = 48  # of a text, whose pairs teach the order
 BIAS_SCALE = 4.0  # biases have far to go, and Adam's steps are small
+
+
+class RewardSettings(NamedTuple):
+    """What a new teacher stores with its plan. The first four are named in `reward.py`.
+
+    Attributes:
+        common_share: a word that more of all texts use is no content word
+        end_share: of a text's score. Only sentences pay the term, so in a plain mean short texts would gain.
+        end_bias: of guided decoding, for the same reason
+    """
+
+    word_cost: float = 0.1
+    scale: float = 2.0
+    slope: float = 2.5
+    offset: float = 1.75
+    common_share: float = 1 / 3
+    end_share: float = 0.25
+    end_bias: float = -7.0
 
 
 class Forecast(NamedTuple):
@@ -59,6 +77,8 @@ class Progress(NamedTuple):
 
 
 class Plan(nn.Module):
+    reward_settings: Tensor
+
     def __init__(self, words: int) -> None:
         super().__init__()
         self.words = min(words, MOST_WORDS)
@@ -75,6 +95,12 @@ class Plan(nn.Module):
         self.next_if_listed = nn.Linear(HIDDEN_SIZE, 3)
         names = "usual", "anywhere", "in_head", "in_items", "position", "next", "next_if_listed"
         self.biases = nn.ParameterDict({name: nn.Parameter(torch.zeros(self.words)) for name in names})
+        self.register_buffer("reward_settings", torch.tensor(RewardSettings()))
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any) -> None:
+        """Release 0.2 stored no settings."""
+        state_dict.setdefault(f"{prefix}reward_settings", self.reward_settings)
+        super()._load_from_state_dict(state_dict, prefix, *args)
 
     def usual_logits(self) -> Tensor:
         """(words,): that any text uses the word, if its source does not have it."""
@@ -83,13 +109,13 @@ class Plan(nn.Module):
     def words_in(self, inputs: Inputs) -> Tensor:
         """(sentences, words): whether each sentence has each word."""
         has_word = inputs.words.new_zeros(len(inputs.lengths), self.words, dtype=torch.bool)
-        has_word[inputs.sentence_of_word, self._planned(inputs.words)] = True
+        has_word[inputs.sentence_of_word, self.planned(inputs.words)] = True
         has_word[:, : UNKNOWN + 1] = False
         return has_word
 
     def repeats_in(self, inputs: Inputs) -> Tensor:
         """(sentences, words): how often each sentence has a word whose stem it has had before."""
-        places = inputs.sentence_of_word * self.words + self._planned(inputs.words)
+        places = inputs.sentence_of_word * self.words + self.planned(inputs.words)
         counts = torch.zeros(len(inputs.lengths) * self.words, device=places.device)
         return counts.index_add_(0, places, inputs.repeated.float()).view(-1, self.words)
 
@@ -175,14 +201,15 @@ class Plan(nn.Module):
     def _bias(self, name: str) -> Tensor:
         return BIAS_SCALE * self.biases[name]
 
-    def _planned(self, words: Tensor) -> Tensor:
+    def planned(self, words: Tensor) -> Tensor:
+        """With those that the plan is silent on as unknown."""
         return words.masked_fill(words >= self.words, UNKNOWN)
 
     def _first_items(self, inputs: Inputs) -> Tensor:
         """(sources, words), as `Forecast.item`."""
         sources, items, width = inputs.item_stems.shape
         source, item = inputs.item_places // (items * width), inputs.item_places // width % items
-        places = source * self.words + self._planned(inputs.item_words)
+        places = source * self.words + self.planned(inputs.item_words)
         numbers = (item + 1).clamp(max=self.words - 1)
         first = places.new_zeros(sources * self.words)
         first = first.scatter_reduce_(0, places, numbers, "amin", include_self=False).view(sources, -1)

@@ -14,20 +14,16 @@ from fairseq_coherence.devices import to_device
 from fairseq_coherence.teachers.floors import FlooredTeacher
 from fairseq_coherence.teachers.scores import LOWEST
 from fairseq_coherence.teachers.small import sorting
-from fairseq_coherence.teachers.small.inputs import END, Inputs, Prefix, PrefixTree
-from fairseq_coherence.teachers.small.merit import Merit
+from fairseq_coherence.teachers.small.inputs import END, Prefix, PrefixTree
 from fairseq_coherence.teachers.small.network import NextStepNetwork
 from fairseq_coherence.teachers.small.reading import CorpusReader, Reader
+from fairseq_coherence.teachers.small.reward import PlanReward
 from fairseq_coherence.teachers.word_ids import Sentence, Source
 from fairseq_coherence.text.listed_source import TITLE_END
 
 logger = logging.getLogger(__name__)
 
 SENTENCES_AT_ONCE = 512
-# Only sentences pay for saying little, so in a plain mean a short text would gain from its end.
-END_SHARE = 0.4  # of a text's score
-PLANNED_END_BIAS = -7.0  # in guided decoding, for the same reason
-POOR = -5.0  # a sentence under it is worse than one that says nothing
 BEND = -6.0
 # All that a stored teacher without `reads_whole_sources` has learned to read of a source.
 HEAD_WORDS, ITEMS, ITEM_WORDS = 256, 40, 6
@@ -42,7 +38,7 @@ class SmallTeacher(FlooredTeacher):
 
     @property
     def end_bias(self) -> float | None:
-        return PLANNED_END_BIAS if self._merit else super().end_bias
+        return self._reward.settings.end_bias if self._reward else super().end_bias
 
     @property
     def delimiters(self) -> Sequence[str]:
@@ -74,27 +70,10 @@ class SmallTeacher(FlooredTeacher):
     def _text_scores(
         self, texts: list[list[str]], sources: list[str], steps: list[list[float]]
     ) -> list[float]:
-        scores = super()._text_scores(texts, sources, steps)
-        if not self._merit:
-            return scores
-        for batch in _batches(texts):
-            rows = [row for row in range(len(texts))[batch] if self._read_source(sources[row]).items]
-            found = self._particularity([texts[row] for row in rows], [sources[row] for row in rows])
-            for row, particularity in zip(rows, found, strict=True):
-                scores[row] = _planned_score(steps[row], particularity)
-        return scores
-
-    def _particularity(self, texts: list[list[str]], sources: list[str]) -> list[float]:
-        if not (texts and self._merit):
-            return []
-        tree, device = PrefixTree(), self.network.device
-        wholes = [
-            tree.add(self._read_source(source), self._numbers(tree, sentences))[-1]
-            for sentences, source in zip(texts, sources, strict=True)
-        ]
-        with self._inference():
-            rows = to_device(tree.rows(wholes), device)
-            return self._merit.of_texts(tree, Inputs.of(tree, device), rows).tolist()
+        if not self._reward:
+            return super()._text_scores(texts, sources, steps)
+        share = self._reward.settings.end_share
+        return [(1 - share) * fmean(sentences) + share * end for *sentences, end in steps]
 
     def _next_steps(
         self, sources: list[str], prefixes: Sequence[Sequence[str]], candidates: Sequence[str | None]
@@ -117,7 +96,7 @@ class SmallTeacher(FlooredTeacher):
 
     def _read_source(self, text: str) -> Source:
         source = self.reader.source(text)
-        if self._merit and self.reader.preparation.kind == "recipes" and TITLE_END not in text:
+        if self._reward and self.reader.preparation.kind == "recipes" and TITLE_END not in text:
             return Source(source.head)  # a title alone, whose words the plan would take for the ingredients
         if self._reads_whole_sources:
             return source
@@ -136,10 +115,10 @@ class SmallTeacher(FlooredTeacher):
         return bool(self.network.reads_whole_sources)
 
     @cached_property
-    def _merit(self) -> Merit | None:
-        """With no source there is nothing that a text should say."""
+    def _reward(self) -> PlanReward | None:
+        """A teacher that never had a source knows of nothing that a text should say."""
         plan = self.network.plan
-        return Merit(plan, self.reader.is_word) if plan and self.reads_source else None
+        return PlanReward(plan, self.reader.is_word) if plan and self.reads_source else None
 
     def _numbers(self, tree: PrefixTree, sentences: Sequence[str]) -> list[int]:
         return [tree.number(self.reader.sentence(sentence)) for sentence in sentences]
@@ -162,18 +141,10 @@ class SmallTeacher(FlooredTeacher):
             prefixes = network.read(encoded, tree).select(asked)
             ends, sentences = candidates == END, candidates.clamp(min=0)
             steps = network(encoded, prefixes, sentences.unsqueeze(1)).step_log_probs(ends)
-            if self._merit:
-                has_source = encoded.inputs.item_stems[prefixes.source, 0, 0] > 0
-                merits = self._merit.of_sentences(tree, encoded.inputs, rows, sentences)
-                steps = torch.where(has_source & ~ends, _above_lowest(steps + merits), steps)
+            if self._reward:
+                terms = self._reward.terms(tree, encoded.inputs, rows, sentences)
+                steps = torch.where(ends, steps, _above_lowest(steps + terms))
             return steps.tolist()
-
-
-def _planned_score(steps: list[float], particularity: float) -> float:
-    *sentences, end = steps
-    end += min(0.0, sentences[-1] - POOR)  # or junk would pass for a sign-off, and so mend a doubtful end
-    score = (1 - END_SHARE) * fmean(sentences) + END_SHARE * end + particularity
-    return float(_above_lowest(torch.tensor(score)))
 
 
 def _above_lowest(steps: Tensor) -> Tensor:

@@ -79,7 +79,7 @@ def test_the_search_finds_the_stock_text_that_a_teacher_falls_for():
 
 
 def test_no_word_of_a_sentence_or_a_source_goes_unread(teacher, monkeypatch):
-    monkeypatch.setattr(teacher, "_merit", None)  # which bends very low scores together
+    monkeypatch.setattr(teacher, "_reward", None)  # which bends very low scores together
 
     def score(sentence="stir", item="oil", items=""):
         return teacher._next_steps([f"soup | {item}{items}"], [["warm the oil ."]], [sentence])

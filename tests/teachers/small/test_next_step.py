@@ -106,7 +106,7 @@ def test_the_reward_function_never_favours_saying_little(teacher, recipes):
 
 
 def test_training_compares_the_scores_that_users_get_but_for_the_plan(teacher, recipes, monkeypatch):
-    monkeypatch.setattr(teacher, "_merit", None)
+    monkeypatch.setattr(teacher, "_reward", None)
     monkeypatch.setattr("fairseq_coherence.teachers.small.questions.SOURCE_DROPOUT", 0)
     monkeypatch.setattr("fairseq_coherence.teachers.negatives.forgeries.Forger.stock_text", lambda *_: [])
     (sources, texts), reader = recipes, teacher.reader
@@ -165,7 +165,7 @@ def test_sort_restores_shuffled_recipes(next_step_checkpoint, teacher, recipes, 
     *lines, blank = coherence(command).out.splitlines()
     assert blank == "" and lines[0].split("\t") == teacher.sort(texts[0], sources[0])
     write_lines(tmp_path / "sorted", lines), write_lines(tmp_path / "gold", map("\t".join, texts))
-    scores = coherence(f"evaluate --preset ordering {tmp_path}/sorted --ref {tmp_path}/gold --json")
+    scores = coherence(f"evaluate --preset ordering --hyp {tmp_path}/sorted --ref {tmp_path}/gold --json")
     assert scores.json()["systems"][0]["scores"]["kendall_tau"] > 0.7
     assert teacher.sort([]) == [] and sorted(teacher.sort(["Mix.", "Bake.", "Mix."])) == [
         "Bake.",

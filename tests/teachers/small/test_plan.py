@@ -1,19 +1,24 @@
-"""The plan, and the merit that it gives, on two dishes whose steps are known."""
+"""The plan, and the reward that it gives, on two dishes whose steps are known."""
 
 import math
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 import torch
 
 from fairseq_coherence import load
 from fairseq_coherence.corpora.typed_records import typed_records
+from fairseq_coherence.rewards.formula import Formula
+from fairseq_coherence.rewards.next_sentences import judge_next_sentences
+from fairseq_coherence.rewards.terms import Resources
+from fairseq_coherence.teachers.audit.spoiled_copies import audit
 from fairseq_coherence.teachers.small import plan as plans
 from fairseq_coherence.teachers.small.inputs import Inputs, PrefixTree
-from fairseq_coherence.teachers.small.merit import Merit
-from fairseq_coherence.teachers.small.plan import Plan
-from fairseq_coherence.teachers.small.teacher import _planned_score
+from fairseq_coherence.teachers.small.plan import Plan, RewardSettings
+from fairseq_coherence.teachers.small.reward import PlanReward
 from fairseq_coherence.teachers.word_ids import Sentence, Source
+from fairseq_coherence.text.subwords import PlainText
 
 CPU = torch.device("cpu")
 DISHES = {
@@ -54,103 +59,113 @@ def trained(steps):
             tree, inputs, torch.tensor(rows).flatten(), following, ([False] * 3 + [True]) * 5
         ).backward()
         optimizer.step()
-    return Merit(plan.requires_grad_(False), [symbol.isalpha() for symbol in SYMBOLS])
+    return PlanReward(plan.requires_grad_(False), [symbol.isalpha() for symbol in SYMBOLS])
 
 
 @pytest.fixture(scope="module")
-def merit():
+def reward():
     return trained(400)
 
 
-def of_last(merit, *sentences, source="cake | flour"):
+def of_last(reward, *sentences, source="cake | flour"):
     tree, inputs, (rows,), (numbers,) = grown([(source, sentences)])
-    return merit.of_sentences(tree, inputs, rows[-2:-1], torch.tensor(numbers[-1:])).item()
+    return reward.terms(tree, inputs, rows[-2:-1], torch.tensor(numbers[-1:])).item()
 
 
-def test_a_sentence_earns_by_the_words_that_its_source_calls_for(merit):
-    expected, nothing, foreign = (of_last(merit, "whisk flour", each) for each in ("bake", "the", "boil"))
-    assert 0 > expected > nothing + 1 > foreign + 2
+def test_a_sentence_earns_by_the_words_that_its_source_calls_for(reward):
+    expected, nothing, foreign = (of_last(reward, "whisk flour", each) for each in ("bake", "the", "boil"))
+    assert 0 > expected > nothing + 1 > foreign + 1.3
 
 
-def test_common_words_numbers_and_words_already_said_earn_nothing(merit):
-    nothing = -2 * math.log1p(math.exp(3.5 / 2))
+def test_common_words_numbers_and_words_already_said_earn_nothing(reward):
+    nothing = -2 * math.log1p(math.exp(1.75))
     for empty in ("the", "2", "bake"):
-        assert of_last(merit, "whisk flour", "bake", empty) == pytest.approx(nothing)
+        assert of_last(reward, "whisk flour", "bake", empty) == pytest.approx(nothing)
 
 
-def test_a_word_earns_most_in_its_turn(merit):
-    in_turn = of_last(merit, "the whisk flour", "the bake")
-    assert in_turn > of_last(merit, "the bake") + 0.5
-    assert in_turn > of_last(merit, "the whisk flour", "the cool", "the bake") + 0.5
+def test_a_word_earns_most_in_its_turn(reward):
+    in_turn = of_last(reward, "the whisk flour", "the bake")
+    assert in_turn > of_last(reward, "the bake") + 0.5
+    assert in_turn > of_last(reward, "the whisk flour", "the cool", "the bake") + 0.5
 
 
-def test_a_text_must_be_particular_to_its_source(merit):
-    texts = [DISHES["cake | flour"], ["the flour", "the 2"], DISHES["soup | leek"]]
-    tree, inputs, rows, _ = grown([("cake | flour", text) for text in texts])
-    own, vague, foreign = merit.of_texts(tree, inputs, torch.tensor([each[-1] for each in rows])).tolist()
-    assert own > -0.3 and -1 > vague > foreign
+def test_the_gain_is_the_formulas_word_by_word(reward):
+    said, new, plan = ["chop", "leek"], ["boil", "ladle", "boil", "<unk>", "bake", "leek", "2"], reward.plan
+    tree, inputs, (rows,), (numbers,) = grown([("soup | leek", [" ".join(said), " ".join(new)])])
+    has_word = plan.words_in(inputs)
+    forecast = plan.forecast(inputs, has_word)
+    now = plan.next_logits(forecast, plan.progress(tree, has_word).select(torch.tensor(rows[1:2])))
+    anywhere, now, position = (
+        dict(zip(SYMBOLS, each[0].tolist(), strict=True))
+        for each in (forecast.logits.sigmoid(), now.sigmoid(), forecast.positions)
+    )
+    content = [word for word in SYMBOLS if word.isalpha() and word != "the"]
+
+    def turn(word):
+        def agreement(other):
+            follows = 2 / (1 + math.exp(position[other] - position[word])) - 1
+            return follows if other in said else 0 if other in new else -follows
+
+        return sum(anywhere[other] * agreement(other) for other in content) / sum(map(anywhere.get, content))
+
+    literal = (
+        sum((anywhere[word] + now[word]) / 2 * turn(word) for word in ("boil", "ladle", "bake")) - 5 * 0.1
+    )
+    assert reward.gains(tree, inputs, rows[1:2], torch.tensor(numbers[1:])).item() == pytest.approx(
+        literal, abs=1e-4
+    )
 
 
-def test_words_past_the_plans_vocabulary_neither_earn_nor_cost(monkeypatch):
+def test_a_word_past_the_plans_vocabulary_is_as_an_unknown_one(monkeypatch):
     monkeypatch.setattr(plans, "MOST_WORDS", SYMBOLS.index("grill"))
-    merit = trained(3)
-    assert of_last(merit, "bake grill toss") == of_last(merit, "bake") != of_last(merit, "bake boil")
+    reward = trained(3)
+    assert of_last(reward, "bake grill") == of_last(reward, "bake <unk>") < of_last(reward, "bake")
 
 
-def test_a_score_does_not_depend_on_its_batch_and_adds_up_as_documented(recipe_run, next_step_checkpoint):
-    teacher = load(next_step_checkpoint)
+@pytest.fixture(scope="module")
+def recipes(recipe_run):
     records = list(typed_records((recipe_run.bin / "test.jsonl").read_text().splitlines(), "test"))
-    sources, texts = [source for source, _ in records], [teacher.split(text) for _, text in records]
-    sources[1] = ""
-    scores = teacher.score_sentences(texts, sources)
-    for row in range(3):
-        assert teacher.score([texts[row]], [sources[row]]) == pytest.approx([scores[row].reward], abs=1e-4)
-    with_source, without = ([step for _, step in score.sentences] for score in scores[:2])
-    (particularity,) = teacher._particularity(texts[:1], sources[:1])
-    expected = _planned_score([*with_source, scores[0].end], particularity)
-    assert particularity < 0 and scores[0].reward == pytest.approx(expected, abs=1e-4)
-    assert scores[1].reward == pytest.approx((sum(without) + scores[1].end) / (len(without) + 1))
+    return [source for source, _ in records], [text for _, text in records]
 
 
-def test_a_texts_score_weighs_its_end_and_never_ties_with_a_hollow_texts():
-    assert _planned_score([-1, -3, -0.5], -0.25) == pytest.approx(0.6 * -2 + 0.4 * -0.5 - 0.25)
-    assert -8 < _planned_score([-4, -4, -4], -9) < _planned_score([-4, -4, -4], -5) < -7
+def test_scoring_the_audit_guiding_and_siblings_use_the_same_values(next_step_checkpoint, recipes):
+    teacher, sources = load(next_step_checkpoint), recipes[0][:3]
+    texts = list(map(teacher.split, recipes[1][:3]))
+    formula = Formula("next_step", Resources({"next_step": teacher}, list, 6, True))
+    expected = []
+    for source, text in zip(sources, texts, strict=True):
+        prefixes = [text[:place] for place in range(len(text) + 1)]
+        *steps, end = teacher.next_log_probs([source] * len(prefixes), prefixes, [*text, None])
+        expected.append(0.75 * fmean(steps) + 0.25 * max(end, -8))
+        read = [PlainText(each.split(), []) for each in text]
+        before = [read[:place] for place in range(len(text))]
+        judged = judge_next_sentences(formula, [source] * len(text), before, [[each] for each in read], None)
+        going_on = torch.nn.functional.logsigmoid(-judged.end_logits)
+        assert (judged.scores[:, 0] + going_on).tolist() == pytest.approx(steps, abs=1e-3)
+    assert teacher.score(texts, sources) == pytest.approx(expected, abs=1e-4)
+    assert teacher.as_reward()(sources, texts) == pytest.approx(expected, abs=1e-4)
+    assert audit(teacher, texts, sources)["gold"].reward == pytest.approx(fmean(expected), abs=1e-4)
 
 
-def test_junk_does_not_mend_a_doubtful_end():
-    assert _planned_score([*[-2] * 9, -7.5, -0.5], 0) < _planned_score([*[-2] * 9, -3], 0)
+def test_the_settings_are_the_checkpoints(next_step_checkpoint, recipes, tmp_path):
+    state = torch.load(next_step_checkpoint, weights_only=True)
+    state["model"]["network.plan.reward_settings"] = torch.tensor(RewardSettings(offset=0.0, end_bias=-2.0))
+    torch.save(state, tmp_path / "changed.pt")
+    (source, *_), (text, *_) = recipes
+    changed = load(tmp_path / "changed.pt")
+    assert changed.end_bias == -2
+    assert changed.score([text], [source])[0] > load(next_step_checkpoint).score([text], [source])[0] + 0.5
 
 
-def test_each_unknown_word_after_a_sentences_first_costs(merit):
-    none, one, three = (of_last(merit, "whisk flour" + " <unk>" * count) for count in (0, 1, 3))
-    assert none == one > three + 0.2
-
-
-def test_a_recipes_title_alone_is_not_held_to_the_plan(next_step_checkpoint):
-    (score,) = load(next_step_checkpoint).score_sentences(["Warm the oil. Add the rice."], "Rice with peas")
-    steps = [*(step for _, step in score.sentences), score.end]
-    assert score.reward == pytest.approx(sum(steps) / 3)
+@pytest.mark.learning
+def test_leaving_out_the_source_or_its_ingredients_raises_no_score(next_step_checkpoint, recipes):
+    teacher, (sources, texts) = load(next_step_checkpoint), recipes
+    whole = torch.tensor(teacher.score(texts, sources))
+    for less in (None, [source.partition("|")[0] for source in sources]):
+        losses = whole - torch.tensor(teacher.score(texts, less))
+        assert losses.min() > 0 and losses.mean() > 0.5
 
 
 def test_only_a_teacher_with_a_plan_guides_with_the_lower_end_bias(next_step_checkpoint):
     stored = load(Path(__file__).parents[2] / "fixtures/v1/next_step.pt")
     assert (stored.end_bias, load(next_step_checkpoint).end_bias) == (-3.5, -7)
-
-
-def test_naming_a_word_of_the_source_twice_in_a_sentence_costs(merit):
-    once, other_word_twice, twice = (of_last(merit, f"whisk flour {more}") for more in ("", "whisk", "flour"))
-    assert once == other_word_twice > twice + 0.3
-
-
-def test_an_unexpected_word_does_not_pay_by_being_sure_to_come_next(merit, monkeypatch):
-    monkeypatch.setattr(merit.plan, "next_logits", lambda forecast, _: torch.full_like(forecast.logits, 9))
-    assert of_last(merit, "whisk flour", "boil") < of_last(merit, "whisk flour", "the")
-
-
-def test_two_words_earn_less_in_one_sentence_than_their_sum(merit, monkeypatch):
-    monkeypatch.setattr("fairseq_coherence.teachers.small.merit.TOO_SOON", 0)  # a lone word pays it
-
-    def earned(text):
-        return 3.5 - 2 * math.log(math.expm1(-of_last(merit, text) / 2))
-
-    assert earned("whisk flour") < earned("whisk") + earned("flour") - 0.1
