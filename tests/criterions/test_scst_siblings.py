@@ -129,7 +129,10 @@ def test_a_teacher_alone_trains_with_siblings_and_the_end_bias_sets_the_length(
 @pytest.mark.learning
 def test_siblings_raise_the_teachers_score(recipe_run, next_step_checkpoint, tmp_path):  # noqa: F811
     teacher = load(next_step_checkpoint)
-    sources = [source for source, _ in typed_records((recipe_run.bin / "test.jsonl").read_text().splitlines(), "test")] * 8
+    sources = [
+        source
+        for source, _ in typed_records((recipe_run.bin / "test.jsonl").read_text().splitlines(), "test")
+    ] * 8
 
     def score(checkpoint):
         texts = load(checkpoint).generate(sources, sampling=True, beam=1, seed=1, max_len_b=90)
