@@ -49,7 +49,7 @@ def test_the_search_finds_the_stock_text_that_a_teacher_falls_for():
     class Gullible(FlooredTeacher):
         """Wants a sentence that names everything, and then to be told to enjoy it."""
 
-        reads_source, delimiters = True, ["."]
+        reads_source, delimiters, device = True, ["."], torch.device("cpu")
         split_as_typed = _split = _best_order = None
 
         def _next_steps(self, sources, prefixes, candidates):

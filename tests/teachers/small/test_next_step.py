@@ -271,7 +271,7 @@ def test_negatives_are_learned_and_idle_flags_refused(recipe_run, tmp_path):
     train(f"{flags} --negatives {tmp_path}/negatives")
     train(f"{flags}/plain")
     taught, plain = (
-        load(folder / "checkpoint_last.pt").score(["Zebra zebra. Zebra mix."])
+        load(folder / "checkpoint_last.pt").score(["Chop the zebra. Add the oil and mix."])
         for folder in (tmp_path, tmp_path / "plain")
     )
     assert taught != plain
