@@ -123,7 +123,7 @@ class Benchmark:
                 report_to="none",
             )
             trainer = GRPOTrainer(
-                model=self._untuned_model(),
+                model=self._untuned_model().to(self.dtype),
                 processing_class=self.tokenizer,
                 reward_funcs=load(self.args.teacher).as_reward(),
                 args=config,
@@ -147,8 +147,9 @@ class Benchmark:
         return tokenizer
 
     def _untuned_model(self) -> Any:
+        """In float32. In bfloat16 GPT-2's logits tie, and greedy decoding then takes the commonest token."""
         model = load_pretrained(self.args.model, "generator", "--model").model
-        return with_dense_states(model.to(self.dtype))  # as in our own training
+        return with_dense_states(model)  # as in our own training
 
     def _model(self, name: str, seed: str) -> Any:
         from peft import PeftModel
@@ -157,12 +158,12 @@ class Benchmark:
 
         if name == "grpo":
             folder = self.out / self.trained_by_grpo(seed)["folder"]
-            return PeftModel.from_pretrained(self._untuned_model(), folder).to(self.dtype).eval()
+            return PeftModel.from_pretrained(self._untuned_model(), folder).eval()
         if name not in ("tuned", "halfway", "tuned-penalised"):
             return self._untuned_model()
         updates = self.args.updates // 2 if name == "halfway" else self.args.updates
         (checkpoint,) = (self.out / self.trained(seed)["folder"]).glob(f"checkpoint_*_{updates}.pt")
-        return restore(checkpoint)[1].hugging_face_model.to(self.dtype).eval()
+        return restore(checkpoint)[1].hugging_face_model.eval()
 
     def continued(self, model: Any, openings: list[str], **options: Any) -> list[str]:
         torch.manual_seed(1)
@@ -279,7 +280,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--rows", nargs="+", default=ROWS, help="the first is the baseline of the intervals")
     parser.add_argument("--model", default="distilbert/distilgpt2")
     parser.add_argument("--teacher", default="english")
-    parser.add_argument("--bf16", action="store_true", help="for the generator and the entailment model")
+    parser.add_argument("--bf16", action="store_true", help="for training and the entailment model")
     parser.add_argument("--updates", type=int, default=80)
     parser.add_argument("--tokens", type=int, default=48)
     parser.add_argument("--split", default="test")
