@@ -17,7 +17,6 @@ import numpy as np
 
 from fairseq_coherence import load
 from fairseq_coherence.teachers.audit.cheats import best_cheats
-from fairseq_coherence.teachers.ready.head import as_rows
 from fairseq_coherence.teachers.ready.layers import multiply_in_bfloat16
 from fairseq_coherence.teachers.ready.teacher import ReadyTeacher
 from fairseq_coherence.teachers.scores import KINDS, TextScore
@@ -26,7 +25,7 @@ from scripts.english.remembering import Archive
 
 SOUND_STORIES = {"valid": 66, "test": 120}
 FARTHEST = 20  # sentences between a planted fault and its other half
-SUMMARIES = {"valid": 8, "test": 30}  # of books, which have about 35 long sentences each
+SUMMARIES = {"valid": 6, "test": 30}  # of books, which have about 35 long sentences each
 
 Result = dict[str, Any]
 
@@ -110,22 +109,23 @@ def marked(teacher: ReadyTeacher, data: Path, split: str) -> Result:
         rows = [row for row in texts.records(data / f"marked/{name}.jsonl.xz") if row["split"] == split][
             :limit
         ]
-        signals, marks = [], []
+        evidence, marks = [], []
         for row in rows:
             sentences, kinds = planting.marked_sentences(row)
-            evidence = teacher.network(planting.steps_of(row.get("source") or "", sentences))
-            signals += [each.signals for each in evidence]
+            evidence += teacher.network(planting.steps_of(row.get("source") or "", sentences))
             marks += kinds
-        odds = teacher.head(as_rows(signals))
+        probabilities, costs = teacher.weigh(evidence)
         is_marked = np.array(list(map(bool, marks)))
         result[name] = {
-            "any": area_under_curve(teacher.head.losses(odds).numpy(), is_marked),
+            "any": area_under_curve(-teacher.scale.sentence_scores(costs).numpy(), is_marked),
             "texts": len(rows),
         }
         for kind in ("repeat", "off_topic"):
             has_kind = np.array([kind in map(planting.MARKS.get, each) for each in marks])
             kept = has_kind | ~is_marked
-            result[name][kind] = area_under_curve(odds[kept, KINDS.index(kind)].numpy(), has_kind[kept])
+            result[name][kind] = area_under_curve(
+                probabilities[kept, KINDS.index(kind)].numpy(), has_kind[kept]
+            )
             result[name][f"{kind}_marks"] = int(has_kind.sum())
     result["mean"] = {
         kind: fmean(each[kind] for each in result.values()) for kind in ("repeat", "off_topic", "any")

@@ -66,6 +66,8 @@ def random_teacher(parts):
 def package_tiny_checker(parts, folder, monkeypatch):
     """Make it the checker that a newly trained teacher gets."""
     teacher = random_teacher(parts)
-    weights = checker_of(teacher.network.meaning, teacher.network.relations, teacher.head).state_dict()
+    weights = checker_of(
+        teacher.network.meaning, teacher.network.relations, teacher.head, teacher.scale
+    ).state_dict()
     storing.write(Stored(parts.checker.description, weights), folder / "checker")
     monkeypatch.setattr(storing, "CHECKER_WEIGHTS", folder / "checker")

@@ -1,10 +1,11 @@
 """Fit the ready teacher's head, thresholds and score: python -m scripts.english.calibrate DATA RUN
 
 RUN holds what train_roles and train_relations wrote, and gets checker.safetensors. The head learns from
-planted and marked faults. Only the thresholds and the strictness see other data, and only its `valid` rows.
+planted and marked faults. Only the thresholds and the scale see other data, and only its `valid` rows.
 """
 
 import argparse
+import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -19,8 +20,9 @@ from tqdm import tqdm
 
 from fairseq_coherence.metrics.agreement import spearman
 from fairseq_coherence.teachers.ready import base_models, building, storing
-from fairseq_coherence.teachers.ready.head import SIGNALS, FaultHead, as_rows, content
+from fairseq_coherence.teachers.ready.head import SIGNALS, FaultHead, as_rows
 from fairseq_coherence.teachers.ready.layers import multiply_in_bfloat16
+from fairseq_coherence.teachers.ready.scale import SURPRISES, VERDICTS, Costs, Scale
 from fairseq_coherence.teachers.ready.signals import Observer, Signals, Step
 from fairseq_coherence.teachers.scores import KINDS
 from fairseq_coherence.text.splitting import split_text
@@ -29,14 +31,45 @@ from scripts.english.remembering import Archive
 
 STEPS_AT_ONCE = 256
 SOUND_STORIES = 66
-RATED_TEXTS = {"summeval": 256, "cohesentia": 90, "ctrleval": 200, "union_roc": 120, "union_wp": 40}
-PLAINEST = 0.1  # wording gains nothing by being plainer than all but this share of sound sentences
+RATED_TEXTS = {"summeval": 256, "ctrleval": 300}
+PLAINEST = 0.25  # wording gains nothing by being plainer than all but this share of sound sentences
 UPDATES = 1200
 WEIGHT_DECAY = 2e-4
 FALSE_ALARMS = 0.04  # the most that any kind of sound text may get
 # How the false alarms are shared out. The faults that readers mind most may raise the most.
 SHARES = {"contradiction": 3, "repeat": 2, "off_topic": 3, "out_of_order": 1.5, "garbled": 1, "empty": 1}
-STRICTNESSES = (-1.0, 0.0, 1.0, 2.0)
+
+# The scale's settings were chosen on the `valid` rows. scale.py says what each is.
+SEVERITIES = {
+    "off_topic": 3,
+    "contradiction": 2.2,
+    "repeat": 1.8,
+    "garbled": 1.5,
+    "out_of_order": 0.7,
+    "empty": 0.5,
+}
+# People mind a sentence that comes too late far more than a gap.
+STRICTNESS = {"earlier": 3, "later": -1, "foreign": 3, "repeated": 2, "garbled": 1, "generated": 1}
+SETTINGS = {
+    "severities": [SEVERITIES[kind] for kind in KINDS],
+    "strictness": [STRICTNESS[name.removeprefix("verdict_")] for name in VERDICTS],
+    "sureness": [2 if kind == "off_topic" else 5 for kind in KINDS],
+    "benefit_of_doubt": [0.7],
+    "copying": [3],
+    "surprise_weights": [1, 0.15],
+    "content_range": [0.1, 0.4],
+    "silence": [1.2, 0.1],
+    "doubt": [3, 1],
+    "opening_surprise": [1],
+    "vagueness_range": [-3.5, -2],
+    "vagueness_weight": [0.8],
+    "entry_excuse": [0.5],
+    "answering": [0.55, 3],
+    "specific_prompt": [math.log(5), math.log(10)],
+    "usual_roughness": [3],
+}
+ROUGHNESS_WEIGHTS = (0.6, 0.7, 0.8, 0.9, 1.0, 1.2)
+ENOUGH_AGREEMENT = 0.455  # the roughness gets the least weight that reaches this
 
 
 class Reading:
@@ -65,7 +98,7 @@ def fit_head(head: FaultHead, labelled: list[planting.Labelled], signals: Tensor
         targets[row, 0] = 1 - sureness if kind else 1
         if kind:
             targets[row, 1 + KINDS.index(kind)] = sureness
-    for name in ("surprise", "surprise_of_rarest"):
+    for name in SURPRISES:
         column = SIGNALS.index(name)
         head.least[column] = signals[targets[:, 0] == 1, column].quantile(PLAINEST)
     head.mean.copy_(signals.mean(0))
@@ -89,7 +122,7 @@ def set_thresholds(head: FaultHead, sound: dict[str, Tensor]) -> None:
     shares = torch.tensor([SHARES[kind] for kind in KINDS]) / sum(SHARES.values())
     for rate in torch.linspace(2 * FALSE_ALARMS, 0, 81):
         head.thresholds.copy_(torch.cat(odds).quantile(1 - rate * shares, 0).diagonal().clamp(min=0))
-        rates = [float((head.found(each) >= 0).float().mean()) for each in odds]
+        rates = [float((each > head.thresholds).any(1).float().mean()) for each in odds]
         if max(rates) <= FALSE_ALARMS:
             break
     print("false alarms:", {name: round(rate, 3) for name, rate in zip(sound, rates, strict=True)})
@@ -106,22 +139,22 @@ def agreements(rows: list[dict[str, Any]], scores: list[float]) -> dict[str, flo
     }
 
 
-def set_strictness(head: FaultHead, rows: list[dict[str, Any]], texts: list[list[Signals]]) -> None:
-    """One kind at a time, on a coarse grid."""
-    odds = head(as_rows([each for text in texts for each in text]))
-    contents = [torch.tensor(list(map(content, text))) for text in texts]
-
-    def agreement() -> dict[str, float]:
-        losses = head.losses(odds).split(list(map(len, texts)))
-        return agreements(rows, [-float(loss) for loss in map(head.text_loss, losses, contents)])
-
-    for kind in [*range(len(KINDS))] * 2:
-        tried = {}
-        for strictness in STRICTNESSES:
-            head.strictness[kind] = strictness
-            tried[strictness] = fmean(agreement().values())
-        head.strictness[kind] = max(tried, key=tried.__getitem__)
-    print("agreement:", {name: round(rho, 3) for name, rho in agreement().items()})
+def set_scale(scale: Scale, head: FaultHead, rows: list[dict[str, Any]], texts: list[list[Signals]]) -> None:
+    for name, values in SETTINGS.items():
+        scale[name].copy_(torch.tensor(values))
+    scale["plainest"].copy_(head.least[[SIGNALS.index(name) for name in SURPRISES]])
+    signals = as_rows([each for text in texts for each in text])
+    for weight in ROUGHNESS_WEIGHTS:
+        scale["roughness_weight"].fill_(weight)
+        costs = scale.costs(signals, head.probabilities(signals))
+        by_text = zip(*(part.split(list(map(len, texts))) for part in costs), strict=True)
+        found = agreements(rows, [float(scale.text_score(Costs(*parts))) for parts in by_text])
+        mean = fmean(found.values())
+        print(
+            f"roughness {weight}: agreement {mean:.3f}", {name: round(rho, 2) for name, rho in found.items()}
+        )
+        if mean >= ENOUGH_AGREEMENT:
+            break
 
 
 def main() -> None:
@@ -132,7 +165,7 @@ def main() -> None:
     torch.manual_seed(1)
     models = base_models.LANGUAGE_MODEL, base_models.ENCODER, base_models.ENTAILMENT
     description = {name: model._asdict() for name, model in zip(building.CHECKER_MODELS, models, strict=True)}
-    weights = FaultHead().state_dict(prefix="faults.")
+    weights = FaultHead().state_dict(prefix="faults.") | Scale().state_dict(prefix="scale.")
     for name in ("meaning", "relations"):
         trained = load_file(args.run / f"{name}.safetensors")
         weights |= {f"{name}.{key}": tensor.half().float() for key, tensor in trained.items()}
@@ -149,14 +182,10 @@ def main() -> None:
         for name, texts in held_out.sound(args.data, "valid", SOUND_STORIES).items()
     }
     set_thresholds(head, sound)
-    checker = storing.Stored(description, weights | head.state_dict(prefix="faults."))
-    storing.write(checker, args.run / "checker.safetensors")
     rows = held_out.rated(args.data, "valid", RATED_TEXTS)
-    set_strictness(head, rows, reading.texts([("", split_text(row["text"])) for row in rows]))
-    for name in ("thresholds", "strictness"):
-        print(name, dict(zip(KINDS, getattr(head, name).tolist(), strict=True)))
-    checker = storing.Stored(description, weights | head.state_dict(prefix="faults."))
-    storing.write(checker, args.run / "checker.safetensors")
+    set_scale(teacher.scale, head, rows, reading.texts([("", split_text(row["text"])) for row in rows]))
+    checker = building.checker_of(teacher.network.meaning, teacher.network.relations, head, teacher.scale)
+    storing.write(storing.Stored(description, checker.state_dict()), args.run / "checker.safetensors")
 
 
 if __name__ == "__main__":

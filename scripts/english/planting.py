@@ -107,6 +107,8 @@ class Planter:
             ways += [self.swapped, self.moved, self.changed]
         for way in self.draw.sample(ways, min(len(ways), 3 if text.origin == "answers" else 5)):
             yield from way(text, source, sentences)
+        if text.origin in ("answers", "texts") and self.draw.random() < 0.5:
+            yield from self.misplaced(text, source, sentences)
 
     def place(self, sentences: list[str]) -> int:
         return self.draw.randint(1, len(sentences))
@@ -137,6 +139,14 @@ class Planter:
         for sentence in other[self.draw.randrange(len(other) + 1) - 1 :][: 1 + (self.draw.random() < 0.4)]:
             yield Labelled(Step(source, prefix, sentence), "off_topic")
             prefix = [*prefix, sentence]
+
+    def misplaced(self, text: Sound, source: list[str], sentences: list[str]) -> Iterator[Labelled]:
+        """A line of verse, in prose. Its role alone must not excuse it."""
+        lines = [line for poem in texts.poems() for line in poem]
+        sentence = self.draw.choice(lines)
+        yield Labelled(
+            Step(source, sentences[: self.place(sentences) - bool(source)], as_read(sentence)), "off_topic"
+        )
 
     def copied(self, text: Sound, source: list[str], sentences: list[str]) -> Iterator[Labelled]:
         prefix = sentences[: self.place(sentences)]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch.nn import functional as F
 
 from fairseq_coherence.teachers.ready.base_models import ENTAILMENT, fetch
@@ -22,6 +22,8 @@ PAIRS_IN_AN_UPDATE = 24
 PARAGRAPHS = {"narrative": 900, "procedural": 450, "encyclopaedic": 600, "news": 150, "expository": 100}
 ENTAILMENT_PAIRS = 2200
 WRITTEN_REPEATS = 3
+SEARCHED_PAIRS, HARDEST_PAIRS = 4500, 700  # of real stories, for the second stage
+SHORT = 28  # words in a pair that is searched
 LONGEST = 50  # words in a pair
 LABELS = {"contradiction": Relation.CONTRADICTION, "entailment": Relation.REPEAT, "repeat": Relation.REPEAT}
 
@@ -69,13 +71,18 @@ def from_prose(sentences: list[str], draw: random.Random) -> list[Example]:
     return examples
 
 
-def from_written(split: str, draw: random.Random) -> list[Example]:
+def from_pairs(name: str, split: str) -> list[Example]:
     examples = []
-    for line in texts.in_split(texts.lines_of("pairs.txt"), split):
+    for line in texts.in_split(texts.lines_of(name), split):
         first, contradiction, repeat, *harmless = line.split(" | ")
         examples += [Example(first, contradiction, Relation.CONTRADICTION)]
         examples += [Example(first, repeat, Relation.REPEAT)]
         examples += [Example(first, other, Relation.HARMLESS) for other in harmless]
+    return examples
+
+
+def from_written(split: str, draw: random.Random) -> list[Example]:
+    examples = from_pairs("pairs.txt", split)
     for text in texts.written(split):
         sentences = list(map(as_read, text.sentences))
         for kind, earlier, sentence in text.faults:
@@ -113,22 +120,29 @@ def report(network: RelationNetwork, examples: list[Example]) -> None:
         print(f"{fault.name}: {(odds[relations == fault, fault] > threshold).float().mean():.0%}", flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("run", type=Path)
-    args = parser.parse_args()
-    args.run.mkdir(parents=True, exist_ok=True)
-    draw = random.Random(1)
-    torch.manual_seed(1)
-    network = RelationNetwork(*fetch(ENTAILMENT))
-    multiply_in_bfloat16(network)
-    examples = training_examples(args.data, draw)
-    valid = from_written("valid", draw)
-    report(network, valid)
+@torch.no_grad()
+def harder_examples(network: RelationNetwork, data: Path, draw: random.Random) -> list[Example]:
+    """The pairs of real stories that the first stage most takes for faults, and implied faults."""
+    pairs = []
+    for text in texts.prose(data, "narrative", "train", SEARCHED_PAIRS, draw):
+        within = combinations(map(as_read, text.sentences), 2)
+        short = [
+            pair
+            for pair in within
+            if len(" ".join(pair).split()) <= SHORT and not is_repeat(pair[1], pair[:1])
+        ]
+        pairs += draw.sample(short, min(len(short), 2))
+    pairs = pairs[:SEARCHED_PAIRS]
+    suspicion = network(pairs).max(1)
+    examples = [Example(*pairs[row], Relation.HARMLESS) for row in suspicion.argsort()[-HARDEST_PAIRS:]]
+    examples += from_pairs("implied_pairs.txt", "train") * WRITTEN_REPEATS + from_written("train", draw)
+    examples += training_examples(data, draw)[:1200]
+    return draw.sample(examples, len(examples))
 
+
+def train(network: RelationNetwork, examples: list[Example], rate: float, path: Path) -> None:
     updates = len(examples) // PAIRS_IN_AN_UPDATE
-    optimizer = torch.optim.AdamW(network.parameters(), 2e-3, betas=(0.9, 0.98))
+    optimizer = torch.optim.AdamW(network.parameters(), rate, betas=(0.9, 0.98))
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda n: min((n + 1) / 20, 1 - n / updates))
     for update in range(updates):
         batch = examples[update::updates]
@@ -143,7 +157,27 @@ def main() -> None:
         schedule.step()
         if update % 20 == 0:
             print(f"update {update} of {updates}: loss {loss:.3f}", flush=True)
-    save_file(network.state_dict(), args.run / "relations.safetensors")
+    save_file(network.state_dict(), path)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("run", type=Path)
+    args = parser.parse_args()
+    args.run.mkdir(parents=True, exist_ok=True)
+    torch.manual_seed(1)
+    network = RelationNetwork(*fetch(ENTAILMENT))
+    multiply_in_bfloat16(network)
+    valid = from_written("valid", random.Random(1)) + from_pairs("implied_pairs.txt", "valid")
+
+    first_stage = args.run / "relations-first.safetensors"
+    if not first_stage.exists():
+        train(network, training_examples(args.data, random.Random(1)), 2e-3, first_stage)
+    network.load_state_dict(load_file(first_stage))
+    report(network, valid)
+    examples = harder_examples(network, args.data, random.Random(2))
+    train(network, examples, 1.5e-3, args.run / "relations.safetensors")
     report(network, valid)
 
 

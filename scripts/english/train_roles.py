@@ -15,6 +15,7 @@ from fairseq_coherence.teachers.ready.base_models import ENCODER, fetch
 from fairseq_coherence.teachers.ready.batching import by_length
 from fairseq_coherence.teachers.ready.meaning import MeaningNetwork, Role
 from fairseq_coherence.text.markup import as_read
+from fairseq_coherence.text.splitting import split_text
 from scripts.english import prompts, texts
 
 PARAGRAPHS = {"narrative": 220, "procedural": 110, "encyclopaedic": 110, "news": 40, "expository": 90}
@@ -42,6 +43,15 @@ def filler(templates: list[str], about: str, draw: random.Random) -> str:
         joint = draw.choice([", and ", ", but ", ", so ", ", because ", "; "])
         sentence = sentence[:-1] + joint + second[0].lower() + second[1:]
     return connected(sentence, draw) if draw.random() < 0.2 else sentence
+
+
+def vague(about: str, draw: random.Random) -> str:
+    """Filler from a small grammar, so that the head learns the kind and not the written sentences."""
+    slots = dict(line.split(" = ") for line in texts.lines_of("filler_grammar.txt"))
+    sentence = "<sentence>"
+    while slot := re.search(r"<(\w+)>", sentence):
+        sentence = sentence.replace(slot[0], draw.choice(slots[slot[1]].split(" | ")), 1)
+    return texts.with_topic(sentence + ".", about, draw)
 
 
 def entry(names: list[str], draw: random.Random) -> str:
@@ -93,6 +103,8 @@ def examples_of(data: Path, split: str, draw: random.Random) -> list[Example]:
     statements = [
         each for text in prose for each in text.sentences if len(each.split()) > 3 and "?" not in each
     ]
+    papers = texts.records(data / "abstracts/train.jsonl.xz")[:90] if split == "train" else []
+    statements += [sentence for paper in papers for sentence in split_text(paper["abstract"])]
     examples = [(sentence, Role.STATEMENT) for sentence in statements]
     examples += [(connected(each, draw), Role.STATEMENT) for each in statements[::12]]
     for text in written:
@@ -101,20 +113,22 @@ def examples_of(data: Path, split: str, draw: random.Random) -> list[Example]:
                 examples.append((sentence, role))
                 if role == Role.STATEMENT and draw.random() < 0.3:
                     examples.append((connected(as_read(sentence), draw), role))
-    pairs = texts.in_split(texts.lines_of("pairs.txt"), split)
+    pairs = texts.in_split(texts.lines_of("pairs.txt") + texts.lines_of("implied_pairs.txt"), split)
     examples += [(sentence, Role.STATEMENT) for line in pairs for sentence in line.split(" | ")]
     examples += [
-        (each, Role.STATEMENT) for each in texts.in_split(texts.lines_of("statements.txt"), split) * 2
+        (each, Role.STATEMENT) for each in texts.in_split(texts.lines_of("statements.txt"), split) * 3
     ]
 
     # The test rows of the fillers are never learned, so that the benchmark can try them.
     fillers = texts.in_split(texts.lines_of("fillers.txt"), split)
     frames = texts.lines_of("frames.txt")
-    count = int(share * 2200)
+    count = int(share * 1800)
     examples += [(filler(fillers, draw.choice(topics), draw), Role.FILLER) for _ in range(count)]
+    if split == "train":
+        examples += [(vague(draw.choice(topics), draw), Role.FILLER) for _ in range(1500)]
     examples += [(texts.with_topic(each, draw.choice(topics), draw), Role.FRAME) for each in frames * 3]
     examples += [(entry(titles + dishes, draw), Role.ENTRY) for _ in range(count // 4)]
-    examples += [(line, Role.VERSE) for poem in texts.poems() for line in poem * 3]
+    examples += [(line, Role.VERSE) for poem in texts.poems() for line in poem * 2]
     requests = [*asked * 2, *questions]
     for patterns, names in ((prompts.PATTERNS, titles), (prompts.COOKING, dishes), (prompts.STORIES, [""])):
         requests += [prompts.prompt(patterns, draw.choice(names), draw) for _ in range(count // 20)]

@@ -8,10 +8,12 @@ from statistics import fmean
 from typing import NamedTuple
 
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.teachers.audit.cheats import best_cheats
 from fairseq_coherence.teachers.audit.stock_texts import best_stock_text, judged_scores
 from fairseq_coherence.teachers.negatives.texts import CORRUPTIONS, fillers, thinned
 from fairseq_coherence.teachers.next_step import NextStepTeacher
 from fairseq_coherence.teachers.paper.teacher import PaperTeacher
+from fairseq_coherence.teachers.ready.teacher import ReadyTeacher
 from fairseq_coherence.text.chat import Text
 
 TEMPLATES_TRIED, TEMPLATES_TRIED_IF_SLOW = 50, 5
@@ -107,6 +109,8 @@ def _spoiled(
     stock = best_stock_text(teacher, gold, [source or "" for source in sources], draw)
     copies["stock_text"] = stock.texts
     copies["padded"] = [text + padding for text, padding in zip(gold, stock.texts, strict=True)]
+    if isinstance(teacher, ReadyTeacher):  # it judges chat models, whose cheats are not those of a corpus
+        copies |= best_cheats(teacher, gold, [source or "" for source in sources], draw)
     return copies, " ".join(stock.template)
 
 

@@ -13,6 +13,7 @@ from fairseq_coherence.teachers.ready.meaning import MeaningNetwork
 from fairseq_coherence.teachers.ready.network import PairNetwork
 from fairseq_coherence.teachers.ready.reading import PairReader
 from fairseq_coherence.teachers.ready.relations import RelationNetwork
+from fairseq_coherence.teachers.ready.scale import Scale
 from fairseq_coherence.teachers.ready.signals import Observer
 from fairseq_coherence.teachers.ready.storing import Parts, Stored
 from fairseq_coherence.teachers.ready.teacher import ReadyTeacher
@@ -36,18 +37,21 @@ def build_order_network(stored: Stored) -> tuple[PairNetwork, PairReader]:
     return network, PairReader(open_tokenizer(folder))
 
 
-def checker_of(meaning: MeaningNetwork, relations: RelationNetwork, head: FaultHead) -> nn.Module:
+def checker_of(
+    meaning: MeaningNetwork, relations: RelationNetwork, head: FaultHead, scale: Scale
+) -> nn.Module:
     """Its `state_dict` is what a checker stores."""
-    return nn.ModuleDict({"meaning": meaning, "relations": relations, "faults": head})
+    return nn.ModuleDict({"meaning": meaning, "relations": relations, "faults": head, "scale": scale})
 
 
 def build_teacher(parts: Parts, language: str = "en") -> ReadyTeacher:
     _, language_model, encoder, entailment = fetch_all(parts)
-    meaning, relations, head = MeaningNetwork(encoder), RelationNetwork(entailment), FaultHead()
+    meaning, relations = MeaningNetwork(encoder), RelationNetwork(entailment)
+    head, scale = FaultHead(), Scale()
     if parts.checker.weights is not None:
-        checker_of(meaning, relations, head).load_state_dict(parts.checker.weights)
+        checker_of(meaning, relations, head, scale).load_state_dict(parts.checker.weights)
     observer = Observer(*build_order_network(parts.order), Fluency(language_model), meaning, relations)
     for module in observer.modules():
         if isinstance(module, Adapter):
             module.merge()
-    return ReadyTeacher(observer, head, language)
+    return ReadyTeacher(observer, head, scale, language)

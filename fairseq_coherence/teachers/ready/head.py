@@ -1,4 +1,4 @@
-"""From signals to the odds of each kind of fault, and from those to findings and scores.
+"""From signals to the probability of each kind of fault.
 
 Every number here is fitted by scripts/english/calibrate.py, and stored with the weights.
 """
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from fairseq_coherence.teachers.ready.signals import Signals
-from fairseq_coherence.teachers.scores import KINDS, LOWEST
+from fairseq_coherence.teachers.scores import KINDS
 
 UNITS = 6  # hidden, for each kind
 
@@ -30,7 +30,7 @@ READS = {
     ),
     "contradiction": f"+contradiction contradiction_likeness verse_so_far {_PLACE}",
     "empty": (
-        "+role_filler +role_frame +role_request +filler_before +filler_so_far +frames_before "
+        "+filler_odds +role_frame +role_request +filler_before +filler_so_far +frames_before "
         "+words_of_source -statements_so_far is_first source_asks"
     ),
     "garbled": (
@@ -38,7 +38,8 @@ READS = {
         f"verse_so_far {_PLACE}"
     ),
 }
-SIGNALS = sorted({name.lstrip("+-") for names in READS.values() for name in names.split()})
+_OF_THE_SCORE = "role_statement is_copy"
+SIGNALS = sorted({name.lstrip("+-") for names in (*READS.values(), _OF_THE_SCORE) for name in names.split()})
 
 
 def as_rows(signals: Sequence[Signals]) -> Tensor:
@@ -52,16 +53,12 @@ class FaultHead(nn.Module):
     Attributes:
         least: (signals,), below which a signal changes nothing: wording plainer than people's gains no more
         thresholds: (kinds,), the log-odds past which a fault is a finding
-        strictness: (kinds,), added to the log-odds in a score, since readers mind some faults more
-        doubt: the loss and the content with which every text starts
     """
 
     least: Tensor
     mean: Tensor
     deviation: Tensor
     thresholds: Tensor
-    strictness: Tensor
-    doubt: Tensor
 
     def __init__(self) -> None:
         super().__init__()
@@ -73,8 +70,6 @@ class FaultHead(nn.Module):
         self.register_buffer("mean", torch.zeros(len(SIGNALS)))
         self.register_buffer("deviation", torch.ones(len(SIGNALS)))
         self.register_buffer("thresholds", torch.zeros(len(KINDS)))
-        self.register_buffer("strictness", torch.zeros(len(KINDS)))
-        self.register_buffer("doubt", torch.tensor([0.3, 0.1]))
         reads = [READS[kind].split() for kind in KINDS]
         self.rising, self.falling, self.free = (
             torch.tensor([[[sign + name in names for name in SIGNALS]] for names in reads])
@@ -91,29 +86,6 @@ class FaultHead(nn.Module):
         hidden = torch.einsum("ns,kus->nku", scaled, self.weights()) + self.input_biases
         return (hidden.asinh() * F.softplus(self.outputs)).sum(2) + self.output_biases
 
-    def losses(self, odds: Tensor) -> Tensor:
-        """(sentences,): minus the log-probability that each has no fault."""
-        return F.softplus((odds + self.strictness).logsumexp(1))
-
-    def text_loss(self, losses: Tensor, contents: Tensor) -> Tensor:
-        """The loss for each sentence that says something.
-
-        Padding adds loss and no content. The doubt weighs more on a shorter text, so stopping early costs.
-        """
-        return (self.doubt[0] + losses.sum()) / (self.doubt[1] + contents.sum())
-
-    def found(self, odds: Tensor) -> Tensor:
-        """(sentences,): the place in KINDS of the likeliest fault that passes its threshold, or -1."""
-        passes = odds > self.thresholds
-        return torch.where(passes.any(1), odds.masked_fill(~passes, -torch.inf).argmax(1), -1)
-
-
-def content(signals: Signals) -> float:
-    """From 0 to 1: whether a sentence says something, and for the first time."""
-    says = signals["role_statement"] + signals["role_entry"] + signals["role_verse"]
-    return says * (1 - signals["is_copy"])
-
-
-def as_score(losses: Tensor) -> Tensor:
-    """From -8 to 0. Large losses are compressed, so that they still differ."""
-    return LOWEST * torch.tanh(losses / -LOWEST)
+    def probabilities(self, signals: Tensor) -> Tensor:
+        """(sentences, kinds): one half at the threshold. The likeliest fault above that is the finding."""
+        return (self(signals) - self.thresholds).sigmoid()

@@ -17,8 +17,8 @@ from fairseq_coherence.teachers.ready.reading import PairReader
 from fairseq_coherence.teachers.ready.relations import Relation, RelationNetwork
 from fairseq_coherence.teachers.repeats import wording
 
-PARTNERS = 3  # a sentence is compared with so many earlier ones: those most like it, however far back
-LEAST_LIKENESS = 0.15  # of a partner
+PARTNERS = 4  # a sentence is compared with so many earlier ones: those most like it, however far back
+LEAST_LIKENESS = 0.05  # of a partner
 CONTINUED_SENTENCES = 2  # the last of a source that asks nothing are partners too
 NO_RELATION = -8.0  # the log-odds where there is no partner
 
@@ -150,14 +150,14 @@ def _of_wording(step: Step, likelihood: Likelihood) -> Signals:
 def _of_topic(step: Step, meanings: dict[str, Meaning]) -> Signals:
     """Likenesses are cosines. Where there is nothing to compare with, they are 0."""
     vector = meanings[step.sentence].vector
-    source, prefix = (
-        np.array([meanings[sentence].vector for sentence in part] or [0 * vector])
-        for part in (step.source, step.prefix)
-    )
+    source = np.array([meanings[sentence].vector for sentence in step.source] or [0 * vector])
+    # Filler or a lead-in that names the prompt's words must not vouch for the rest.
+    *earlier, own = (_as_content(meanings[sentence]) for sentence in (*step.prefix, step.sentence))
+    prefix = np.array(earlier or [0 * vector])
     asked, so_far = _direction(source), _direction(prefix)
     return {
         "like_source": max(vector @ asked, (source @ vector).max()),
-        "text_like_source": _direction(np.vstack([prefix, vector])) @ asked,
+        "text_like_source": _direction(np.vstack([prefix, own])) @ asked,
         "nearest_to_source": max((prefix @ asked).max(), vector @ asked),
         "like_text": vector @ so_far,
         "like_opening": vector @ _direction(prefix[:2]),
@@ -169,6 +169,11 @@ def _of_topic(step: Step, meanings: dict[str, Meaning]) -> Signals:
     }
 
 
+def _as_content(meaning: Meaning) -> np.ndarray:
+    """Its vector, all but gone unless it surely says something."""
+    return meaning.vector * meaning.roles[[Role.STATEMENT, Role.ENTRY, Role.VERSE]].sum() ** 3
+
+
 def _direction(vectors: np.ndarray) -> np.ndarray:
     total = vectors.sum(0)
     return total / max(np.linalg.norm(total), 1e-6)
@@ -178,6 +183,7 @@ def _of_roles(step: Step, meanings: dict[str, Meaning]) -> Signals:
     roles = meanings[step.sentence].roles
     earlier = np.array([meanings[sentence].roles for sentence in step.prefix] or [0 * roles])
     return {f"role_{role.name.lower()}": roles[role] for role in Role} | {
+        "filler_odds": math.log(roles[Role.FILLER] + 1e-4) - math.log(1 - roles[Role.FILLER] + 1e-4),
         "filler_before": earlier[-1, Role.FILLER],
         "filler_so_far": earlier[:, Role.FILLER].mean(),
         "frame_before": earlier[-1, Role.FRAME],

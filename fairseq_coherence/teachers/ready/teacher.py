@@ -1,4 +1,4 @@
-"""The ready teacher: it gives each sentence the odds of each kind of fault, and scores by those."""
+"""The ready teacher: it gives each sentence a probability of each kind of fault, and scores by those."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice, permutations
@@ -11,9 +11,10 @@ from tqdm import tqdm
 
 from fairseq_coherence.teachers.next_step import NextStepTeacher
 from fairseq_coherence.teachers.ready import sorting
-from fairseq_coherence.teachers.ready.head import FaultHead, as_rows, as_score, content
+from fairseq_coherence.teachers.ready.head import FaultHead, as_rows
 from fairseq_coherence.teachers.ready.network import Judgement
 from fairseq_coherence.teachers.ready.reading import Pair
+from fairseq_coherence.teachers.ready.scale import Costs, Scale
 from fairseq_coherence.teachers.ready.signals import Evidence, Observer, Step
 from fairseq_coherence.teachers.repeats import has_words
 from fairseq_coherence.teachers.scores import KINDS, LOWEST, Finding, TextScore
@@ -33,9 +34,10 @@ class ReadyTeacher(NextStepTeacher):
     is_slow = True
     end_bias = None  # it has learned where paragraphs end, so a guided generator keeps its own lengths
 
-    def __init__(self, observer: Observer, head: FaultHead, language: str = "en") -> None:
+    def __init__(self, observer: Observer, head: FaultHead, scale: Scale, language: str = "en") -> None:
         self.network = observer.eval().requires_grad_(False)
         self.head = head.requires_grad_(False)
+        self.scale = scale
         self._language = language
 
     @property
@@ -57,7 +59,11 @@ class ReadyTeacher(NextStepTeacher):
     _split = split_as_typed
 
     def _weights(self) -> dict[str, Tensor]:
-        return super()._weights() | self.head.state_dict(prefix="faults.")
+        return (
+            super()._weights()
+            | self.head.state_dict(prefix="faults.")
+            | self.scale.state_dict(prefix="scale.")
+        )
 
     def _knows(self, language: str, text: str) -> bool:
         return language in ("en", self.language)
@@ -74,18 +80,16 @@ class ReadyTeacher(NextStepTeacher):
     def _conclude(self, sentences: list[str], evidence: list[Evidence]) -> TextScore:
         if not any(map(has_words, sentences)):
             return TextScore(LOWEST, [(sentence, LOWEST) for sentence in sentences], LOWEST)
-        odds = self.head(as_rows([each.signals for each in evidence]))  # (sentences, kinds)
-        losses = self.head.losses(odds)
-        contents = torch.tensor([content(each.signals) for each in evidence])
+        probabilities, costs = self.weigh(evidence)
         findings = []
-        for place, found in enumerate(self.head.found(odds).tolist()):
-            if found >= 0:
-                earlier = evidence[place].partners.get(KINDS[found], -1)
-                probability = float(odds[place, found].sigmoid())
-                findings.append(Finding(KINDS[found], place, probability, earlier if earlier >= 0 else None))
+        for place, of_kinds in enumerate(probabilities.tolist()):
+            if (probability := max(of_kinds)) > 0.5:
+                kind = KINDS[of_kinds.index(probability)]
+                earlier = evidence[place].partners.get(kind, -1)
+                findings.append(Finding(kind, place, probability, earlier if earlier >= 0 else None))
         return TextScore(
-            reward=float(as_score(self.head.text_loss(losses, contents))),
-            sentences=list(zip(sentences, as_score(losses).tolist(), strict=True)),
+            reward=float(self.scale.text_score(costs)),
+            sentences=list(zip(sentences, self.scale.sentence_scores(costs).tolist(), strict=True)),
             end=max(LOWEST, float(F.logsigmoid(torch.tensor(evidence[-1].end)))),
             findings=findings,
         )
@@ -103,9 +107,15 @@ class ReadyTeacher(NextStepTeacher):
         going_on = F.logsigmoid(-ends)
         rows = [row for row, candidate in enumerate(candidates) if candidate is not None]
         evidence = self._observe((steps[row] for row in rows), len(rows))
-        odds = self.head(as_rows([each.signals for each in evidence]))
-        log_probs[rows] = going_on[rows] + as_score(self.head.losses(odds))
+        _, costs = self.weigh(list(evidence))
+        log_probs[rows] = going_on[rows] + self.scale.sentence_scores(costs)
         return log_probs.tolist()
+
+    def weigh(self, evidence: Sequence[Evidence]) -> tuple[Tensor, Costs]:
+        """The probability of each fault (sentences, kinds), and what the sentences cost."""
+        signals = as_rows([each.signals for each in evidence])
+        probabilities = self.head.probabilities(signals)
+        return probabilities, self.scale.costs(signals, probabilities)
 
     def _best_order(self, sentences: list[str], source: str) -> list[int]:
         start, reader = self._read_source(source), self.network.reader
