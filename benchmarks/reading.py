@@ -16,7 +16,6 @@ from tabulate import tabulate
 
 from fairseq_coherence.files.text import read_lines
 
-TEACHER = Path(__file__).parents[1] / "tests/fixtures/v1/next_step.pt"
 SIZES = (10, 1_000, 10_000)  # abstracts
 
 # Imports are not timed. Linux's own high-water mark, because getrusage would report the parent's.
@@ -37,16 +36,12 @@ WORK = {
         "import fairseq_coherence.data.preparing",
         COMMAND.format("['prepare', 'documents', sys.argv[1], '--destdir', sys.argv[1] + '.bin']"),
     ),
-    "`score --output`, with a tiny teacher": (
-        "import fairseq_coherence.teachers.loading",
-        COMMAND.format("['score', sys.argv[1], '--teacher', sys.argv[2], '--output', sys.argv[1] + '.csv']"),
-    ),
 }
 
 
-def _measure(imports: str, work: str, path: Path, teacher: Path) -> tuple[float, float]:
+def _measure(imports: str, work: str, path: Path) -> tuple[float, float]:
     """Processor seconds and peak resident megabytes."""
-    command = [sys.executable, "-c", MEASURED.format(imports=imports, work=work), path, teacher]
+    command = [sys.executable, "-c", MEASURED.format(imports=imports, work=work), path]
     seconds, kilobytes = subprocess.run(command, capture_output=True, check=True).stdout.split()[-2:]
     return float(seconds), int(kilobytes) / 2**10
 
@@ -61,7 +56,6 @@ def _write_inputs(papers: list[dict[str, str]], path: Path) -> Path:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--teacher", type=Path, default=TEACHER)
     args = parser.parse_args()
     lines = read_lines(args.data / "abstracts/train.jsonl.xz")
     papers = list(map(json.loads, itertools.islice(lines, SIZES[-1])))
@@ -69,7 +63,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         paths = [_write_inputs(papers[:size], Path(folder, str(size))) for size in SIZES]
         for name, (imports, work) in WORK.items():
-            runs = [_measure(imports, work, path, args.teacher) for path in paths]
+            runs = [_measure(imports, work, path) for path in paths]
             (start, _), (usual, usual_peak), (tenfold, peak) = runs
             rows.append([name, usual - start, (tenfold - start) / (usual - start), usual_peak, peak])
     headers = ["Work", "CPU seconds for 1,000", "Times as long for 10,000", "MB for 1,000", "MB for 10,000"]

@@ -94,8 +94,9 @@ class _Marker:
         return Markup('<span class="judged{}"{} title="{}">{}</span>').format(style, anchor, title, piece)
 
     def _label(self, finding: Finding) -> Markup:
-        reason = escape(REASONS[finding.kind])
+        reason = escape(finding.reason)
         if finding.earlier is not None:
-            reason += Markup(' <a href="#{0}-{1}">sentence {1}</a>').format(self._id, finding.earlier + 1)
+            link = Markup('{} <a href="#{}-{number}">sentence {number}</a>')
+            reason = link.format(REASONS[finding.kind], self._id, number=finding.earlier + 1)
         label = Markup(' <span class="reason {}" title="probability {:.2f}">{}</span>')
         return label.format(finding.kind, finding.probability, reason)
