@@ -22,7 +22,7 @@ stack() {
 dropout=$([ "$UPDATES" -gt 2000 ] && echo 0.1 || echo 0)
 small_run=($(stack 128 512 2) --dropout "$dropout" --adam-betas '(0.9,0.98)' --batch-size 64 $(decaying 3e-3 "$UPDATES" 200))
 # The paper's LSTM and schedule.
-paper_lstm=(--arch tree_lstm --slot-context off --end-head off --bag-attention off)
+paper_lstm=(--arch tree_lstm --slot-context off --end-head off)
 paper_annealing=(--anneal-start-epoch 20 --anneal-end-epoch 40 --rollin-end-epoch 100)
 finetuning=(--criterion scst_teacher --reward bleu4 $(decaying 3e-4 200 20))
 by_bleu=(--eval-bleu --eval-tokenized-bleu --best-checkpoint-metric bleu --maximize-best-checkpoint-metric)

@@ -40,7 +40,7 @@ def table() -> Table:
     models["lstm"] = (
         "--task word_reordering --arch tree_lstm --oracle uniform --decoder-embed-dim 128 "
         "--decoder-hidden-size 256 --decoder-layers 1 --dropout 0 --adam-betas (0.9,0.98) --batch-size 64 "
-        f"--clip-norm 1 {decaying(5e-3, updates, 100)}"
+        f"--clip-norm 1 {decaying(5e-3, updates, 100)} --bag-attention on"
     )
     models["lstm-no-attention"] = f"{models['lstm']} --bag-attention off"
     models["lstm-no-context"] = f"{models['lstm']} --slot-context off"

@@ -15,7 +15,6 @@ model:
   _name: tree_lstm
   slot_context: off
   end_head: off
-  bag_attention: off
 
 criterion:
   _name: coaching_kl

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from omegaconf import open_dict
-
 from fairseq_coherence.files.checkpoints import saved_settings, task_name
 
 
@@ -19,10 +17,7 @@ def upgrade(state: dict[str, Any]) -> None:
     """Rewrite the configuration of a checkpoint that fairseq has just loaded."""
     if "network.output_bias" not in state["model"] or "end_thresholds" in state["model"]:
         return
-    model, task = state["cfg"].model, state["cfg"].task
-    if "bag_attention" in (settings := model_settings(state)):
-        with open_dict(model):
-            model.bag_attention = settings["bag_attention"]
+    task = state["cfg"].task
     rescoring = saved_settings(state, "task")  # omegaconf 2.0's own `get` fails on a missing key
     if rescoring.get("rescore_weight") == 0.5 and not rescoring.get("rescorer"):
         task.rescore_weight = None  # it was the default, and today a weight with no --rescorer is refused

@@ -21,7 +21,7 @@ class TreeLSTMConfig(TreeModelConfig):
     decoder_embed_dim: int = option(300, "width of the word embedding")
     decoder_hidden_size: int = option(1024, "width of the LSTM")
     decoder_layers: int = option(2, "number of LSTM layers")
-    bag_attention: str = option("on", "on or off: in reordering, each slot attends to the unused words")
+    bag_attention: str = option("off", "on or off: in reordering, each slot attends to the unused words")
 
 
 @register_model("tree_lstm", dataclass=TreeLSTMConfig)
