@@ -80,7 +80,7 @@ def test_the_real_test_set_is_reproduced(shared_data):
     folder = shared_data / "iwslt14"
     pairs = iwslt14.read_test({path.name: path for path in (folder / "raw").iterdir()})
     standard = zip(lines(folder / "test.de"), lines(folder / "test.en"), strict=True)
-    assert sum(ours == theirs for ours, theirs in zip(pairs, standard, strict=True)) >= 0.995 * 6750
+    assert sum(ours == theirs for ours, theirs in zip(pairs, standard, strict=True)) == 6750
 
 
 def test_failed_downloads_leave_nothing_and_a_good_one_is_kept(server):
