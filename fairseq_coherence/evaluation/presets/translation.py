@@ -1,4 +1,4 @@
-"""The poster's translation table, and chrF."""
+"""The poster's translation table, chrF, and exact match for tasks with one right answer."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ from fairseq_coherence.metrics.yisi import YiSi
 
 
 class TranslationPreset(BleuPreset):
-    scores = ("bleu", "bp", "chrf", "meteor", "ribes", "yisi")
+    scores = ("bleu", "bp", "chrf", "meteor", "ribes", "yisi", "exact_match")
     accepts = ("tokenize", "lowercase", "yisi_encoder", "yisi_layer")
 
     @classmethod
@@ -49,6 +49,7 @@ class TranslationPreset(BleuPreset):
         bleu = segment_statistics(self.bleu, texts, self.references)
         measured = {"bleu": bleu, "bp": brevity_penalty(self.bleu, bleu)}
         pairs = self.word_pairs(texts)
+        measured["exact_match"] = mean([ours == gold for ours, gold in pairs], 100)
         if self.wants("chrf"):
             measured["chrf"] = segment_statistics(self._chrf, texts, self.references)
         if self._meteor:
