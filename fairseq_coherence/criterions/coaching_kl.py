@@ -16,7 +16,7 @@ from fairseq_coherence.compat.training import current_update, separate_workers_r
 from fairseq_coherence.criterions.logs import add_up
 from fairseq_coherence.errors import UserError, flag, require_range
 from fairseq_coherence.flags import inherited, option
-from fairseq_coherence.models.tree_base import TREE_TASKS
+from fairseq_coherence.models.tree_base import TREE_TASKS, TreeModel
 from fairseq_coherence.tasks.tree_base import TreeTask
 from fairseq_coherence.tree.imitation import Imitation, linear_decay
 from fairseq_coherence.tree.oracles import Oracle
@@ -160,7 +160,7 @@ class CoachingKL(FairseqCriterion):
         )
 
     def forward(
-        self, model: Any, sample: dict[str, Any], reduce: bool = True
+        self, model: TreeModel, sample: dict[str, Any], reduce: bool = True
     ) -> tuple[Tensor, int, dict[str, Any]]:
         imitation = self.imitation(model.training)
         if model.training:

@@ -1,7 +1,7 @@
 """Batches for the tree tasks."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -16,14 +16,18 @@ from fairseq_coherence.tree.trajectories import stack_trees
 
 _MOST_COUNTED = 30_000  # sentences
 
-# (targets, generator) -> a model's trajectories
-RollIn = Callable[[Tensor, torch.Generator], tuple[Tensor, Tensor]]
+Trajectories = tuple[Tensor, Tensor]  # a batch's trees, in the form that its model names
+RollIn = Callable[[Tensor, torch.Generator], Trajectories]  # of the targets
 
 
 def roll_in_batch(
     oracle: Oracle, vocabulary: Sequence[str], targets: Tensor, generator: torch.Generator
-) -> tuple[Tensor, Tensor]:
+) -> Trajectories:
     return stack_trees(roll_in_oracle(targets, oracle, generator, vocabulary))
+
+
+class Sources(Protocol):
+    def __getitem__(self, index: int, /) -> Tensor: ...
 
 
 class Sentences:
@@ -56,7 +60,7 @@ class Sentences:
 class Bags:
     """Each sentence's words sorted by `key`, so that their order tells nothing."""
 
-    def __init__(self, sentences: Sentences, key: Callable[[int], Any]) -> None:
+    def __init__(self, sentences: Sentences, key: Callable[[int], tuple[int, str]]) -> None:
         self.sentences, self.key, self.sizes = sentences, key, sentences.sizes
 
     def __getitem__(self, index: int) -> Tensor:
@@ -68,7 +72,7 @@ class TreeDataset(FairseqDataset):
 
     def __init__(
         self,
-        sources: Any,
+        sources: Sources,
         source_sizes: Sequence[int] | np.ndarray,
         targets: Sentences | None = None,
         roll_in: RollIn | None = None,

@@ -13,7 +13,9 @@ from sacrebleu.metrics import BLEU
 from torch import Tensor
 from tqdm import tqdm
 
+from fairseq_coherence.data.tree_dataset import TreeDataset
 from fairseq_coherence.metrics.unknown_words import mask_hypothesis, mask_reference
+from fairseq_coherence.models.tree_base import TreeModel
 from fairseq_coherence.tree.trajectories import sentences_of
 
 logger = logging.getLogger(__name__)
@@ -37,7 +39,7 @@ class Trial(NamedTuple):
         return self.bleu or 0.0, -abs(self.length_ratio - 1), -abs(self.end_threshold - 0.5)
 
 
-def batches_of(dataset: Any, indices: Sequence[int], size: int) -> list[dict[str, Any]]:
+def batches_of(dataset: TreeDataset, indices: Sequence[int], size: int) -> list[dict[str, Any]]:
     """Those lines of a tree task's dataset, in batches of similar lengths."""
     dataset = dataset.for_decoding or dataset
     indices = sorted(indices, key=dataset.size)
@@ -45,13 +47,19 @@ def batches_of(dataset: Any, indices: Sequence[int], size: int) -> list[dict[str
     return [dataset.collater([dataset[index] for index in group]) for group in groups]
 
 
-def tune_in_training(task: Any, model: Any, split: str) -> None:
-    """Set the model's thresholds, by the BLEU of lines from all over a validation split that is loaded."""
+def of_all_lengths(dataset: TreeDataset, indices: Sequence[int], most: int) -> list[int]:
+    """Every n-th line by length. In a file, short and long lines may alternate, as in Multi30k."""
+    step = math.ceil(len(indices) / most)
+    return sorted(indices, key=dataset.size)[step // 2 :: step]
+
+
+def tune_in_training(task: Any, model: TreeModel, split: str) -> None:
+    """Set the model's thresholds, by the BLEU of some lines of a validation split that is loaded."""
     dataset = task.dataset(split)
     fitting, _ = dataset.filter_indices_by_size(np.arange(len(dataset)), task.max_positions())
     if len(fitting) < FEWEST_LINES:
         return
-    batches = batches_of(dataset, fitting[:: math.ceil(len(fitting) / MOST_LINES)].tolist(), size=64)
+    batches = batches_of(dataset, of_all_lengths(dataset, fitting.tolist(), MOST_LINES), size=64)
     longest = max(batch["target"].size(1) for batch in batches)
     model.eval()
 
@@ -72,7 +80,7 @@ class EndTuner:
     With `in_gaps`, it fills templates of the references' words, and tunes the threshold of their gaps.
     """
 
-    def __init__(self, task: Any, model: Any, flags: Namespace, in_gaps: bool = False) -> None:
+    def __init__(self, task: Any, model: TreeModel, flags: Namespace, in_gaps: bool = False) -> None:
         self.in_gaps = in_gaps
         self.task = task
         self.model = model

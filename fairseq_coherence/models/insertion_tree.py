@@ -10,7 +10,7 @@ from fairseq.models import register_model
 from torch import Tensor
 
 from fairseq_coherence.compat.run_config import record_settings
-from fairseq_coherence.data.tree_dataset import RollIn
+from fairseq_coherence.data.tree_dataset import RollIn, Trajectories
 from fairseq_coherence.errors import UserError, require_range
 from fairseq_coherence.flags import option, switch
 from fairseq_coherence.models.tree_base import DefaultOrder, TreeMeasures, TreeModel, tree_options
@@ -90,7 +90,7 @@ class InsertionTreeModel(TreeModel):
         return cls(network, cfg, template_rate)
 
     def forward(
-        self, source: Tensor, targets: Tensor, imitation: Imitation, trajectories: Any = None
+        self, source: Tensor, targets: Tensor, imitation: Imitation, trajectories: Trajectories | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
         network = self.network
         encoded = network.encode(source)
@@ -139,7 +139,7 @@ def _roll_in(
     vocabulary: Sequence[str],
     targets: Tensor,
     generator: torch.Generator,
-) -> tuple[Tensor, Tensor]:
+) -> Trajectories:
     start = Trees.unstarted(targets) if templates is None else templates(targets, generator)
     trees = complete_by_oracle(start, oracle, generator, vocabulary)
     return trees.levels, trees.gaps

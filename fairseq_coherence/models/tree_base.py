@@ -10,7 +10,7 @@ from fairseq.dataclass import FairseqDataclass
 from fairseq.models import BaseFairseqModel
 from torch import Tensor
 
-from fairseq_coherence.data.tree_dataset import RollIn, roll_in_batch
+from fairseq_coherence.data.tree_dataset import RollIn, Trajectories, roll_in_batch
 from fairseq_coherence.errors import UserError, flag
 from fairseq_coherence.files.text import read_lines
 from fairseq_coherence.flags import option, switch
@@ -39,13 +39,13 @@ class TreeModelConfig(FairseqDataclass):
     slot_context: str = option("on", "on or off: also show each slot the nearest word on either side")
 
 
-def require_positive(cfg: Any, *names: str) -> None:
+def require_positive(cfg: TreeModelConfig, *names: str) -> None:
     for name in names:
         if getattr(cfg, name) is not None and getattr(cfg, name) < 1:
             raise UserError(f"{flag(name)} must be 1 or more")
 
 
-def tree_options(cfg: Any, task: Any, same_width: bool = True) -> TreeOptions:
+def tree_options(cfg: TreeModelConfig, task: Any, same_width: bool = True) -> TreeOptions:
     """`same_width` tells whether the encoder's embedding could be the decoder's."""
     if not hasattr(task, "source_kind"):
         raise UserError(f"a tree --arch needs {TREE_TASKS}")
@@ -95,7 +95,7 @@ class TreeModel(BaseFairseqModel):
     gap_thresholds: Tensor  # the same around a template's words, for a policy that is trained on templates
     template_rate: float | None = None  # of such a policy
 
-    def __init__(self, network: TreeNetwork, cfg: Any) -> None:
+    def __init__(self, network: TreeNetwork, cfg: TreeModelConfig) -> None:
         super().__init__()
         self.network = network
         self.embed_path = cfg.decoder_embed_path
@@ -106,13 +106,13 @@ class TreeModel(BaseFairseqModel):
         stored = float((self.gap_thresholds if in_gaps else self.end_thresholds)[int(beam > 1)])
         return min(max(round(stored, 2), 0.01), 0.99)  # half precision may have rounded it
 
-    def upgrade_state_dict(self, state_dict: dict[str, Any]) -> None:
+    def upgrade_state_dict(self, state_dict: dict[str, Tensor]) -> None:
         for name in _THRESHOLDS:  # release 0.1 tuned none
             state_dict.setdefault(name, torch.full((2,), 0.5))
         super().upgrade_state_dict(state_dict)
 
     def forward(
-        self, source: Tensor, targets: Tensor, imitation: Imitation, trajectories: Any = None
+        self, source: Tensor, targets: Tensor, imitation: Imitation, trajectories: Trajectories | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
         """See `imitate`. Distributed training needs every parameter's use to lie inside this call."""
         return imitate(self.network, source, targets, imitation, trajectories)

@@ -9,13 +9,14 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, ClassVar, Optional
 
+import numpy as np
 import torch
 from fairseq.dataclass import FairseqDataclass
 from fairseq.models import ARCH_MODEL_REGISTRY
 from omegaconf import II, MISSING
 from torch import Tensor
 
-from fairseq_coherence.data.tree_dataset import RollIn, Sentences, TreeDataset
+from fairseq_coherence.data.tree_dataset import RollIn, Sentences, Sources, TreeDataset
 from fairseq_coherence.decoding.tree_generator import Prompt, Rescoring, SearchSettings, TreeGenerator
 from fairseq_coherence.decoding.tree_searches import search_for
 from fairseq_coherence.errors import UserError
@@ -54,7 +55,7 @@ class TreeTask(TypedWordsTask, PolicyTask):
     criterions = ("coaching_kl", "scst_teacher")
     left_to_right = False
 
-    def __init__(self, cfg: Any, **kwargs: Any) -> None:
+    def __init__(self, cfg: TreeTaskConfig, **kwargs: Any) -> None:
         super().__init__(cfg, **kwargs)
         self.loader_oracle: Oracle | None = None  # see `precompute_trajectories`
         self.supervised_oracle = find_oracle("coaching")  # of self-critical training
@@ -94,7 +95,7 @@ class TreeTask(TypedWordsTask, PolicyTask):
         """What a row of `src_tokens` asks for."""
         raise NotImplementedError
 
-    def parse_line(self, line: str, encode_fn: Any) -> list[int]:
+    def parse_line(self, line: str, encode_fn: Callable[[str], str]) -> list[int]:
         """A typed line as `src_tokens`, without the last end symbol."""
         raise NotImplementedError
 
@@ -174,7 +175,7 @@ class TreeTask(TypedWordsTask, PolicyTask):
         has_words = role == "target" or self.source_kind != "none"
         return Vocabulary(self.trained_symbols(role)) if has_words else None
 
-    def rollout_policy(self, model: Any, sample: dict[str, Any]) -> Policy:
+    def rollout_policy(self, model: TreeModel, sample: dict[str, Any]) -> Policy:
         source, targets = sample["net_input"]["src_tokens"], sample["target"]
 
         def likelihood_loss() -> tuple[Tensor, int]:
@@ -195,7 +196,9 @@ class TreeTask(TypedWordsTask, PolicyTask):
     def load_targets(self, split: str, combine: bool) -> Sentences:
         raise NotImplementedError
 
-    def tree_dataset(self, sources: Any, sizes: Any, targets: Sentences, split: str = "") -> TreeDataset:
+    def tree_dataset(
+        self, sources: Sources, sizes: Sequence[int] | np.ndarray, targets: Sentences, split: str = ""
+    ) -> TreeDataset:
         if split == self.train_subset:
             self._longest_target = int(targets.sizes.max(initial=0))
         roll_in = None
@@ -205,8 +208,12 @@ class TreeTask(TypedWordsTask, PolicyTask):
         return TreeDataset(sources, sizes, targets, roll_in, self.cfg.seed)
 
     def filter_indices_by_size(
-        self, indices: Any, dataset: Any, max_positions: Any = None, ignore_invalid_inputs: bool = False
-    ) -> Any:
+        self,
+        indices: np.ndarray,
+        dataset: TreeDataset,
+        max_positions: Any = None,
+        ignore_invalid_inputs: bool = False,
+    ) -> np.ndarray:
         _, too_long = dataset.filter_indices_by_size(indices, max_positions)
         if too_long and not ignore_invalid_inputs:
             first = min(too_long)
@@ -246,7 +253,9 @@ class TreeTask(TypedWordsTask, PolicyTask):
             raise UserError(f"--template-order takes any or fixed_first, not {order}")
         return not self._writes_chains if order is None else order == "fixed_first"
 
-    def build_generator(self, models: Any, args: Any, *more: Any, **unused: Any) -> TreeGenerator:
+    def build_generator(
+        self, models: Sequence[TreeModel], args: Any, *more: Any, **unused: Any
+    ) -> TreeGenerator:
         search_for([model.network for model in models])
         settings = SearchSettings.from_flags(args)
         self._generator = TreeGenerator(
@@ -276,7 +285,7 @@ class TreeTask(TypedWordsTask, PolicyTask):
     # Typed lines
 
     def get_interactive_tokens_and_lengths(
-        self, lines: list[str], encode_fn: Any
+        self, lines: list[str], encode_fn: Callable[[str], str]
     ) -> tuple[list[Tensor], list[int]]:
         rows, lengths = [], []
         for line in lines:

@@ -9,6 +9,8 @@ import pytest
 import torch
 
 from fairseq_coherence import load
+from fairseq_coherence.data.tree_dataset import TreeDataset
+from fairseq_coherence.decoding.tree_end_tuning import of_all_lengths
 from fairseq_coherence.decoding.tree_generator import Prompt
 from fairseq_coherence.errors import UserError
 from tests import toy
@@ -88,6 +90,14 @@ def test_training_finds_the_end_threshold_and_decoding_uses_it(translation, tmp_
     searches = [{"beam": 1}, {"beam": 3}, {"sampling": True}, {"score_reference": True}]
     generators = [writer.task.build_generator(writer.models, Namespace(**flags)) for flags in searches]
     assert [generator.end_threshold for generator in generators] == [0.7, 0.8, 0.5, 0.5]
+
+
+def test_the_threshold_is_tuned_on_long_lines_too_where_they_alternate_with_short_ones():
+    lengths = [3, 20] * 50
+    dataset = TreeDataset([], lengths)
+    for most in (10, 25, 50):
+        chosen = [lengths[index] for index in of_all_lengths(dataset, range(100), most)]
+        assert len(chosen) == most and abs(chosen.count(3) - chosen.count(20)) <= 1
 
 
 def test_validation_bleu_is_of_whole_words(plain_run):
