@@ -129,6 +129,7 @@ class TreeModel(BaseFairseqModel):
     @torch.no_grad()
     def load_word_vectors(self, symbols: list[str]) -> int:
         """Start from --decoder-embed-path, scaled to the length of fresh vectors. Returns how many it had."""
+        assert self.embed_path is not None
         weight = self.network.embedding.weight
         index, dim = {symbol: number for number, symbol in enumerate(symbols)}, weight.size(1)
         found = {}
