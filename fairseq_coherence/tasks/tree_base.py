@@ -175,7 +175,7 @@ class TreeTask(TypedWordsTask, PolicyTask):
         has_words = role == "target" or self.source_kind != "none"
         return Vocabulary(self.trained_symbols(role)) if has_words else None
 
-    def rollout_policy(self, model: TreeModel, sample: dict[str, Any]) -> Policy:
+    def rollout_policy(self, model: Any, sample: dict[str, Any]) -> Policy:
         source, targets = sample["net_input"]["src_tokens"], sample["target"]
 
         def likelihood_loss() -> tuple[Tensor, int]:
