@@ -16,13 +16,12 @@ export OMP_NUM_THREADS=1
 python "$root/scripts/demo_english.py"
 
 python -m fairseq_coherence.recipes.demo_corpus 3000 >"$demo/synthetic.jsonl"
-python -m fairseq_coherence.recipes.synthetic 3000 --sentences >"$demo/synthetic-sentences.txt"
 if [ $# = 0 ]; then
     echo "Using 3,000 synthetic recipes. Name a recipe file to use your own." >&2
     set -- "$demo/synthetic.jsonl"
 fi
 
-"$root/scripts/demo-trees.sh" "$demo/synthetic-sentences.txt" "$demo/demo-trees" >"$demo/trees.txt" 2>"$demo/trees.log" &
+"$root/examples/planning/run.sh" "$demo/demo-trees" stars learned transformer >"$demo/trees.txt" 2>"$demo/trees.log" &
 trees=$!
 trap 'pkill -P $trees 2>/dev/null; kill $trees 2>/dev/null || true' ERR INT TERM
 "$root/scripts/demo-recipes.sh" "$recipes" "$@"
@@ -36,7 +35,7 @@ fairseq-coherence evaluate --preset recipes "${systems[@]}" --resamples 0 \
     --only order_f1,inverted,repeated_sentences,ingredient_coverage,bleu4,length_ratio >"$demo/scores.txt"
 wait $trees || { cat "$demo/trees.log" >&2; exit 1; }
 fairseq-coherence report --output "$demo/report.html" "${systems[@]}" --pick gains \
-    --teacher "$recipes/teacher/checkpoint_best.pt" --trees "$demo/demo-trees/trees.out" \
+    --teacher "$recipes/teacher/checkpoint_best.pt" --trees "$demo/demo-trees/learned.out" \
     --log "$recipes/generator.log" >/dev/null
 
 echo
@@ -48,6 +47,6 @@ if [ "$1" = "$demo/synthetic.jsonl" ]; then
 else
     printf '\nA minute of training gives rough, looping texts. examples/recipes/run.sh trains for longer.\n'
 fi
-printf '\n== Synthetic sentences grown as trees ==\n\n'
+printf '\n== Paths through a star-shaped graph: a tree that learns its order, and a transformer ==\n\n'
 cat "$demo/trees.txt"
 printf '\nReport: %s\n' "$demo/report.html"

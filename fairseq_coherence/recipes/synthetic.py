@@ -13,8 +13,6 @@ import re
 from collections.abc import Iterator
 
 from fairseq_coherence.recipes.recipe import Recipe
-from fairseq_coherence.text.recipe_cleaning import tokenize
-from fairseq_coherence.text.sentences import split_sentences
 
 PANTRY = {
     "vegetable": "carrots leeks mushrooms peppers parsnips turnips courgettes tomatoes",
@@ -168,13 +166,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Print synthetic recipes as JSON Lines.")
     parser.add_argument("count", type=int)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--sentences", action="store_true", help="print their tokenised sentences instead")
     args = parser.parse_args()
     for recipe in synthetic_recipes(args.count, args.seed):
-        if args.sentences:
-            print("\n".join(map(" ".join, split_sentences(tokenize(recipe.instructions)))))
-        else:
-            print(json.dumps({**recipe.to_json(), "source": "synthetic"}))
+        print(json.dumps({**recipe.to_json(), "source": "synthetic"}))
 
 
 if __name__ == "__main__":
