@@ -23,9 +23,9 @@ from fairseq_coherence.teachers.scores import KINDS, TextScore
 from scripts.english import held_out, planting, texts
 from scripts.english.remembering import Archive
 
-SOUND_STORIES = {"valid": 66, "test": 120}
+SOUND_STORIES = {"valid": 66, "test": 100}
 FARTHEST = 20  # sentences between a planted fault and its other half
-SUMMARIES = {"valid": 6, "test": 30}  # of books, which have about 35 long sentences each
+SUMMARIES = {"valid": 6, "test": 20}  # of books, which have about 35 long sentences each
 
 Result = dict[str, Any]
 

@@ -37,7 +37,7 @@ UPDATES = 1200
 WEIGHT_DECAY = 2e-4
 FALSE_ALARMS = 0.04  # the most that any kind of sound text may get
 # How the false alarms are shared out. The faults that readers mind most may raise the most.
-SHARES = {"contradiction": 3, "repeat": 2, "off_topic": 3, "out_of_order": 1.5, "garbled": 1, "empty": 1}
+SHARES = {"contradiction": 3, "repeat": 1.5, "off_topic": 2.5, "out_of_order": 1.5, "garbled": 1, "empty": 1}
 
 # The scale's settings were chosen on the `valid` rows. scale.py says what each is.
 SEVERITIES = {

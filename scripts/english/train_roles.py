@@ -132,6 +132,7 @@ def examples_of(data: Path, split: str, draw: random.Random) -> list[Example]:
     requests = [*asked * 2, *questions]
     for patterns, names in ((prompts.PATTERNS, titles), (prompts.COOKING, dishes), (prompts.STORIES, [""])):
         requests += [prompts.prompt(patterns, draw.choice(names), draw) for _ in range(count // 20)]
+    requests += [prompts.prompt(prompts.TASKS, draw.choice(titles), draw) for _ in range(count // 8)]
     examples += [(request, Role.REQUEST) for request in requests]
     return [(as_read(sentence), role) for sentence, role in examples]
 

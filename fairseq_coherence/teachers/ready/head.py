@@ -25,12 +25,12 @@ READS = {
         f"role_filler {_PLACE}"
     ),
     "repeat": (
-        "+repeat +repeat_likeness +like_nearest +old_words +old_tokens -new_words +is_copy +copies_so_far "
-        f"verse_so_far {_PLACE}"
+        "+repeat +repeat_likeness +like_nearest +old_words +old_tokens -new_words -repeat_growth "
+        f"+is_copy +copies_so_far verse_so_far {_PLACE}"
     ),
     "contradiction": f"+contradiction contradiction_likeness verse_so_far {_PLACE}",
     "empty": (
-        "+filler_odds +role_frame +role_request +filler_before +filler_so_far +frames_before "
+        "+filler_odds +role_frame +role_request +filler_again +filler_so_far +frames_so_far "
         "+words_of_source -statements_so_far is_first source_asks"
     ),
     "garbled": (

@@ -108,7 +108,7 @@ def _asks(step: Step, meanings: dict[str, Meaning]) -> float:
 
 def _partners(step: Step, meanings: dict[str, Meaning]) -> dict[int, float]:
     """The places of the sentences to compare with, and their likeness. An answer may restate its question."""
-    continued = step.source[-CONTINUED_SENTENCES:] if _asks(step, meanings) < 0.5 else []
+    continued = step.source[-CONTINUED_SENTENCES:] if _asks(step, meanings) < 0.25 else []
     vector = meanings[step.sentence].vector
     likeness = {
         place: meanings[sentence].vector @ vector
@@ -184,10 +184,11 @@ def _of_roles(step: Step, meanings: dict[str, Meaning]) -> Signals:
     earlier = np.array([meanings[sentence].roles for sentence in step.prefix] or [0 * roles])
     return {f"role_{role.name.lower()}": roles[role] for role in Role} | {
         "filler_odds": math.log(roles[Role.FILLER] + 1e-4) - math.log(1 - roles[Role.FILLER] + 1e-4),
-        "filler_before": earlier[-1, Role.FILLER],
-        "filler_so_far": earlier[:, Role.FILLER].mean(),
+        # Only a sentence that is itself empty can go on with a run of them.
+        "filler_again": roles[Role.FILLER] ** 2 * earlier[-1, Role.FILLER],
+        "filler_so_far": roles[Role.FILLER] ** 2 * earlier[:, Role.FILLER].mean(),
         "frame_before": earlier[-1, Role.FRAME],
-        "frames_before": earlier[-4:, Role.FRAME].sum() / 4,
+        "frames_so_far": roles[Role.FRAME] * earlier[-4:, Role.FRAME].sum() / 4,
         "verse_so_far": earlier[:, Role.VERSE].mean(),
         "statements_so_far": math.log(earlier[:, Role.STATEMENT].sum() + 1),
     }
@@ -200,9 +201,11 @@ def _of_relations(
     signals, named = {}, {}
     for relation in (Relation.CONTRADICTION, Relation.REPEAT):
         kind = relation.name.lower()
-        signals |= {kind: NO_RELATION, f"{kind}_likeness": 0.0}
+        signals |= {kind: NO_RELATION, f"{kind}_likeness": 0.0, f"{kind}_growth": 0.0}
         if odds:
             best = int(np.argmax([each[relation] for each in odds]))
             named[kind] = list(likenesses)[best]
             signals |= {kind: odds[best][relation], f"{kind}_likeness": likenesses[named[kind]]}
+            partner = [*step.source, *step.prefix][len(step.source) + named[kind]]
+            signals[f"{kind}_growth"] = math.log((len(step.sentence) + 1) / (len(partner) + 1))
     return signals, named
