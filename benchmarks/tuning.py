@@ -3,11 +3,11 @@
     python -m benchmarks.tuning DATA/stories OUT [--bf16] [--rows ROW...]
 
 The model continues each story's first sentence. Whatever is finished is kept in OUT, so a run resumes.
-It writes OUT/tuning.json, and OUT/pairs.txt for a blind reading. Put one of A, B and = for each pair into
-OUT/verdicts.txt, and the next run counts them.
+It writes OUT/tuning.json, and OUT/pairs.txt for a blind reading of the first two rows. Put A, B or = for
+each pair into OUT/verdicts.txt, and the next run counts them.
 
 Rows: people, greedy, untuned (its best setting), guided, grpo, tuned, halfway (after half of the updates)
-and tuned-penalised (with the untuned row's setting). ROW@2 is trained with seed 2.
+and halfway-penalised (with the untuned row's setting). ROW@2 is trained with seed 2.
 """
 
 import argparse
@@ -38,7 +38,7 @@ from fairseq_coherence.pretrained.loading import load_pretrained
 from fairseq_coherence.pretrained.network import with_dense_states
 from fairseq_coherence.text.sentences import has_words
 
-ROWS = "untuned people greedy tuned halfway tuned-penalised grpo guided".split()
+ROWS = "untuned halfway tuned halfway-penalised people greedy grpo guided".split()
 SETTINGS = [
     {"repetition_penalty": penalty, **sampling}
     for sampling in ({"do_sample": False}, {"do_sample": True, "temperature": 0.7})
@@ -159,9 +159,9 @@ class Benchmark:
         if name == "grpo":
             folder = self.out / self.trained_by_grpo(seed)["folder"]
             return PeftModel.from_pretrained(self._untuned_model(), folder).eval()
-        if name not in ("tuned", "halfway", "tuned-penalised"):
+        if name not in ("tuned", "halfway", "halfway-penalised"):
             return self._untuned_model()
-        updates = self.args.updates // 2 if name == "halfway" else self.args.updates
+        updates = self.args.updates // 2 if name.startswith("halfway") else self.args.updates
         (checkpoint,) = (self.out / self.trained(seed)["folder"]).glob(f"checkpoint_*_{updates}.pt")
         return restore(checkpoint)[1].hugging_face_model.eval()
 
@@ -195,7 +195,7 @@ class Benchmark:
             name, _, seed = row.partition("@")
             if name == "people":
                 return [" ".join(story[1:]) for story in self.stories]
-            options = dict(self.best_setting) if name in ("untuned", "tuned-penalised") else {}
+            options = dict(self.best_setting) if name in ("untuned", "halfway-penalised") else {}
             if name == "guided":
                 options["custom_generate"] = load(self.args.teacher).as_guide(self.tokenizer)
             return self.continued(self._model(name, seed or "1"), self.openings, **options)
@@ -243,11 +243,11 @@ class Benchmark:
             }
         return table
 
-    def reading(self) -> dict[str, Any] | None:
+    def reading(self, rows: list[str]) -> dict[str, Any] | None:
         """Write the pairs, each in an order of its own, and count the verdicts if there are any."""
         draw, sheet, sides = random.Random(1), [], []
         for number, opening in enumerate(self.openings[:PAIRS_READ]):
-            sides.append(dict(zip("AB", draw.sample(["tuned", "untuned"], 2), strict=True)))
+            sides.append(dict(zip("AB", draw.sample(rows, 2), strict=True)))
             lines = [
                 f"  {side}: {' '.join(self.texts(row)[number].split())}" for side, row in sides[-1].items()
             ]
@@ -298,8 +298,8 @@ def main(argv: list[str] | None = None) -> None:
     result = {"rows": benchmark.measure(args.rows), "untuned_setting": benchmark.best_setting}
     runs = sorted([*args.out.glob("adapters-*.json"), *args.out.glob("grpo-*.json")])
     result["training"] = {path.stem: json.loads(path.read_text(encoding="utf-8")) for path in runs}
-    if {"tuned", "untuned"} <= set(args.rows):
-        result["reading"] = benchmark.reading()
+    if len(args.rows) > 1:
+        result["reading"] = benchmark.reading(args.rows[:2])
     settings = ("model", "teacher", "bf16", "updates", "tokens", "split", "openings")
     shown = json.dumps(result | {name: getattr(args, name) for name in settings}, indent=1)
     (args.out / "tuning.json").write_text(shown + "\n", encoding="utf-8")
