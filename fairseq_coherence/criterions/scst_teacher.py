@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, cast
 
 import torch
 from fairseq import metrics
@@ -183,13 +183,14 @@ class SelfCriticalCriterion(FairseqCriterion):
         return loss, size, log
 
     def _reinforce(
-        self, policy: ForkingPolicy, batch: Batch, start: ForkingPolicy | None
+        self, policy: Policy, batch: Batch, start: Policy | None
     ) -> tuple[Judged, Tensor, dict[str, Tensor]]:
         """The texts to log, the policy-gradient loss, and sums to log."""
         if self.siblings is None:
             return self._reinforce_texts(self.method, policy, batch, start)
-        groups = self.siblings.play(policy, batch)
-        loss, sums = self.siblings.loss(policy, groups, start)
+        forking = cast(ForkingPolicy, policy)  # the settings refuse siblings for any other
+        groups = self.siblings.play(forking, batch)
+        loss, sums = self.siblings.loss(forking, groups, cast(ForkingPolicy | None, start))
         loss = self._averaged(loss, sums, groups.rollouts.sampled * self.settings.samples)
         if method := self.siblings.for_whole_texts(groups):
             loss = loss + self._reinforce_texts(method, policy, batch, start)[1]
@@ -206,13 +207,14 @@ class SelfCriticalCriterion(FairseqCriterion):
         """A mean over actions stays one, or with --sentence-avg becomes a mean over texts."""
         return loss * sums["actions"] / texts if inherited(self.cfg.sentence_avg, False) else loss
 
-    def _start(self, model: Any, sample: dict[str, Any]) -> ForkingPolicy | None:
+    def _start(self, model: Any, sample: dict[str, Any]) -> Policy | None:
         """The model that training started from, as a policy, if --kl-weight needs it."""
         path = self.cfg.finetune_from_model
         if not self.cfg.kl_weight:
             return None
         if getattr(model, "has_adapters", False):
-            return PolicyWithin(self.policy_task.rollout_policy(model, sample), model.without_adapters)
+            policy = cast(ForkingPolicy, self.policy_task.rollout_policy(model, sample))
+            return PolicyWithin(policy, model.without_adapters)
         if not self._starting_model:  # from its file, since a resumed model has moved
             loaded = restoring.load_frozen_model(str(path), self.task) if path else self.task.starting_model()
             self._starting_model.append(loaded.to(next(model.parameters())))

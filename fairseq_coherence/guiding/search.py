@@ -211,16 +211,19 @@ class GuidedSearch:
         """Extend each of `rows` by its `Proposal`. Returns each new decoder row's old row and new token."""
         ends, sentence_ends = self.guide.ends, self.guide.sentence_ends
         going, undecided = [], []
-        for row, (token, log_prob, stops, *ending) in zip(self.rows, proposals, strict=True):
+        for row, proposal in zip(self.rows, proposals, strict=True):
+            token = proposal.token
             if not row.tokens:
                 if row.rank == 0:
-                    self._offer_end(row, token in ends, *ending)
+                    self._offer_end(
+                        row, token in ends, proposal.end, proposal.end_log_prob, proposal.prefers_end
+                    )
                 if token in ends or not row.choice.is_open:
                     continue
             row.tokens.append(token)
-            row.log_probs.append(log_prob)
+            row.log_probs.append(proposal.log_prob)
             row.has_word = row.has_word or (token not in ends and sentence_ends.is_word(token))
-            if stops or token in ends:
+            if proposal.stops or token in ends:
                 self._finish(row, ends_text=True)
             elif not sentence_ends.may_end(token):
                 going.append((row, token))
