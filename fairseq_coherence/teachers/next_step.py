@@ -14,7 +14,7 @@ from fairseq_coherence.teachers.limits import MAX_SCORED, MAX_SORTED
 from fairseq_coherence.teachers.repeats import has_words
 from fairseq_coherence.teachers.scores import KINDS, PastLimit, TextScore, TextScores
 from fairseq_coherence.text.asides import with_open_reasoning
-from fairseq_coherence.text.chat import Text, content_of, is_chat, source_and_answer
+from fairseq_coherence.text.chat import Text, content_of, has_roles, is_chat, prompt_and_answer
 from fairseq_coherence.text.language import other_language
 from fairseq_coherence.text.markup import plain_text
 
@@ -103,7 +103,9 @@ class NextStepTeacher(Teacher):
         [(2, 'repeats sentence 1')]
         """
         column = as_column(texts, "texts")
-        return TextScores(self._score_split(list(map(self.split, column)), self._sources(sources, column)))
+        prompts = _prompts(sources, column)
+        answers = map(with_open_reasoning, prompts, column)
+        return TextScores(self._score_split(list(map(self.split, answers)), self._sources(prompts)))
 
     def next_log_probs(
         self,
@@ -196,12 +198,8 @@ class NextStepTeacher(Teacher):
             return None
         return "not English" if self.language == "en" else f"not in the teacher's language ({self.language})"
 
-    def _sources(self, sources: Sources, texts: Sequence[Text]) -> list[str]:
-        is_one = sources is None or isinstance(sources, str) or is_chat(sources)
-        given = as_column([sources] * len(texts) if is_one else sources, "sources")
-        if len(given) != len(texts):
-            raise UserError(f"there are {len(texts)} texts, but {len(given)} sources")
-        read = [self._source(source or _own_source(text)) for source, text in zip(given, texts, strict=True)]
+    def _sources(self, prompts: Sequence[Text]) -> list[str]:
+        read = list(map(self._source, prompts))
         if self.expects_source and not all(read) and not self._has_missed_sources:
             self._has_missed_sources = True
             logger.warning(
@@ -214,9 +212,18 @@ class NextStepTeacher(Teacher):
         return content_of(source, "user") if source and self.reads_source else ""
 
 
-def _own_source(text: Text) -> str:
-    """The user's turn, of a text that is a whole conversation."""
-    return source_and_answer(text)[0] if is_chat(text) else ""  # type: ignore[arg-type]
+def _prompts(sources: Sources, texts: Sequence[Text]) -> list[Text]:
+    """One for each text."""
+    is_one = sources is None or isinstance(sources, str) or is_chat(sources)
+    given = as_column([sources] * len(texts) if is_one else sources, "sources")
+    if len(given) != len(texts):
+        raise UserError(f"there are {len(texts)} texts, but {len(given)} sources")
+    return [source or _own_prompt(text) for source, text in zip(given, texts, strict=True)]
+
+
+def _own_prompt(text: Text) -> Text:
+    """The turns before the answer, of a text that is a whole conversation."""
+    return prompt_and_answer(text)[0] if has_roles(text) else ""  # type: ignore[arg-type]
 
 
 class _Reward:
@@ -226,8 +233,9 @@ class _Reward:
 
     def __call__(self, prompts: Sequence[Text], completions: Sequence[Text], **kwargs: Any) -> list[float]:
         self.teacher.follow(trainers_device() or self.teacher.device)
-        sources = self.teacher._sources(prompts, completions)
-        answers = map(with_open_reasoning, prompts, (completion or "" for completion in completions))
+        given = _prompts(prompts, completions)
+        sources = self.teacher._sources(given)
+        answers = map(with_open_reasoning, given, (completion or "" for completion in completions))
         texts = list(map(self._readable, answers))
         return [score.as_reward for score in self.teacher._score_split(texts, sources)]
 

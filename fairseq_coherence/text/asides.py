@@ -24,7 +24,7 @@ _NO_MENTION = r"(?<![\w,] |`|(?<!\S)[\"'(“‘])"
 _MARK = regex.compile(
     rf"(?=[<\[◁]){_NO_MENTION}(?:(?P<opens>{_OPENS_REASONING})|(?P<closes>{_CLOSES_REASONING}))"
     # A fence may be glued to the prose before it. Tildes above a blank line divide scenes.
-    r"|(?<=^[ >]{0,40})(?P<fence>`{3,}+(?=[^`\n]*+$)|~{3,}+(?![^\S\n]*+\n[^\S\n]*+$))"
+    r"|(?<=^[ >]{0,40})(?P<fence>`{3,}+(?=[^`\n]*+$)|~{3,}+(?=[^~\n]*+$)(?![^\S\n]*+\n[^\S\n]*+$))"
     r"|(?P<fence>```(?=`*+[\w+#-]{0,20}+ *+$)(?<!````|```.{4,200})`*+)"
     # YAML front matter, the targets of links, HTML's comments and its blocks of code.
     r"|\A--- ?\n(?:[\w-]++:.*+\n(?:[ -] .*+\n)*+)++---|^\[[^\[\]\n]{1,80}\]: +https?://\S++ *+$"

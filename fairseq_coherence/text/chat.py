@@ -55,7 +55,7 @@ def source_and_answer(messages: Sequence[Message]) -> tuple[str, str]:
 
 def prefilled_answer(prompt: Text | None) -> str:
     """How the assistant's answer starts, if a conversation ends with it."""
-    last = prompt[-1] if prompt else None
+    last = prompt[-1] if prompt and is_chat(prompt) else None
     return _content(last) if isinstance(last, Mapping) and _role(last) == "assistant" else ""
 
 

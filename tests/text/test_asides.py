@@ -97,3 +97,17 @@ def test_such_reasoning_gets_the_lowest_reward():
     reward = load(USER_DIR.parent / "tests/fixtures/v1/next_step.pt").as_reward()
     in_reasoning, answered = reward(["Soup\n<think>\n", "Soup"], ["Heat the oil. Add the onions."] * 2)
     assert in_reasoning == -8 < answered
+
+
+def test_score_gives_what_the_reward_gives_under_open_reasoning():
+    teacher, text = load(USER_DIR.parent / "tests/fixtures/v1/next_step.pt"), "Heat the oil. Add the onions."
+    prefilled = [{"role": "user", "content": "Soup"}, {"role": "assistant", "content": "<think>"}]
+    prompts, texts = ["Soup\n<think>\n", prefilled, prefilled], [text, text, f"Hm.</think>{text}"]
+    expected = pytest.approx([-8, -8, *teacher.score([text], "Soup")])
+    assert teacher.score(texts, prompts) == expected and teacher.as_reward()(prompts, texts) == expected
+    assert teacher.score([[*prefilled, {"role": "assistant", "content": text}]]) == [-8]
+
+
+def test_a_heading_between_tildes_is_no_fence():
+    sentences = split_text(f"~~~ Part One ~~~\n{FIRST}\n~~~ Part Two ~~~\n{LAST}")
+    assert sentences == ["~~~ Part One ~~~", FIRST, "~~~ Part Two ~~~", LAST]
