@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import json
+import logging
 import math
 import os
 import shutil
@@ -26,6 +27,8 @@ from fairseq_coherence.text.sentences import DELIMITERS
 
 if TYPE_CHECKING:
     import torch
+
+logger = logging.getLogger(__name__)
 
 CHECKPOINT = "checkpoint_best.pt"
 PATIENCE = 3  # validations without a better loss
@@ -80,7 +83,7 @@ def run(args: argparse.Namespace) -> None:
     if device.type not in ("cpu", "cuda"):
         raise UserError(f"--device {args.device}: fairseq trains only on cpu or cuda")
     schedule = ADAPTING if args.start else FROM_SCRATCH
-    with _scratch_folder(destination) as folder:
+    with _scratch_folder(destination) as folder, _advising_if_stopped(destination, bool(args.start)):
         corpus = Path(folder, "corpus")
         prepare_documents.prepare_quietly(
             argparse.Namespace(**vars(args), held_out=schedule.held_out), str(corpus)
@@ -95,7 +98,26 @@ def run(args: argparse.Namespace) -> None:
 
 def _refuse_replacing(destination: Path) -> None:
     if destination.exists():
-        raise UserError(f"{destination} exists: name a new --save-dir, or delete that teacher first")
+        raise UserError(
+            f"{destination} exists: name a new --save-dir, or delete that teacher first. Even if its run was "
+            "stopped, it is ready for use. If it was adapted, name it in --from to train it further"
+        )
+
+
+@contextlib.contextmanager
+def _advising_if_stopped(destination: Path, is_adapted: bool) -> Iterator[None]:
+    """After Ctrl-C or SIGTERM, say what is left and how to go on."""
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit):
+        kept = f"stopped. The best teacher so far is {destination}, and is ready for use"
+        if not destination.exists():
+            logger.warning("stopped before the first validation, so there is no teacher: run this again")
+        elif is_adapted:
+            logger.warning(f"{kept}. To train it further, name it in --from, with a new --save-dir")
+        else:
+            logger.warning(f"{kept}. For a whole run, which starts afresh, name a new --save-dir")
+        raise
 
 
 @contextlib.contextmanager

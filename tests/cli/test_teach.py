@@ -51,7 +51,8 @@ def test_mistakes_are_named_before_training(texts, tmp_path, flags, message):
 def test_a_folder_takes_one_run_at_a_time_and_a_stopped_run_leaves_its_teacher(texts, tmp_path):
     command = f"teach {texts} --save-dir {tmp_path}/teacher"
     checkpoint = tmp_path / "teacher/checkpoint_best.pt"
-    with subprocess.Popen([sys.executable, "-m", "fairseq_coherence", *command.split()]) as first:
+    argv = [sys.executable, "-m", "fairseq_coherence", *command.split()]
+    with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as first:
         try:
             while first.poll() is None and not list(tmp_path.glob("teacher/.teaching-*")):
                 time.sleep(0.01)
@@ -60,6 +61,7 @@ def test_a_folder_takes_one_run_at_a_time_and_a_stopped_run_leaves_its_teacher(t
                 time.sleep(0.01)
         finally:
             first.terminate()
+        assert f"The best teacher so far is {checkpoint}" in first.communicate()[1]
     assert second.code == 2 and "another run is teaching" in second.err
     assert first.returncode == 143 and list(checkpoint.parent.iterdir()) == [checkpoint]
     assert load(checkpoint).score(["Stir it. Bake it."])[0] <= 0
