@@ -23,6 +23,7 @@ from fairseq_coherence.files.sources import files_under
 from fairseq_coherence.files.tables import column_key
 from fairseq_coherence.files.text import MAX_RECORD, TOO_LONG
 from fairseq_coherence.text import chat
+from fairseq_coherence.text.folding import composed
 
 logger = logging.getLogger(__name__)
 
@@ -82,7 +83,7 @@ class Document:
         ).digest()
 
     def column(self, name: str) -> Any:
-        """A field of `row`, whatever its case, or None. A table's cells are strings."""
+        """A field of `row`, whatever its case, or None. A CSV's cells are strings."""
         self.layout.refuse_ambiguous(name, self.place)
         return lookup(self.row, name)
 
@@ -128,12 +129,13 @@ def documents_in(file: OpenFile, fields: Fields, format: str | None, skipped: Sk
         if format not in (None, "json", "table"):
             raise UserError(f"{file.name} is Parquet: leave out --format {format}")
         return _documents(file.records, fields, file.name, skipped)
-    if file.is_workbook and format not in (None, "table"):
+    is_workbook = file.sheet is not None
+    if is_workbook and format not in (None, "table"):
         raise UserError(f"{file.name} is a workbook: leave out --format {format}")
-    if not file.head.strip():
+    if not (is_workbook or file.head.strip()):
         raise UserError(f"{file.name} is empty")
     has_named_fields = bool(fields.text or fields.source)
-    if file.is_workbook:
+    if is_workbook:
         format = "table"
     elif format is None and file.is_json:
         format = "json"
@@ -240,7 +242,7 @@ def _document(record: Record, fields: Fields, is_table: bool, skipped: SkipLog) 
     def value_of(name: str) -> Any:
         layout.refuse_ambiguous(name, place)
         value = lookup(row, name)
-        value = _cell_value(value) if is_table and value is not None else value
+        value = _cell_value("" if value is None else str(value)) if is_table else value
         return [value] if isinstance(value, dict) and chat.has_roles([value]) else value
 
     usual = None if fields.text else _usual_text_field(row, fields)
@@ -272,7 +274,7 @@ def _document(record: Record, fields: Fields, is_table: bool, skipped: SkipLog) 
         values, fault = [""], "no text or list of sentences in --text-field"
 
     parts = (part for value in values for part in ([value] if isinstance(value, str) else value))
-    sentences = [_NOT_TEXT.sub("", part.strip() if is_table else part) for part in parts]
+    sentences = [_cleaned(part.strip() if is_table else part) for part in parts]
     is_running_text = len(values) == 1 and isinstance(values[0], str)
     text = sentences[0] if is_running_text else list(filter(str.strip, sentences))
     prompt = prompt if isinstance(prompt, str) or chat.is_chat(prompt) else None
@@ -307,4 +309,9 @@ def _source_text(value: object) -> str:
     if _is_sentences(value) or chat.has_roles(value):
         value = chat.content_of(value, "user")
     is_text = isinstance(value, str | int | float) and value == value  # pandas writes NaN for an empty cell
-    return _NOT_TEXT.sub("", str(value)).strip() if is_text else ""
+    return _cleaned(str(value)).strip() if is_text else ""
+
+
+def _cleaned(typed: str) -> str:
+    """What a plain file would give. The row keeps the field as typed."""
+    return composed(_NOT_TEXT.sub("", typed).replace("\r\n", "\n"))

@@ -13,16 +13,20 @@ class ToolFields(NamedTuple):
 
 TOOL_FIELDS = (
     ToolFields("filtered_resps.0", "arguments.gen_args_0.arg_0"),  # lm-eval's samples
+    ToolFields("filtered_resps.0", "arguments.0.0"),  # and those of its older releases
     ToolFields("choices.0.turns.0"),  # MT-Bench's answers
     ToolFields("output", "instruction"),  # AlpacaEval's outputs
     ToolFields("response.body.choices.0.message.content"),  # OpenAI's batches, of chats
     ToolFields("response.body.choices.0.text"),  # and of completions
+    ToolFields("response.body.output.-1.content.0.text"),  # and of Responses, after any reasoning
     ToolFields("choices.0.message.content"),  # one of its responses
 )
 
 
 def tool_fields(record: Mapping[str, object]) -> ToolFields | None:
-    return next((each for each in TOOL_FIELDS if isinstance(lookup(record, each.text), str)), None)
+    fitting = [each for each in TOOL_FIELDS if isinstance(lookup(record, each.text), str)]
+    with_source = [each for each in fitting if each.source and lookup(record, each.source)]
+    return next(iter(with_source or fitting), None)
 
 
 def next_answer(record: Mapping[str, object], field: str) -> str | None:

@@ -1,6 +1,7 @@
 """Read the tables that are not text: Parquet with pyarrow, and workbooks with calamine."""
 
 import csv
+import datetime
 import io
 import json
 import logging
@@ -37,8 +38,8 @@ def parquet_lines(stream: IO[bytes], name: str) -> Iterator[str]:
         yield json.dumps(row, default=lambda value: None if isinstance(value, bytes) else str(value)) + "\n"
 
 
-def workbook_lines(stream: IO[bytes], name: str) -> Iterator[str]:
-    """The rows of the first sheet that holds anything, as CSV."""
+def workbook_rows(stream: IO[bytes], name: str) -> list[list[object]]:
+    """The rows of the first sheet that holds anything. An empty cell is None."""
     from python_calamine import CalamineWorkbook
 
     with explained(name, "is a binary file, and no workbook that can be opened. Save it as CSV or text"):
@@ -48,8 +49,23 @@ def workbook_lines(stream: IO[bytes], name: str) -> Iterator[str]:
         raise UnreadableFile(name, "is an empty workbook")
     if others := ", ".join(repr(sheet.name) for sheet in sheets[1:]):
         logger.warning(f"{name}: only the first sheet, {sheets[0].name!r}, is read, and not {others}")
-    for row in sheets[0].iter_rows():
+    rows = list(sheets[0].iter_rows())
+    timed = {column for row in rows for column, cell in enumerate(row) if isinstance(cell, datetime.datetime)}
+    return [[_cell_value(cell, column in timed) for column, cell in enumerate(row)] for row in rows]
+
+
+def _cell_value(cell: object, has_time: bool) -> object:
+    """A workbook stores a whole number as a float, and calamine gives midnight as a date."""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        return int(cell)
+    if has_time and type(cell) is datetime.date:
+        return datetime.datetime.combine(cell, datetime.time())
+    return None if cell == "" else cell
+
+
+def workbook_lines(stream: IO[bytes], name: str) -> Iterator[str]:
+    """`workbook_rows`, as CSV."""
+    for row in workbook_rows(stream, name):
         line = io.StringIO()
-        cells = (int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in row)
-        csv.writer(line, quoting=csv.QUOTE_ALL).writerow(cells)
+        csv.writer(line, quoting=csv.QUOTE_ALL).writerow(row)
         yield line.getvalue().replace("\r\n", "\n")

@@ -10,14 +10,28 @@ from dataclasses import dataclass
 from typing import IO, Any, NamedTuple, TypeVar
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.files.binary_tables import PARQUET_START, WORKBOOK_STARTS, parquet_rows
+from fairseq_coherence.files.binary_tables import PARQUET_START, WORKBOOK_STARTS, parquet_rows, workbook_rows
 from fairseq_coherence.files.json_stream import BrokenJson, json_values
 from fairseq_coherence.files.layout import NO_LAYOUT, Layout
 from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.sources import FilePath, display_name, explained, open_bytes
 from fairseq_coherence.files.table_output import from_text_cell
-from fairseq_coherence.files.tables import HeaderTest, Table, column_key
-from fairseq_coherence.files.text import MAX_RECORD, TOO_LONG, split_lines, stream_pieces
+from fairseq_coherence.files.tables import (
+    HEADER_WITHIN_LINES,
+    HeaderTest,
+    Table,
+    column_key,
+    distinct_names,
+    unknown_columns,
+)
+from fairseq_coherence.files.text import (
+    MAX_RECORD,
+    TOO_LONG,
+    normalized,
+    split_lines,
+    stream_pieces,
+    with_plain_line_ends,
+)
 from fairseq_coherence.text.chat import has_roles
 
 _HEAD_CHARACTERS = 1 << 16
@@ -31,7 +45,7 @@ Item = TypeVar("Item")
 
 
 class Record(NamedTuple):
-    value: Any  # of a table's row, a dict of strings
+    value: Any  # of a CSV's row, a dict of strings
     place: str
     layout: Layout = NO_LAYOUT
 
@@ -41,16 +55,18 @@ class OpenFile:
     """A file whose start can be looked at before it is read, once, so that it may be a pipe.
 
     Attributes:
-        head: the start of its text. A workbook reads as CSV.
+        head: the start of its text
         start: its first bytes
         records: of Parquet, which has no text
+        sheet: the rows of a workbook, which has none either
     """
 
     name: str
     head: str
     start: bytes
-    _rest: Iterator[str]
+    typed_pieces: Iterator[str]
     records: Iterator[Record] | None = None
+    sheet: list[list[object]] | None = None
 
     @classmethod
     def at(cls, path: FilePath) -> "OpenFile":
@@ -62,23 +78,21 @@ class OpenFile:
                 return cls(
                     name, "", start, iter(()), _closing(stack.pop_all(), _parquet_records(stream, name))
                 )
-            pieces = _closing(stack.pop_all(), stream_pieces(stream, name, workbook=True))
+            if start.startswith(WORKBOOK_STARTS):
+                return cls(name, "", start, iter(()), sheet=workbook_rows(stream, name))
+            pieces = _closing(stack.pop_all(), stream_pieces(stream, name))
         head = ""
         for piece in pieces:
             head = head + piece if head.strip() else "\n" * head.count("\n") + piece
             if len(head) >= _HEAD_CHARACTERS and head.strip():
                 break
-        return cls(name, head, start, pieces)
-
-    @property
-    def is_workbook(self) -> bool:
-        return self.start.startswith(WORKBOOK_STARTS)
+        return cls(name, normalized(head), start, itertools.chain([head], pieces))
 
     @property
     def is_plain_utf8(self) -> bool:
         """Whether it starts in UTF-8 with no byte-order mark, as a spreadsheet's files do not."""
         start = codecs.getincrementaldecoder("utf-8")("replace").decode(self.start)
-        return not (self.is_workbook or start.startswith("\ufeff") or "\ufffd" in start)
+        return not (start.startswith("\ufeff") or "\ufffd" in start)
 
     @property
     def suffix(self) -> str:
@@ -98,7 +112,7 @@ class OpenFile:
         return bool(holds_strings or _JSON_DOCUMENT.match(first) or _JSON_LINES.match(first))
 
     def pieces(self) -> Iterator[str]:
-        return itertools.chain([self.head], self._rest)
+        return map(normalized, self.typed_pieces)
 
     def lines(self) -> Iterator[str]:
         for number, line in enumerate(split_lines(self.pieces()), start=1):
@@ -122,16 +136,18 @@ def _parquet_records(stream: IO[bytes], name: str) -> Iterator[Record]:
 def json_records(file: OpenFile, skipped: SkipLog) -> Iterator[Record]:
     """Each item of a JSON list, or each line's value. A list of chat messages is one record."""
     is_one_list = file.suffix == "json" and file.first_line.startswith("[") and "\n[" not in file.head.strip()
+    pieces = map(with_plain_line_ends, file.typed_pieces)
     if is_one_list or _JSON_DOCUMENT.match(file.first_line):
-        return _list_items(file)
-    return _line_values(file.name, split_lines(file.pieces()), skipped)
+        return _list_items(file.name, pieces)
+    return _line_values(file.name, split_lines(pieces), skipped)
 
 
 def table_records(file: OpenFile, is_header: HeaderTest, expected: str, skipped: SkipLog) -> Iterator[Record]:
     """Each row, under the header's own names. `is_header` and `expected` are those of `Table`."""
-    table = Table(
-        file.name, split_lines(file.pieces()), is_header, expected, "," if file.is_workbook else None
-    )
+    if file.sheet is not None:
+        yield from _sheet_records(file.name, file.sheet, is_header, expected)
+        return
+    table = Table(file.name, split_lines(file.typed_pieces), is_header, expected)
     separator = table.separator if len(table.header) > 1 else ","  # one column shows none
     layout = Layout(separator, not file.is_plain_utf8, table.header)
     for row in table.rows(skipped):
@@ -139,10 +155,28 @@ def table_records(file: OpenFile, is_header: HeaderTest, expected: str, skipped:
         yield Record(cells, f"{file.name}, line {row.line}", layout)
 
 
+def _sheet_records(
+    name: str, rows: list[list[object]], is_header: HeaderTest, expected: str
+) -> Iterator[Record]:
+    top = [["" if cell is None else str(cell) for cell in row] for row in rows[:HEADER_WITHIN_LINES]]
+    keys = [list(map(column_key, names)) for names in top]
+    index = next((index for index, row in enumerate(keys) if is_header(row)), None)
+    if index is None:
+        raise unknown_columns(name, next((row for row in keys if any(row[1:])), keys[0]), expected)
+    layout = Layout(needs_bom=True, header=distinct_names(top[index]))
+    for number, row in enumerate(rows[index + 1 :], start=index + 2):
+        if row != rows[index] and any(cell is not None for cell in row):  # joined sheets repeat their header
+            yield Record(dict(zip(layout.header, row, strict=False)), f"{name}, row {number}", layout)
+
+
 def lookup(record: object, name: str) -> Any:
     """A field's value, whatever the key's case. `meta.title` looks in `meta`, and `choices.0` in a list."""
     outer, dot, inner = name.partition(".")
-    if isinstance(record, list) and outer.isdecimal() and int(outer) < len(record):
+    if (
+        isinstance(record, list)
+        and outer.removeprefix("-").isdecimal()
+        and -len(record) <= int(outer) < len(record)
+    ):
         return lookup(record[int(outer)], inner) if dot else record[int(outer)]
     if not isinstance(record, Mapping):
         return None
@@ -175,14 +209,14 @@ def _line_values(name: str, lines: Iterable[str], skipped: SkipLog) -> Iterator[
         yield from (Record(value, place) for value in values)
 
 
-def _list_items(file: OpenFile) -> Iterator[Record]:
+def _list_items(name: str, pieces: Iterable[str]) -> Iterator[Record]:
     def is_record(value: object) -> bool:
         return isinstance(value, dict) and not has_roles([value])
 
     numbers = itertools.count(1)
     try:
-        for part, _ in json_values(file.pieces(), 1, is_record):
+        for part, _ in json_values(pieces, 1, is_record):
             for value in part if isinstance(part, list) and not has_roles(part) else [part]:
-                yield Record(value, f"{file.name}, record {next(numbers)}")
+                yield Record(value, f"{name}, record {next(numbers)}")
     except BrokenJson as error:
-        raise UserError(f"{file.name}, line {error.line}: {error.reason}") from None
+        raise UserError(f"{name}, line {error.line}: {error.reason}") from None

@@ -6,7 +6,6 @@ import itertools
 import json
 import logging
 import re
-import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from io import BufferedReader
@@ -14,6 +13,7 @@ from io import BufferedReader
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.binary_tables import WORKBOOK_STARTS, workbook_lines
 from fairseq_coherence.files.sources import FilePath, UnreadableFile, display_name, explained, open_bytes
+from fairseq_coherence.text.folding import composed
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ _UNDECODED_BYTE = re.compile(r"[\udc80-\udcff]")
 _UNDECODED_LINE = re.compile(r"^.*[\udc80-\udcff].*", re.MULTILINE)
 # Old Macs end lines with a carriage return. A stray one must not: it would misalign parallel files.
 _OLD_MAC_LINES = re.compile(r"[^\r\n]*\r[^\n]+(?:\Z|\n.*\r)", re.DOTALL)
-_NOT_TEXT = ("\0", "\x1a", "\ufeff", r"\x1b\[[0-9;]*m", r"\r\r?(?=\n)")  # padding, colours, Windows' ends
+_NOT_TEXT = ("\0", "\x1a", "(?m)^\ufeff+", r"\x1b\[[0-9;]*m")  # padding, joined files' marks, colours
 
 # Set while a command runs: its --encoding, or "" if it has none. An empty file is then an error.
 command_encoding: ContextVar[str | None] = ContextVar("command_encoding", default=None)
@@ -40,7 +40,17 @@ def decode_stream(
     encoding: str | None = None,
     legacy: Callable[[bytes], str] | None = None,
 ) -> Iterator[str]:
-    """Pieces of text, with `\\n` for line ends.
+    """Pieces of text, with `\\n` for line ends and accents composed."""
+    return map(normalized, decode_as_typed(stream, name, encoding, legacy))
+
+
+def decode_as_typed(
+    stream: BufferedReader,
+    name: str,
+    encoding: str | None = None,
+    legacy: Callable[[bytes], str] | None = None,
+) -> Iterator[str]:
+    """Pieces of text, with their carriage returns and accents as they were saved.
 
     Args:
         name: the file's, for messages
@@ -76,12 +86,13 @@ def decode_stream(
         for text in codecs.iterdecode(itertools.chain([head], blocks), codec, errors):
             for unwanted in _NOT_TEXT:
                 text = re.sub(unwanted, "", text)
-            text = text.replace("\r", "\n") if is_old_mac else text.rstrip("\r").replace("\r", " ")
+            if is_old_mac:
+                text = re.sub(r"\r\r?\n|\r", "\n", text)
             if named and "\ufffd" in text:
                 warn_once(f"has bytes that are not {codec}: they are read as U+FFFD")
             if _UNDECODED_BYTE.search(text):
                 text = _UNDECODED_LINE.sub(reread, text)
-            yield composed(text)
+            yield text
 
 
 def _refuse_binary(start: str, name: str) -> None:
@@ -89,24 +100,27 @@ def _refuse_binary(start: str, name: str) -> None:
         raise UnreadableFile(name, "is a binary file, not text", "Save it as CSV or plain text")
 
 
-def composed(text: str) -> str:
-    """Unicode's composed form. Its cost grows with the square of a run of accents, so such a run is cut."""
-    return text if text.isascii() else unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]{30}", "", text))
+def with_plain_line_ends(text: str) -> str:
+    return re.sub(r"\r\r?(?=\n)", "", text).rstrip("\r").replace("\r", " ")
+
+
+def normalized(text: str) -> str:
+    return composed(with_plain_line_ends(text.replace("\ufeff", "")))
 
 
 def read_pieces(path: FilePath, encoding: str | None = None, workbook: bool = False) -> Iterator[str]:
     """A file's text, a piece at a time. With `workbook`, a spreadsheet reads as CSV."""
     with open_bytes(path) as stream:
-        yield from stream_pieces(stream, display_name(path), encoding, workbook)
+        yield from map(normalized, stream_pieces(stream, display_name(path), encoding, workbook))
 
 
 def stream_pieces(
     stream: BufferedReader, name: str, encoding: str | None = None, workbook: bool = False
 ) -> Iterator[str]:
-    """`read_pieces`, for a file that is open."""
+    """`read_pieces`, as typed, for a file that is open."""
     with explained(name):
         is_workbook = workbook and stream.peek(4).startswith(WORKBOOK_STARTS)
-        pieces = workbook_lines(stream, name) if is_workbook else decode_stream(stream, name, encoding)
+        pieces = workbook_lines(stream, name) if is_workbook else decode_as_typed(stream, name, encoding)
         first = next(pieces, "")
         if not first and command_encoding.get() is not None:
             raise UnreadableFile(name, "is empty")

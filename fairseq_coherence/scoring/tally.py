@@ -11,8 +11,10 @@ import numpy as np
 from fairseq_coherence.corpora.documents import Document
 from fairseq_coherence.errors import UserError, counted
 from fairseq_coherence.files.skips import SkipLog
+from fairseq_coherence.files.tables import column_key
 from fairseq_coherence.metrics.statistics import Difference, difference, mean, resample
 from fairseq_coherence.teachers.scores import TextScore
+from fairseq_coherence.text.folding import composed
 
 logger = logging.getLogger(__name__)
 
@@ -112,7 +114,7 @@ class Summary:
 
     def check_columns(self, first: Document) -> None:
         for flag, name in (("--system-field", self.system_field), ("--pair-field", self.pair_field)):
-            if name and first.column(name) is None and name not in first.row:
+            if name and first.column(name) is None and column_key(name) not in map(column_key, first.row):
                 found = ", ".join(map(repr, list(first.row)[:20]))
                 raise UserError(f"{first.place} has no {flag} {name}. Its fields are {found}")
 
@@ -181,7 +183,7 @@ class Summary:
 
 def _label(value: object) -> str:
     is_missing = value is None or (isinstance(value, float) and math.isnan(value))
-    return "" if is_missing else str(value).strip()
+    return "" if is_missing else composed(str(value).strip())
 
 
 def _paired_difference(gains: list[float], resamples: int, seed: int) -> Difference | None:

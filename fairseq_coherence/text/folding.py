@@ -1,5 +1,6 @@
-"""Compare words without their case and accents."""
+"""Compare words whatever their case, or the way their accents are written."""
 
+import re
 import unicodedata
 
 
@@ -8,3 +9,8 @@ def fold(text: str) -> str:
     return "".join(
         c for c in unicodedata.normalize("NFKD", text.strip().lower()) if not unicodedata.combining(c)
     )
+
+
+def composed(text: str) -> str:
+    """Unicode's composed form. Its cost grows with the square of a run of accents, so such a run is cut."""
+    return text if text.isascii() else unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]{30}", "", text))

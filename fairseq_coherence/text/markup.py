@@ -3,6 +3,7 @@
 import regex
 
 from fairseq_coherence.text.asides import asides
+from fairseq_coherence.text.folding import composed
 
 _BREAK = regex.compile(
     r"<newline>|<[bh]r ?/?>|</?(?:p|li|[ou]l|div|h[1-6]|blockquote|details|summary)>"
@@ -81,5 +82,5 @@ def plain_text(unit: str) -> str:
 
 def as_read(unit: str) -> str:
     """`plain_text`, with single spaces and a final mark, so that a list item reads like a sentence."""
-    words = " ".join(plain_text(unit).split())
+    words = " ".join(plain_text(composed(unit)).split())
     return words if not words or _FINAL_MARK.match(words) else words.rstrip(",;") + "."

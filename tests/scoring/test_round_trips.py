@@ -12,6 +12,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from fairseq_coherence.text.markup import as_read
 from tests.checker import json_lines, write_rows
 from tests.commands import coherence
 
@@ -60,7 +61,7 @@ def test_a_columns_type_is_found_from_all_rows(tmp_path):
     ]
 
 
-cells = st.text(st.sampled_from([*'aZé1 ,;\t"\n|#']), max_size=6)
+cells = st.text(st.sampled_from([*'aZé1 ,;\t"\n\r|#\u0301\u212b']), max_size=6)
 
 
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -71,7 +72,7 @@ cells = st.text(st.sampled_from([*'aZé1 ,;\t"\n|#']), max_size=6)
 )
 def test_a_spreadsheets_file_comes_back_as_it_was_saved(tmp_path, notes, separator, encoding):
     rows = [
-        ["", "note", "text", "note"],
+        ["", "note", "text ", "note"],
         *([f"00{n}", f"x{a}", f" {GOOD}", f"x{b}"] for n, (a, b) in enumerate(notes)),
     ]
     with open("in.csv", "w", newline="", encoding=encoding) as file:
@@ -80,6 +81,24 @@ def test_a_spreadsheets_file_comes_back_as_it_was_saved(tmp_path, notes, separat
     assert (tmp_path / "out.csv").read_bytes().startswith(b"\xef\xbb\xbf") == (encoding == "utf-8-sig")
     with open("out.csv", newline="", encoding=encoding) as file:
         assert [row[:4] for row in csv.reader(file, delimiter=separator)] == rows
+
+
+@pytest.mark.parametrize(
+    ("table", "rows"),
+    [
+        ('text,"Rating\r\n(1-5)"\r\nGo.,3\r\n', [{"text": "Go.", "Rating\r\n(1-5)": "3"}]),
+        ('"Rater\nname",text\nJo,Go.\n', [{"Rater\nname": "Jo", "text": "Go."}]),
+        ('text\nGo.\n""\n---\n\n', [{"text": "Go."}, {"text": ""}, {"text": "---"}]),
+        (
+            "text,n\n----,--\nGo.,1\ntext,n\ntext,\n,\n",
+            [{"text": "Go.", "n": "1"}, {"text": "text", "n": ""}],
+        ),
+    ],
+)
+def test_no_row_is_lost_or_invented(tmp_path, table, rows):
+    (tmp_path / "in.csv").write_bytes(table.encode())
+    assert coherence("score in.csv --output out.jsonl").code == 0
+    assert own_columns(tmp_path / "out.jsonl") == rows
 
 
 def test_a_file_from_a_european_excel_opens_there_again(tmp_path):
@@ -113,13 +132,41 @@ def test_a_workbook_is_read_as_its_table(tmp_path):
         in coherence("score in.xlsx --output out.jsonl").err
     )
     assert own_columns(tmp_path / "out.jsonl") == [
-        {"id": "7", "text": f'{GOOD}\n"Eat," it.', "rating": "3.5"},
-        {"id": "8", "text": BAD, "rating": ""},
+        {"id": 7, "text": f'{GOOD}\n"Eat," it.', "rating": 3.5},
+        {"id": 8, "text": BAD, "rating": None},
     ]
     (tmp_path / "letter.doc").write_bytes(b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + b"Dear Jo. " * 99)
     for arguments in ("letter.doc", "in.xlsx --format text", "in.xlsx --src letter.doc"):
         result = coherence(f"score {arguments}")
         assert result.code == 2 and ("workbook" in result.err or "binary" in result.err)
+
+
+def test_a_workbooks_cells_keep_their_types():
+    import openpyxl
+
+    noon, midnight = datetime.datetime(2020, 1, 2, 12), datetime.datetime(2020, 1, 3)
+    header = ["text", "code", "rating\n(1-5)", "seen", "at", "day"]
+    rows = [[GOOD, "007", 4, True, midnight, noon.date()], [BAD, "'=1", None, False, noon, None]]
+    workbook = openpyxl.Workbook()
+    for row in (header, *rows):
+        workbook.active.append(row)
+    workbook.save("in.xlsx")
+    assert coherence("score in.xlsx --output out.parquet").code == 0
+    written = pq.read_table("out.parquet").drop_columns(OURS)
+    assert written.equals(pa.Table.from_pylist([dict(zip(header, row, strict=True)) for row in rows]))
+
+
+@pytest.mark.parametrize("name", ["in.jsonl", "in.csv"])
+def test_accents_and_line_ends_come_back_as_typed_and_are_judged_as_usual(checker, tmp_path, name):
+    row = {"text": "Saute\u0301 it.\r\nBoil it.", "file": "cafe\u0301 \uf900.png"}
+    table = 'text,file\r\n"{text}",{file}\r\n'.format(**row)
+    (tmp_path / name).write_bytes(
+        (table if name == "in.csv" else json.dumps(row, ensure_ascii=False)).encode()
+    )
+    coherence(f"score {name} --output out.jsonl")
+    assert own_columns(tmp_path / "out.jsonl") == [row]
+    assert checker.calls == [[["Saut\xe9 it.", "Boil it."]]]
+    assert as_read("Saute\u0301 it.") == "Saut\xe9 it."  # so Python's callers get the same score
 
 
 def test_an_old_workbook_is_read(shared_data):
@@ -136,6 +183,11 @@ TOOLS = {
         "arguments": {"gen_args_0": {"arg_0": "How?", "arg_1": {}}},
         "resps": [[text]],
         "filtered_resps": [text],
+    },
+    "older lm-eval": lambda text: {"arguments": [["How?", {}]], "filtered_resps": [text]},
+    "OpenAI's Responses": lambda text: {
+        "custom_id": "a",
+        "response": {"body": {"output": [{"content": [{"text": part}]} for part in ("Hm.", text)]}},
     },
     "MT-Bench": lambda text: {"question_id": 1, "model_id": "m", "choices": [{"index": 0, "turns": [text]}]},
     "AlpacaEval": lambda text: {"instruction": "How?", "output": text, "generator": "m"},
@@ -160,7 +212,9 @@ def test_what_evaluation_tools_write(checker, tmp_path, tool, flags):
     assert coherence(f"score in.json {flags} --output out.jsonl").err == ""
     assert checker.calls == [[["Rinse it.", "Boil it."], ["Rinse it.", "Whales sing."]]]
     assert own_columns(tmp_path / "out.jsonl") == rows
-    assert set(sources) == {"How?" if tool in ("lm-eval", "AlpacaEval") and not flags else None}
+    assert set(sources) == {
+        "How?" if tool in ("lm-eval", "older lm-eval", "AlpacaEval") and not flags else None
+    }
 
 
 def test_an_item_of_a_list_keeps_the_ids_around_it(tmp_path):

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fairseq_coherence.files.skips import BadRecord, SkipLog
-from fairseq_coherence.files.text import composed
 from fairseq_coherence.recipes.options import ReadOptions
 from fairseq_coherence.recipes.readers.suspects import checked
 from fairseq_coherence.recipes.recipe import Recipe
+from fairseq_coherence.text.folding import composed
 
 MAX_RECIPE = 100_000  # characters
 
