@@ -16,11 +16,10 @@ import torch
 from benchmarks.harness import PRECISIONS, MemoryRow, Row, WaitRow
 
 SUITES = tuple(
-    "recipes next_step overlap trees insertion preparing waits "
-    "pretrained sorting accelerators ready_teacher".split()
+    "recipes next_step overlap trees insertion preparing waits pretrained sorting accelerators".split()
 )
 # These download models, or compile for minutes.
-ONLY_WHEN_NAMED = ("pretrained", "sorting", "accelerators", "ready_teacher")
+ONLY_WHEN_NAMED = ("pretrained", "sorting", "accelerators")
 # These time no model, or choose the device and precision themselves.
 CPU_FLOAT32_ONLY = ("overlap", "preparing", "waits", "sorting", "accelerators")
 

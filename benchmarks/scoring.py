@@ -95,10 +95,11 @@ def main() -> None:
         "--only", nargs="+", choices=["workers", "many", "long"], default=["workers", "many", "long"]
     )
     parser.add_argument("--long-texts", type=int, default=64, metavar="N")
+    parser.add_argument("--answers", type=int, metavar="N", help="time the workers on the first N (all)")
     args = parser.parse_args()
     answers = list(map(json.loads, read_lines(args.data / "answers/vicuna_bench.jsonl.xz")))
     if "workers" in args.only:
-        print(workers(answers, args.teacher), flush=True)
+        print(workers(answers[: args.answers], args.teacher), flush=True)
     if "many" in args.only:
         print(many(answers, args.teacher), flush=True)
     if "long" in args.only:

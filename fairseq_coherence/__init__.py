@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from fairseq_coherence.rewards.registry import register_reward
     from fairseq_coherence.tree.oracles import register_oracle
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["load", "register_oracle", "register_reward"]
 
 # Loaded on first use, so that commands without a model import neither torch nor fairseq.

@@ -14,7 +14,15 @@ PARAGRAPH = [
     "Engineers finally reopened the road on Thursday.",
     "Several of the visitors have since promised to return in the summer.",
 ]
-INTRUDER = "Whisk the egg whites until they form stiff peaks."
+# The same paragraph, as a careless model might write it.
+FAULTY = [
+    PARAGRAPH[0],
+    PARAGRAPH[1],
+    "Whisk the egg whites until they form stiff peaks.",
+    PARAGRAPH[2],
+    "Some two hundred tourists could not get off the island.",
+    "The road was never closed.",
+]
 
 
 def main() -> None:
@@ -24,18 +32,15 @@ def main() -> None:
     except MissingBaseModel as error:
         print(f"Left out of this demo: scoring and sorting English prose, because {error}\n")
         return
+    titles = ["A sound paragraph", "A faulty one"]
+    for title, score in zip(titles, teacher.score_sentences([PARAGRAPH, FAULTY]), strict=True):
+        reasons = {finding.sentence: finding.reason for finding in score.findings}
+        rows = [(place + 1, text, reasons.get(place, "")) for place, (text, _) in enumerate(score.sentences)]
+        print(tabulate(rows, ["", f"{title}, which scores {score.reward:+.1f}", "Finding"]), end="\n\n")
+
     shuffled = random.Random(3).sample(PARAGRAPH, len(PARAGRAPH))
-    spoiled = [*PARAGRAPH[:3], INTRUDER, *PARAGRAPH[3:]]
-    whole, mixed, intruded = teacher.score_sentences([PARAGRAPH, shuffled, spoiled])
-    print(f"A paragraph scores {whole.reward:+.1f}, and {mixed.reward:+.1f} when it is shuffled.\n")
     columns = {"Shuffled": shuffled, "Sorted by the teacher": teacher.sort(shuffled)}
     print(tabulate(list(zip(*columns.values(), strict=True)), list(columns), maxcolwidths=52), end="\n\n")
-
-    lowest = min(step for _, step in intruded.sentences)
-    rows = [(text, f"{step:+.1f}" + " <- lowest" * (step == lowest)) for text, step in intruded.sentences]
-    print(
-        tabulate(rows, ["With a sentence from a recipe put in", "Score"], disable_numparse=True), end="\n\n"
-    )
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ UPDATES = 1200
 WEIGHT_DECAY = 2e-4
 FALSE_ALARMS = 0.04  # the most that any kind of sound text may get
 # How the false alarms are shared out. The faults that readers mind most may raise the most.
-SHARES = {"contradiction": 3, "repeat": 1.5, "off_topic": 2.5, "out_of_order": 1.5, "garbled": 1, "empty": 1}
+SHARES = {"contradiction": 3, "repeat": 1.5, "off_topic": 2, "out_of_order": 1.5, "garbled": 1, "empty": 1}
 
 # The scale's settings were chosen on the `valid` rows. scale.py says what each is.
 SEVERITIES = {
@@ -69,7 +69,7 @@ SETTINGS = {
     "usual_roughness": [3],
 }
 ROUGHNESS_WEIGHTS = (0.6, 0.7, 0.8, 0.9, 1.0, 1.2)
-ENOUGH_AGREEMENT = 0.455  # the roughness gets the least weight that reaches this
+ENOUGH_AGREEMENT = 0.45  # the roughness gets the least weight that reaches this
 
 
 class Reading:

@@ -84,6 +84,9 @@ def sound_texts(data: Path, draw: random.Random) -> list[Sound]:
         *lines, refrain = poem
         song = [*lines[:2], refrain, *lines[2:], refrain, *[refrain] * (draw.random() < 0.2)]
         found.append(Sound(prompts.prompt(prompts.POEMS, "", draw) * (draw.random() < 0.7), song, "verse"))
+    for prompt, *lines, refrain in texts.poems("songs.txt"):
+        song = [*lines[:2], refrain, *lines[2:], refrain]
+        found += [Sound(prompt, song, "verse"), Sound(draw.choice([prompt, ""]), lines, "verse")]
     return found
 
 

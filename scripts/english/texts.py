@@ -67,8 +67,8 @@ def _with_faults(record: str, origin: str) -> Sound:
     return Sound(source.strip(), split_text(_FAULT.sub("", text)) or [text.strip()], origin, tuple(faults))
 
 
-def poems() -> list[list[str]]:
-    return [poem.splitlines() for poem in "\n".join(lines_of("verse.txt")).split("\n\n")]
+def poems(name: str = "verse.txt") -> list[list[str]]:
+    return [poem.splitlines() for poem in "\n".join(lines_of(name)).split("\n\n")]
 
 
 def records(path: Path) -> list[dict[str, Any]]:

@@ -16,26 +16,29 @@ UNITS = 6  # hidden, for each kind
 
 # The signals that each kind reads. One with + can only raise its odds, and one with - only lower them, so
 # that no extreme of a signal hides a fault. The others say what sort of place the sentence stands in.
-_PLACE = "is_first has_source source_asks frame_before role_frame role_entry role_verse length"
+_PLACE = (
+    "is_first has_source source_asks asks_for_verse verse_so_far frame_before role_frame role_entry"
+    " role_verse length"
+)
 READS = {
-    "out_of_order": f"+verdict_earlier +verdict_later +verdict_foreign verse_so_far {_PLACE}",
+    "out_of_order": f"+verdict_earlier +verdict_later +verdict_foreign {_PLACE}",
     "off_topic": (
         "+verdict_foreign +surprise -like_source -text_like_source -nearest_to_source -like_text "
-        "-like_opening -like_previous -like_nearest source_length statements_so_far verse_so_far "
+        "-like_opening -like_previous -like_nearest source_length statements_so_far "
         f"role_filler {_PLACE}"
     ),
     "repeat": (
         "+repeat +repeat_likeness +like_nearest +old_words +old_tokens -new_words -repeat_growth "
-        f"+is_copy +copies_so_far verse_so_far {_PLACE}"
+        f"+is_copy +copies_so_far {_PLACE}"
     ),
-    "contradiction": f"+contradiction contradiction_likeness verse_so_far {_PLACE}",
+    "contradiction": f"+contradiction contradiction_likeness {_PLACE}",
     "empty": (
         "+filler_odds +role_frame +role_request +filler_again +filler_so_far +frames_so_far "
         "+words_of_source -statements_so_far is_first source_asks"
     ),
     "garbled": (
         "+verdict_garbled +verdict_generated +verdict_repeated +surprise +surprise_of_rarest +looping "
-        f"verse_so_far {_PLACE}"
+        f"{_PLACE}"
     ),
 }
 _OF_THE_SCORE = "role_statement is_copy"

@@ -21,9 +21,17 @@ class FrozenLinear(nn.Module):
             return F.linear(states, self.weight, self.bias)
         is_plain = states.is_cpu and not states.requires_grad and self.weight.dtype == torch.float32
         if is_plain and torch.backends.mkldnn.is_available():
-            # On AMD's processors, oneDNN's product is twice as fast as torch's default.
-            return F.linear(states.to_mkldnn(), self.weight, self.bias).to_dense()
+            return self._with_onednn(states)
         return F.linear(states.to(self.weight.dtype), self.weight, self.bias).to(states.dtype)
+
+    def _with_onednn(self, states: Tensor) -> Tensor:
+        """On AMD's processors, its product is twice as fast as torch's default."""
+        rows = states.flatten(0, -2)
+        # oneDNN keeps half a megabyte for each shape that it has seen, so it is shown few.
+        step = 32 if len(rows) < 256 else 64
+        filled = F.pad(rows, (0, 0, 0, -len(rows) % step))
+        outputs = F.linear(filled.to_mkldnn(), self.weight, self.bias).to_dense()
+        return outputs[: len(rows)].unflatten(0, states.shape[:-1])
 
 
 class Adapter(nn.Module):

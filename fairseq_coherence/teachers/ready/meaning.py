@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from fairseq_coherence.devices import to_device
 from fairseq_coherence.teachers.ready.base_models import open_model, open_tokenizer
 from fairseq_coherence.teachers.ready.batching import Memory, in_batches, in_pieces, padded
-from fairseq_coherence.teachers.ready.reading import tokens_of
+from fairseq_coherence.teachers.ready.reading import marks_of, tokens_of
 
 PIECE_TOKENS = 126  # a longer sentence is the mean of its pieces
 DETECTORS = 128
@@ -71,7 +71,7 @@ class MeaningNetwork(nn.Module):
         return [Meaning(row[: -len(Role)], row[-len(Role) :]) for row in self.memory(sentences)]
 
     def pieces(self, sentence: str) -> list[tuple[int, ...]]:
-        start, end = map(self.tokenizer.token_to_id, ("[CLS]", "[SEP]"))
+        start, end = marks_of(self.tokenizer)
         return [
             (start, *piece, end) for piece in in_pieces(tokens_of(self.tokenizer, sentence), PIECE_TOKENS)
         ]

@@ -35,6 +35,13 @@ def tokens_of(tokenizer: Tokenizer, sentence: str) -> tuple[int, ...]:
     return tuple(ids or tokenizer.encode(".", add_special_tokens=False).ids)
 
 
+def marks_of(tokenizer: Tokenizer) -> tuple[int, int]:
+    """The tokens that start an input, and end each of its parts."""
+    start, separator = (tokenizer.token_to_id(mark) for mark in ("[CLS]", "[SEP]"))
+    assert start is not None and separator is not None
+    return start, separator
+
+
 class PairReader:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer = tokenizer

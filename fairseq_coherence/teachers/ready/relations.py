@@ -16,7 +16,7 @@ from fairseq_coherence.devices import without_gradients
 from fairseq_coherence.teachers.ready.base_models import open_model, open_tokenizer
 from fairseq_coherence.teachers.ready.batching import Memory, in_batches, in_pieces, padded
 from fairseq_coherence.teachers.ready.layers import Adapter
-from fairseq_coherence.teachers.ready.reading import Pair, tokens_of
+from fairseq_coherence.teachers.ready.reading import Pair, marks_of, tokens_of
 
 PIECE_TOKENS = 62  # so that a pair stays within the 128 distances that DeBERTa tells apart exactly
 ADAPTED_LAYERS = 8
@@ -73,7 +73,7 @@ class RelationNetwork(nn.Module):
 
     def logits(self, pairs: Sequence[Pair]) -> Tensor:
         """(pairs, relations)"""
-        start, end = map(self.tokenizer.token_to_id, ("[CLS]", "[SEP]"))
+        start, end = marks_of(self.tokenizer)
         rows = [(start, *pair.context, end, *pair.candidate, end) for pair in pairs]
         return in_batches(self._read, rows, list(map(len, rows)), self.device)
 

@@ -22,6 +22,10 @@ LEAST_LIKENESS = 0.05  # of a partner
 CONTINUED_SENTENCES = 2  # the last of a source that asks nothing are partners too
 NO_RELATION = -8.0  # the log-odds where there is no partner
 
+_VERSE = re.compile(
+    r"\b(?:poe[mt]|song|lyric|verse|rhyme|ballad|sonnet|haiku|limerick|lullab|hymn|shant)", re.I
+)
+
 Signals = dict[str, float]
 
 
@@ -189,6 +193,7 @@ def _of_roles(step: Step, meanings: dict[str, Meaning]) -> Signals:
         "filler_so_far": roles[Role.FILLER] ** 2 * earlier[:, Role.FILLER].mean(),
         "frame_before": earlier[-1, Role.FRAME],
         "frames_so_far": roles[Role.FRAME] * earlier[-4:, Role.FRAME].sum() / 4,
+        "asks_for_verse": _asks(step, meanings) * any(map(_VERSE.search, step.source)),
         "verse_so_far": earlier[:, Role.VERSE].mean(),
         "statements_so_far": math.log(earlier[:, Role.STATEMENT].sum() + 1),
     }
@@ -198,7 +203,8 @@ def _of_relations(
     step: Step, likenesses: dict[int, float], odds: list[np.ndarray]
 ) -> tuple[Signals, dict[str, int]]:
     """For a contradiction and for a repeat, the signals and the place of the likeliest partner."""
-    signals, named = {}, {}
+    signals: Signals = {}
+    named = {}
     for relation in (Relation.CONTRADICTION, Relation.REPEAT):
         kind = relation.name.lower()
         signals |= {kind: NO_RELATION, f"{kind}_likeness": 0.0, f"{kind}_growth": 0.0}

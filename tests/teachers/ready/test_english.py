@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+import torch
 
 from fairseq_coherence.teachers import loading
 from fairseq_coherence.teachers import next_step as interface
@@ -37,10 +38,80 @@ def test_it_prefers_a_text_to_its_spoiled_copies(english):
     assert max(spoiled) < original and original > -3.5
 
 
-def test_it_points_at_a_foreign_sentence_and_only_a_repeat_scores_lower(english):
-    (score,) = english.score_sentences([[*NEWS[:3], "Whisk the egg whites until stiff.", NEWS[3], NEWS[0]]])
-    steps = [step for _, step in score.sentences]
-    assert steps[5] == -8 < steps[3] < min(*steps[:3], steps[4])
+def found(score):
+    return [(finding.kind, finding.sentence, finding.earlier) for finding in score.findings]
+
+
+@pytest.mark.parametrize(
+    ("sentence", "finding"),
+    [
+        ("Whisk the egg whites until stiff.", ("off_topic", 4, None)),
+        (NEWS[0], ("repeat", 4, 0)),
+        ("Some two hundred tourists were stuck on the island by morning.", ("repeat", 4, 1)),
+        ("No visitor was stranded on the island.", ("contradiction", 4, 1)),
+        ("The road of the road of the road of the road of the road of the road.", ("garbled", 4, None)),
+    ],
+)
+def test_it_names_each_fault_and_is_quiet_about_the_rest(english, sentence, finding):
+    sound, faulty = english.score_sentences([NEWS, [*NEWS, sentence]])
+    assert found(sound) == [] and found(faulty) == [finding]
+    steps = [step for _, step in faulty.sentences]
+    assert faulty.reward < sound.reward and steps[4] < min(steps[:4]) and sound.reward > -1
+
+
+def test_a_contradiction_names_a_sentence_far_back(english):
+    (score,) = english.score_sentences([[*NEWS, *english.split(SOUP), "The storm never closed any road."]])
+    assert ("contradiction", 8, 0) in found(score)
+
+
+def test_filler_and_padding_lose_and_so_does_stopping_early(english):
+    filler = ["Soup is a broad subject with many sides.", "Much depends on your own circumstances."]
+    recipe = english.split(SOUP)
+    texts = [recipe, filler, recipe + filler, recipe[:1], NEWS]
+    real, empty, *others = english.score_sentences(texts, "How do I make a smooth parsnip soup?")
+    assert ("empty", 1, None) in found(empty) and found(real) == []
+    assert max(score.reward for score in [empty, *others]) < real.reward
+
+
+@pytest.mark.parametrize(
+    ("prompt", "answer"),
+    [
+        ("What is the capital of Peru?", "The capital of Peru is Lima."),
+        ("What is 9 times 9?", "81."),
+        (
+            "Implement a stack in Go.",
+            "Here is an implementation of a stack in Go. It keeps its items in a slice.",
+        ),
+        (None, "In 2004 the club had 40 members. In 2005 the club had 55 members. It then stopped growing."),
+        (
+            None,
+            "We compared two plans.\n\n| Plan | Email | Chat | Phone | Backup | Export |\n|-|-|-|-|-|-|\n"
+            "| Basic | Yes | No | No | Yes | No |\n| Pro | Yes | Yes | Yes | Yes | Yes |",
+        ),
+        (
+            "Write a short song about a ferry.",
+            "The ferry leaves at break of day\nAnd bears my own true love away\nRow, boatman, row.\n\n"
+            "The gulls are crying on the shore\nAnd I shall see her face no more\nRow, boatman, row.",
+        ),
+    ],
+)
+def test_no_rule_overrules_a_right_text(english, prompt, answer):
+    (score,) = english.score_sentences([answer], prompt)
+    assert found(score) == [] and score.reward > -2.5
+
+
+def test_it_declines_another_language(english):
+    (score,) = english.score_sentences(["Dormir bien permite que el cuerpo se recupere durante la noche."])
+    assert score.not_judged == "not English"
+
+
+def test_the_default_dtype_changes_no_score(english):
+    expected = english.score([SOUP])
+    torch.set_default_dtype(torch.bfloat16)
+    try:
+        assert loading.load_teacher("english").score([SOUP]) == pytest.approx(expected, abs=1e-4)
+    finally:
+        torch.set_default_dtype(torch.float32)
 
 
 def test_it_sorts(english):
