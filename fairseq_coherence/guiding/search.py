@@ -24,7 +24,7 @@ WEIGHT = 1.0
 MARGIN = 0.5
 
 MOST_CANDIDATES = 256
-REPEAT_PENALTY = 100.0  # for a repeat, and for a candidate with no word
+REPEAT_PENALTY = 100.0  # a candidate with no word pays it twice
 WORDLESS_TOKENS = 2  # so many may open a sentence or close a text, as a paragraph's line breaks do
 
 
@@ -149,6 +149,7 @@ class _Choice:
     contenders: list["Candidate"] = field(default_factory=list)  # finished, and not yet beaten
     last_resort: "Candidate | None" = None  # the end, for when the generator only repeats itself
     is_open: bool = True  # to further candidates
+    is_first: bool = False  # so that ending here would leave the text with no word
 
 
 @dataclass(eq=False, slots=True)
@@ -189,7 +190,10 @@ class GuidedSearch:
 
     def __init__(self, guide: Guide, starts: Sequence[Context]) -> None:
         self.guide = guide
-        self.roots = [_Choice(row, start.source, list(start.sentences)) for row, start in enumerate(starts)]
+        self.roots = [
+            _Choice(row, start.source, list(start.sentences), is_first=True)
+            for row, start in enumerate(starts)
+        ]
         self.rows = [row for root in self.roots for row in self._new_candidates(root, root.input)]
         self.undecided: list[Candidate] = []
         self._changed: dict[_Choice, None] = {}  # an ordered set
@@ -283,7 +287,7 @@ class GuidedSearch:
             choice.is_open = False
         elif self.guide.end_bias is not None:
             self._finish(ending, ends_text=True)
-        else:
+        elif not choice.is_first:
             ending.score = -REPEAT_PENALTY / 2
             ending.is_judged = True
             choice.last_resort = ending
@@ -298,8 +302,9 @@ class GuidedSearch:
         candidate.score = self._generators_score(candidate, ends_text)
         candidate.is_judged = guide.judge is None
         only_ends = candidate.tokens[-1] in guide.ends and len(words) <= WORDLESS_TOKENS
-        if self._is_repeat(candidate) or not (candidate.has_word or only_ends):
-            candidate.score -= REPEAT_PENALTY
+        is_blank = not candidate.has_word and (not only_ends or (choice.is_first and bool(words)))
+        if is_blank or self._is_repeat(candidate):
+            candidate.score -= REPEAT_PENALTY * (2 if is_blank else 1)
             if choice.last_resort:
                 choice.contenders.append(choice.last_resort)
                 choice.last_resort = None

@@ -203,6 +203,15 @@ def test_a_model_that_would_write_only_line_breaks_is_led_to_words(tiny, first, 
     assert sum(map(str.isalpha, guided)) > 10 and "\n" * 3 not in guided.rstrip()
 
 
+def test_a_text_is_not_left_empty_because_its_first_candidates_repeat(tiny, monkeypatch):
+    monkeypatch.setattr("fairseq_coherence.guiding.search.GuidedSearch._is_repeat", lambda *args: True)
+    model, tokenizer = tiny("gpt2")
+    texts = written(model, tokenizer, SOURCES, TransformersGuide(Teacher(), tokenizer))
+    assert all(
+        any(map(str.isalpha, text)) for text in tokenizer.batch_decode(texts, skip_special_tokens=True)
+    )
+
+
 def test_each_input_keeps_its_own_stopping_criterion(tiny):
     model, tokenizer = tiny("gpt2")
     width = max(map(len, tokenizer(SOURCES).input_ids))
