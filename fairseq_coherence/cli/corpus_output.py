@@ -9,7 +9,7 @@ from typing import Any
 
 from fairseq_coherence.cli.values import whole_number
 from fairseq_coherence.corpora.losses import explained_skips
-from fairseq_coherence.corpora.settings import Example, Settings
+from fairseq_coherence.corpora.settings import CorpusExample, CorpusSettings
 from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.sources import FilePath
 
@@ -67,14 +67,16 @@ def files_by_split(args: argparse.Namespace) -> dict[str, list[str]]:
     return {"train": args.files} | {split: [path] for split, path in held_out.items() if path}
 
 
-def settings_of(args: argparse.Namespace, **others: Any) -> Settings:
-    flags = {each.name: vars(args)[each.name] for each in dataclasses.fields(Settings) if each.name in args}
-    return Settings(**flags | others)
+def settings_of(args: argparse.Namespace, **others: Any) -> CorpusSettings:
+    flags = {
+        each.name: vars(args)[each.name] for each in dataclasses.fields(CorpusSettings) if each.name in args
+    }
+    return CorpusSettings(**flags | others)
 
 
 def prepare(
     args: argparse.Namespace,
-    read: Callable[[Sequence[str]], Iterable[Example]],
+    read: Callable[[Sequence[str]], Iterable[CorpusExample]],
     skipped: SkipLog,
     reserved_source: Sequence[str] = (),
     **manifest: Any,
@@ -91,8 +93,8 @@ def prepare(
 def run_pipeline(
     args: argparse.Namespace,
     files: Mapping[str, Sequence[FilePath]],
-    streams: Mapping[str, Iterable[Example]],
-    settings: Settings,
+    streams: Mapping[str, Iterable[CorpusExample]],
+    settings: CorpusSettings,
     skipped: SkipLog,
     manifest: Mapping[str, Any],
 ) -> None:

@@ -56,7 +56,7 @@ self_check.run()
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     name: str
     status: str  # "ok", "note" or "problem"
     detail: str
@@ -68,35 +68,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    findings = []
-    for finding in _examine(args.quick):
-        findings.append(finding)
+    diagnoses = []
+    for diagnosis in _examine(args.quick):
+        diagnoses.append(diagnosis)
         if not args.json:
-            remedy = f"\n{'':29}to mend: {finding.remedy}" if finding.remedy else ""
-            print(f"{finding.status:9}{finding.name:20}{finding.detail}{remedy}", flush=True)
-    healthy = all(finding.status != "problem" for finding in findings)
+            remedy = f"\n{'':29}to mend: {diagnosis.remedy}" if diagnosis.remedy else ""
+            print(f"{diagnosis.status:9}{diagnosis.name:20}{diagnosis.detail}{remedy}", flush=True)
+    healthy = all(diagnosis.status != "problem" for diagnosis in diagnoses)
     if args.json:
-        print(json.dumps({"ok": healthy, "checks": [asdict(finding) for finding in findings]}, indent=1))
+        print(json.dumps({"ok": healthy, "checks": [asdict(diagnosis) for diagnosis in diagnoses]}, indent=1))
     return 0 if healthy else 1
 
 
-def _examine(quick: bool) -> Iterator[Finding]:
-    yield Finding("fairseq-coherence", "ok", f"{__version__} in {PACKAGE}")
-    yield Finding("python", "ok", f"{platform.python_version()} on {sys.platform} {platform.machine()}")
+def _examine(quick: bool) -> Iterator[Diagnosis]:
+    yield Diagnosis("fairseq-coherence", "ok", f"{__version__} in {PACKAGE}")
+    yield Diagnosis("python", "ok", f"{platform.python_version()} on {sys.platform} {platform.machine()}")
     yield _torch()
     yield from _torchaudio()
     yield _fairseq()
     for name in REQUIRED:
         version = _version(name)
         yield (
-            Finding(name, "ok", version)
+            Diagnosis(name, "ok", version)
             if version
-            else Finding(name, "problem", "missing", f"pip install {name}")
+            else Diagnosis(name, "problem", "missing", f"pip install {name}")
         )
     for name, use in OPTIONAL.items():
         version = _version(name)
-        absent = Finding(name, "note", f"absent; only {use} needs it", f"pip install {name}")
-        yield Finding(name, "ok", version) if version else absent
+        absent = Diagnosis(name, "note", f"absent; only {use} needs it", f"pip install {name}")
+        yield Diagnosis(name, "ok", version) if version else absent
     if not quick:
         yield from _self_check()
 
@@ -113,36 +113,36 @@ def _release(name: str) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", _version(name) or "")[:2]))
 
 
-def _torch() -> Finding:
+def _torch() -> Diagnosis:
     version = _version("torch")
     if version and _release("torch") >= OLDEST_TORCH:
-        return Finding("torch", "ok", version)
+        return Diagnosis("torch", "ok", version)
     detail = f"{version} is too old to load checkpoints safely" if version else "missing"
-    return Finding("torch", "problem", detail, "pip install 'torch>=2.6'")
+    return Diagnosis("torch", "problem", detail, "pip install 'torch>=2.6'")
 
 
-def _torchaudio() -> Iterator[Finding]:
+def _torchaudio() -> Iterator[Diagnosis]:
     """fairseq brings the newest one, which an older torch cannot load. An old transformers imports it."""
     torch = _release("torch")
     if _release("transformers") < WITHOUT_TORCHAUDIO and OLDEST_TORCH <= torch < _release("torchaudio"):
         detail = f"{_version('torchaudio')} is newer than torch, so no pretrained model loads"
-        yield Finding("torchaudio", "problem", detail, f"pip install 'torchaudio=={torch[0]}.{torch[1]}.*'")
+        yield Diagnosis("torchaudio", "problem", detail, f"pip install 'torchaudio=={torch[0]}.{torch[1]}.*'")
 
 
-def _fairseq() -> Finding:
+def _fairseq() -> Diagnosis:
     found = {name: version for name in BUILDS if (version := _version(name))}
     detail = " and ".join(f"{name} {version} ({BUILDS[name]})" for name, version in found.items())
     afresh = f"pip uninstall {' '.join(found)}, then install this project again"
     if not found:
-        return Finding("fairseq", "problem", "missing", REINSTALL)
+        return Diagnosis("fairseq", "problem", "missing", REINSTALL)
     if len(found) > 1:
-        return Finding("fairseq", "problem", f"{detail} overwrite each other's files", afresh)
+        return Diagnosis("fairseq", "problem", f"{detail} overwrite each other's files", afresh)
     if found.get("fairseq") == "0.12.2" and sys.version_info >= (3, 11):
-        return Finding("fairseq", "problem", f"{detail} cannot be imported on Python 3.11 or later", afresh)
-    return Finding("fairseq", "ok", detail)
+        return Diagnosis("fairseq", "problem", f"{detail} cannot be imported on Python 3.11 or later", afresh)
+    return Diagnosis("fairseq", "ok", detail)
 
 
-def _self_check() -> Iterator[Finding]:
+def _self_check() -> Iterator[Diagnosis]:
     paths = [os.path.abspath(path) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path]
     with tempfile.TemporaryDirectory() as folder:
         trial = subprocess.run(
@@ -154,17 +154,17 @@ def _self_check() -> Iterator[Finding]:
         )
     facts = dict(re.findall(r"^fact: (\w+) (\w+)$", trial.stderr, re.MULTILINE))
     if "gpus" in facts:
-        yield Finding("GPUs", "ok", f"torch sees {facts['gpus']}")
+        yield Diagnosis("GPUs", "ok", f"torch sees {facts['gpus']}")
     if facts.get("found") == "yes":
-        yield Finding("--user-dir", "ok", "fairseq finds fairseq_coherence from any folder")
+        yield Diagnosis("--user-dir", "ok", "fairseq finds fairseq_coherence from any folder")
     elif "found" in facts:
         remedy = f"pass --user-dir {PACKAGE}, or install this project beside fairseq"
-        yield Finding("--user-dir", "problem", "fairseq does not find fairseq_coherence by name", remedy)
+        yield Diagnosis("--user-dir", "problem", "fairseq does not find fairseq_coherence by name", remedy)
     if trial.returncode == 0:
-        yield Finding("self-check", "ok", "prepared, trained, fine-tuned, decoded and scored a tiny corpus")
+        yield Diagnosis("self-check", "ok", "prepared, trained, fine-tuned, decoded and scored a tiny corpus")
     else:
         step = ["importing fairseq", *re.findall(r"^step: (\S+ \S+)", trial.stderr, re.MULTILINE)][-1]
         last = trial.stderr.strip().rpartition("\n")[2]
-        yield Finding(
+        yield Diagnosis(
             "self-check", "problem", f"{step} failed with status {trial.returncode}: {last}", REINSTALL
         )

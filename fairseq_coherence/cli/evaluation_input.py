@@ -4,7 +4,7 @@ import argparse
 import dataclasses
 
 from fairseq_coherence.cli.values import positive_number, whole_number
-from fairseq_coherence.evaluation.presets.base import Settings
+from fairseq_coherence.evaluation.presets.base import EvaluationSettings
 
 
 def add_system_arguments(parser: argparse.ArgumentParser, required: bool) -> None:
@@ -24,7 +24,7 @@ def add_system_arguments(parser: argparse.ArgumentParser, required: bool) -> Non
 
 
 def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
-    add, default = parser.add_argument, Settings()
+    add, default = parser.add_argument, EvaluationSettings()
     add(
         "--train",
         metavar="F",
@@ -58,9 +58,9 @@ def add_scoring_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=whole_number(0, 2**63), default=default.seed, help="for the bootstrap (%(default)s)")
 
 
-def settings_of(args: argparse.Namespace) -> Settings:
-    names = {field.name for field in dataclasses.fields(Settings)}
-    return Settings(**{name: value for name, value in vars(args).items() if name in names})
+def settings_of(args: argparse.Namespace) -> EvaluationSettings:
+    names = {field.name for field in dataclasses.fields(EvaluationSettings)}
+    return EvaluationSettings(**{name: value for name, value in vars(args).items() if name in names})
 
 
 def _names(text: str) -> list[str]:

@@ -25,7 +25,7 @@ from fairseq_coherence.files.atomic import atomic_file, refuse_overwriting
 from fairseq_coherence.files.text import read_lines
 from fairseq_coherence.report.questions import QUESTIONS, default_questions, parse_questions
 from fairseq_coherence.report.sheets import make_sheet, read_key
-from fairseq_coherence.report.tally import LONG_WORDS, Comparison, read_votes, tally
+from fairseq_coherence.report.tally import LONG_WORDS, Preference, read_votes, tally
 from fairseq_coherence.scoring.texts import read_sources
 
 
@@ -166,7 +166,7 @@ def _count(args: argparse.Namespace) -> None:
         )
 
 
-def _format_tables(comparisons: Sequence[Comparison], long_words: int, kind: str) -> str:
+def _format_tables(comparisons: Sequence[Preference], long_words: int, kind: str) -> str:
     tables = []
     for subset, title in (("all", f"all {kind}"), ("long", f"over {long_words} words")):
         for comparison in comparisons:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from fairseq_coherence.cli.corpus_output import add_file_arguments, files_by_split, run_pipeline, settings_of
 from fairseq_coherence.cli.values import whole_number
 from fairseq_coherence.corpora.dialogues import DialogueSettings, read_utterances
-from fairseq_coherence.corpora.settings import SENTENCES, Example
+from fairseq_coherence.corpora.settings import SENTENCES, CorpusExample
 from fairseq_coherence.files.skips import SkipLog
 
 
@@ -32,11 +32,11 @@ def run(args: argparse.Namespace) -> None:
     reading = DialogueSettings(args.format, args.tokenizer != "none", not args.keep_case, args.personas)
     skipped = SkipLog(args.strict)
 
-    def read(paths: Sequence[str]) -> Iterator[Example]:
+    def read(paths: Sequence[str]) -> Iterator[CorpusExample]:
         for path in paths:
             for text, place in read_utterances(path, reading, skipped):
                 if text.count(" ") < args.max_words:
-                    yield Example.of_sentence(text)
+                    yield CorpusExample.of_sentence(text)
                 else:
                     skipped.add(f"over --max-words {args.max_words}", place, fault=False)
 

@@ -12,7 +12,7 @@ from fairseq_coherence.cli.values import whole_number
 from fairseq_coherence.corpora.documents import Document, Fields, read_documents
 from fairseq_coherence.corpora.losses import HEADING
 from fairseq_coherence.corpora.preparation import Preparation
-from fairseq_coherence.corpora.settings import Example
+from fairseq_coherence.corpora.settings import CorpusExample
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.text.chat import content_of
@@ -75,7 +75,7 @@ def run(args: argparse.Namespace) -> None:
     fields = _prompt_fields(args) if args.prompts else fields_of(args)
     skipped = SkipLog(args.strict)
 
-    def read(paths: Sequence[str]) -> Iterator[Example]:
+    def read(paths: Sequence[str]) -> Iterator[CorpusExample]:
         for path in paths:
             documents = read_documents(path, fields, args.format, skipped)
             for document in tqdm(documents, path, unit=" texts", leave=False, disable=None):
@@ -105,14 +105,14 @@ def _prompt_fields(args: argparse.Namespace) -> Fields:
     return Fields([args.source_field] if args.source_field else args.text_field, are_prompts=True)
 
 
-def _prompt(document: Document, preparation: Preparation) -> Example:
+def _prompt(document: Document, preparation: Preparation) -> CorpusExample:
     prompt = content_of(document.text, "user").strip()
-    return Example(preparation.words(prompt, "source"), [], prompt, {"source": prompt, "sentences": []})
+    return CorpusExample(preparation.words(prompt, "source"), [], prompt, {"source": prompt, "sentences": []})
 
 
 def _example(
     document: Document, preparation: Preparation, source_sentences: int, skipped: SkipLog
-) -> Example | None:
+) -> CorpusExample | None:
     text, source = document.text, document.source
     if isinstance(text, str) and WIKI_HEADING.match(text.strip()):
         skipped.add(HEADING, document.place, fault=False)
@@ -132,7 +132,7 @@ def _example(
     source_words = None if source is None else preparation.words(source, "source")
     identity = " ".join(source_words or []) + "\t" + " ".join(target)
     record = {"source": source, "sentences": sentences, **({"text": text} if isinstance(text, str) else {})}
-    return Example(source_words, target, identity, record)
+    return CorpusExample(source_words, target, identity, record)
 
 
 def _preparation(args: argparse.Namespace) -> Preparation:

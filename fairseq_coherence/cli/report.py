@@ -19,7 +19,7 @@ from fairseq_coherence.cli.values import whole_number
 from fairseq_coherence.errors import UserError, flag
 from fairseq_coherence.evaluation.comparison import PRESETS, Evaluation, evaluate, match_references
 from fairseq_coherence.evaluation.orders import measure_orders
-from fairseq_coherence.evaluation.presets.base import Settings
+from fairseq_coherence.evaluation.presets.base import EvaluationSettings
 from fairseq_coherence.evaluation.systems import (
     System,
     check_same_inputs,
@@ -107,7 +107,9 @@ def _check(args: argparse.Namespace) -> None:
         raise UserError("give a FILE of texts or --hyp, not both")
     needs_file = dict.fromkeys(("format", "source_field", "system_field", "pair_field"))
     needs_file |= {"text_field": [], "strict": False}
-    needs_hyp = dict.fromkeys(("name", "preset", "by")) | dataclasses.asdict(Settings(seed=args.seed))
+    needs_hyp = dict.fromkeys(("name", "preset", "by")) | dataclasses.asdict(
+        EvaluationSettings(seed=args.seed)
+    )
     needs_either = dict.fromkeys(("ref", "src", "teacher", "find", "device"))
     needs_either |= {name: needs_hyp.pop(name) for name in ("language", "resamples")}
     for defaults, is_given, needed in (
@@ -252,7 +254,7 @@ def _line_up(systems: Sequence[System], args: argparse.Namespace) -> tuple[str, 
     return preset, systems, references
 
 
-def _settings(args: argparse.Namespace, preset: str) -> Settings:
+def _settings(args: argparse.Namespace, preset: str) -> EvaluationSettings:
     settings = settings_of(args)
     if preset != "recipes":  # the page still takes its titles from --recipes
         settings = dataclasses.replace(settings, recipes=None)

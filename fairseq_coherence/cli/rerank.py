@@ -15,7 +15,7 @@ from fairseq_coherence.errors import UserError, require_range
 from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.table_output import Row, Rows, as_json
 from fairseq_coherence.scoring.candidates import Ranker, Ranking, candidate_lists, preference_pair
-from fairseq_coherence.scoring.texts import Texts
+from fairseq_coherence.scoring.texts import InputTexts
 from fairseq_coherence.teachers.reranking import OVERLAPS
 
 logger = logging.getLogger(__name__)
@@ -69,7 +69,7 @@ def run(args: argparse.Namespace) -> None:
                     print(teacher_input.on_one_line(text), flush=True)
 
 
-def _check_flags(args: argparse.Namespace, has_teacher: bool, texts: Texts) -> None:
+def _check_flags(args: argparse.Namespace, has_teacher: bool, texts: InputTexts) -> None:
     require_range(args, "model_weight", 0)
     require_range(args, "teacher_weight", 0)
     given = {

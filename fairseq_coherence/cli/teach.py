@@ -35,7 +35,7 @@ PATIENCE = 3  # validations without a better loss
 NEVER = 10**9
 
 
-class Schedule(NamedTuple):
+class Regimen(NamedTuple):
     """
     Attributes:
         held_out: texts for validation, and as many for the audit
@@ -48,8 +48,8 @@ class Schedule(NamedTuple):
     validate_every: int
 
 
-FROM_SCRATCH = Schedule("--dropout 0.2 --lr 4e-3 --warmup-updates 50", 32, held_out=500, validate_every=100)
-ADAPTING = Schedule("--lr 3e-4 --warmup-updates 10", 8, held_out=48, validate_every=25)
+FROM_SCRATCH = Regimen("--dropout 0.2 --lr 4e-3 --warmup-updates 50", 32, held_out=500, validate_every=100)
+ADAPTING = Regimen("--lr 3e-4 --warmup-updates 10", 8, held_out=48, validate_every=25)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -161,7 +161,7 @@ def _records(corpus: Path, split: str) -> list[tuple[str, str | list[str]]]:
     return list(typed_records(read_lines(path, encoding="utf-8"), path))
 
 
-def _fairseq_flags(args: argparse.Namespace, schedule: Schedule, corpus: Path, folder: str) -> list[str]:
+def _fairseq_flags(args: argparse.Namespace, schedule: Regimen, corpus: Path, folder: str) -> list[str]:
     texts = sum(1 for _ in read_lines(corpus / "train.jsonl", encoding="utf-8"))
     epoch = math.ceil(texts / schedule.batch_size)
     interval = min(schedule.validate_every, max(epoch, 10))

@@ -11,7 +11,7 @@ from fairseq_coherence.cli.values import add_device_argument
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.scoring.job import Job, Workers, is_under_torchrun
 from fairseq_coherence.scoring.tally import Summary
-from fairseq_coherence.scoring.texts import TextFile, Texts, with_references
+from fairseq_coherence.scoring.texts import InputTexts, TextFile, with_references
 
 if TYPE_CHECKING:
     from fairseq_coherence.scoring.judge import Judge
@@ -73,7 +73,7 @@ def open_judge(args: argparse.Namespace, sources_group_rows: bool = False) -> "J
     return judge
 
 
-def texts_to_compare(args: argparse.Namespace, name: str | None = None) -> tuple[Texts, Summary]:
+def texts_to_compare(args: argparse.Namespace, name: str | None = None) -> tuple[InputTexts, Summary]:
     """For `score` and `report`: the texts of FILE, and a summary that is still empty."""
     if args.pair_field and not args.system_field:
         raise UserError("--pair-field needs --system-field")
@@ -83,7 +83,7 @@ def texts_to_compare(args: argparse.Namespace, name: str | None = None) -> tuple
     return texts, summary
 
 
-def judge_for(args: argparse.Namespace, texts: Texts) -> tuple["Judge", Texts]:
+def judge_for(args: argparse.Namespace, texts: InputTexts) -> tuple["Judge", InputTexts]:
     """For `score` and `report`: the judge, and the texts with their references if it needs those."""
     judge = open_judge(args, sources_group_rows=bool(args.system_field))
     if judge.needs_references:

@@ -10,7 +10,7 @@ from fairseq_coherence.cli.corpus_output import (
     settings_of,
 )
 from fairseq_coherence.cli.values import positive_number, whole_number
-from fairseq_coherence.corpora.settings import Example, Layout
+from fairseq_coherence.corpora.settings import CorpusExample, FileNames
 from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.sources import FilePath
 
@@ -62,11 +62,11 @@ def prepare_pairs(
     skipped = SkipLog()
     settings = settings_of(
         args,
-        layout=Layout.of_pair(*languages),
+        layout=FileNames.of_pair(*languages),
         subwords=args.bpe == "sentencepiece",
         keep_duplicates=vars(args).get("keep_duplicates", True),
         max_words=None,  # `read_splits` applies it, to both sides and to training pairs alone
     )
     manifest.update(kind="parallel", source_lang=languages[0], target_lang=languages[1], bpe=args.bpe)
-    streams = {split: map(Example.of_pair, pairs) for split, pairs in read_splits(skipped).items()}
+    streams = {split: map(CorpusExample.of_pair, pairs) for split, pairs in read_splits(skipped).items()}
     run_pipeline(args, files or {}, streams, settings, skipped, manifest)

@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 
 @dataclass
-class Example:
+class CorpusExample:
     source: list[str] | None
     target: list[str]
     identity: str  # examples with the same identity are duplicates
     record: Mapping[str, object]  # the text as written, for SPLIT.jsonl
 
     @classmethod
-    def of_sentence(cls, text: str) -> "Example":
+    def of_sentence(cls, text: str) -> "CorpusExample":
         return cls(None, text.split(), text, {})
 
     @classmethod
-    def of_pair(cls, pair: tuple[str, str]) -> "Example":
+    def of_pair(cls, pair: tuple[str, str]) -> "CorpusExample":
         return cls(pair[0].split(), pair[1].split(), "\t".join(pair), {})
 
 
@@ -30,7 +30,7 @@ class Side(NamedTuple):
     text: str | None
 
 
-class Layout(NamedTuple):
+class FileNames(NamedTuple):
     """The names of a corpus's files, which are those that fairseq-preprocess would choose."""
 
     unit: str  # what an example is called in messages
@@ -39,7 +39,7 @@ class Layout(NamedTuple):
     records: str | None = None
 
     @classmethod
-    def of_pair(cls, source: str, target: str) -> "Layout":
+    def of_pair(cls, source: str, target: str) -> "FileNames":
         source_side, target_side = (
             Side(code, f"dict.{code}.txt", f"{{split}}.{source}-{target}.{code}", f"{{split}}.{code}")
             for code in (source, target)
@@ -53,8 +53,8 @@ class Layout(NamedTuple):
         return {self.source.name: counts["source_vocabulary"], self.target.name: counts["target_vocabulary"]}
 
 
-SENTENCES = Layout("sentence", None, Side("target", "dict.txt", "{split}", "{split}.txt"))
-DOCUMENTS = Layout(
+SENTENCES = FileNames("sentence", None, Side("target", "dict.txt", "{split}", "{split}.txt"))
+DOCUMENTS = FileNames(
     "text",
     Side("source", "dict.source.txt", "{split}.source-target.source", None),
     Side("target", "dict.target.txt", "{split}.source-target.target", "{split}.ref"),
@@ -63,7 +63,7 @@ DOCUMENTS = Layout(
 
 
 @dataclass
-class Settings:
+class CorpusSettings:
     """Most attributes are the flags of the same names.
 
     Attributes:
@@ -76,7 +76,7 @@ class Settings:
     seed: int = 1
     reserved_source: Sequence[str] = ()
     reserved_target: Sequence[str] = ()
-    layout: Layout = DOCUMENTS
+    layout: FileNames = DOCUMENTS
     held_out: int = 1000
     keep_duplicates: bool = False
     allow_skips: bool = False

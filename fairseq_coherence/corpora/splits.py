@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from fairseq_coherence.corpora import losses
-from fairseq_coherence.corpora.settings import Example, Settings
-from fairseq_coherence.corpora.spools import Row, read_spool, spool_path, write_spool
+from fairseq_coherence.corpora.settings import CorpusExample, CorpusSettings
+from fairseq_coherence.corpora.spools import Spooled, read_spool, spool_path, write_spool
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.skips import SkipLog
 
@@ -19,7 +19,7 @@ Item = TypeVar("Item", bound=Hashable)
 
 
 def spool_splits(
-    folder: Path, streams: Mapping[str, Iterable[Example]], settings: Settings, skipped: SkipLog
+    folder: Path, streams: Mapping[str, Iterable[CorpusExample]], settings: CorpusSettings, skipped: SkipLog
 ) -> dict[str, int]:
     """Write each split's spool, and count it. A split with no stream is drawn from the training one."""
     seen: set[bytes] = set()
@@ -50,7 +50,7 @@ def choose_rows(
     pool: Sequence[Hashable],
     given: Collection[Hashable],
     missing: Sequence[str],
-    settings: Settings,
+    settings: CorpusSettings,
     skipped: SkipLog,
 ) -> dict[str, list[int]]:
     """The positions in `pool` of the training set, and of each `missing` set.
@@ -81,7 +81,7 @@ def choose_rows(
     return {"train": train, **drawn}
 
 
-def _draw(candidates: list[int], splits: Sequence[str], settings: Settings) -> dict[str, list[int]]:
+def _draw(candidates: list[int], splits: Sequence[str], settings: CorpusSettings) -> dict[str, list[int]]:
     share = len(candidates) * HELD_OUT_SHARE
     size = max(1, min(settings.held_out, round(share) if settings.whole_texts else int(share)))
     wanted = size * len(splits)
@@ -102,8 +102,12 @@ def _draw(candidates: list[int], splits: Sequence[str], settings: Settings) -> d
 
 
 def _usable_rows(
-    examples: Iterable[Example], settings: Settings, seen: set[bytes], kept: list[bytes], skipped: SkipLog
-) -> Iterator[Row]:
+    examples: Iterable[CorpusExample],
+    settings: CorpusSettings,
+    seen: set[bytes],
+    kept: list[bytes],
+    skipped: SkipLog,
+) -> Iterator[Spooled]:
     """The examples to keep. Their digests are added to `seen` and to `kept`."""
     for example in examples:
         identity = example.identity.encode(errors="surrogatepass")
@@ -118,7 +122,7 @@ def _usable_rows(
         else:
             seen.add(digest)
             kept.append(digest)
-            yield Row.of(example)
+            yield Spooled.of(example)
 
 
 def _deal_out(folder: Path, chosen: Mapping[str, list[int]]) -> None:
@@ -135,7 +139,7 @@ def _deal_out(folder: Path, chosen: Mapping[str, list[int]]) -> None:
     spool_path(folder, "pool").unlink()
 
 
-def _empty_split(name: str, split: str, settings: Settings, skipped: SkipLog) -> UserError:
+def _empty_split(name: str, split: str, settings: CorpusSettings, skipped: SkipLog) -> UserError:
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in skipped.counts.items())
     message = f"{name} leaves the {split} split empty, with no usable {settings.layout.unit}"
     message += f" (skipped: {reasons})" if reasons else ""

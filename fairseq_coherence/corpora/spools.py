@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from fairseq_coherence.corpora.settings import Example
+from fairseq_coherence.corpora.settings import CorpusExample
 
 
-class Row(NamedTuple):
+class Spooled(NamedTuple):
     source: str
     target: str
     record: str  # JSON
 
     @classmethod
-    def of(cls, example: Example) -> "Row":
+    def of(cls, example: CorpusExample) -> "Spooled":
         record = json.dumps(example.record, ensure_ascii=False)
         return cls(" ".join(example.source or ()), " ".join(example.target), record)
 
@@ -28,11 +28,11 @@ def write_lines(path: Path, lines: Iterable[str]) -> None:
         file.writelines(line + "\n" for line in lines)
 
 
-def write_spool(folder: Path, split: str, rows: Iterable[Row]) -> None:
+def write_spool(folder: Path, split: str, rows: Iterable[Spooled]) -> None:
     write_lines(spool_path(folder, split), map("\t".join, rows))
 
 
-def read_spool(folder: Path, split: str) -> Iterator[Row]:
+def read_spool(folder: Path, split: str) -> Iterator[Spooled]:
     with open(spool_path(folder, split), encoding="utf-8", newline="\n") as spool:
         for line in spool:
-            yield Row(*line[:-1].split("\t"))
+            yield Spooled(*line[:-1].split("\t"))

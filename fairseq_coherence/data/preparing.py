@@ -7,7 +7,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from fairseq_coherence.corpora.preparation import SUBWORD_MODEL
-from fairseq_coherence.corpora.settings import DOCUMENTS, Example, Settings
+from fairseq_coherence.corpora.settings import DOCUMENTS, CorpusExample, CorpusSettings
 from fairseq_coherence.corpora.splits import spool_splits
 from fairseq_coherence.corpora.spools import read_spool, spool_path, write_lines
 from fairseq_coherence.corpora.subwords import learn_subwords, subword_splitter
@@ -23,14 +23,14 @@ def binarised_prefix(folder: str | Path, split: str, side: str) -> Path:
 
 
 def write_corpus(
-    folder: Path, streams: Mapping[str, Iterable[Example]], settings: Settings, skipped: SkipLog
+    folder: Path, streams: Mapping[str, Iterable[CorpusExample]], settings: CorpusSettings, skipped: SkipLog
 ) -> dict[str, int]:
     """Fill `folder`, and count what went into it. A split with no stream is drawn from the training one."""
     counts = spool_splits(folder, streams, settings, skipped)
     return counts | binarise_spools(folder, counts, settings)
 
 
-def binarise_spools(folder: Path, counts: Mapping[str, int], settings: Settings) -> dict[str, int]:
+def binarise_spools(folder: Path, counts: Mapping[str, int], settings: CorpusSettings) -> dict[str, int]:
     """Replace the spools of the splits in `counts` by the corpus's files. Returns the dictionaries' sizes."""
     layout, symbols_of = settings.layout, _symbol_splitter(folder, settings)
     frequencies = {"source": Counter[str](), "target": Counter[str]()}
@@ -59,7 +59,7 @@ def binarise_spools(folder: Path, counts: Mapping[str, int], settings: Settings)
     return sizes
 
 
-def _symbol_splitter(folder: Path, settings: Settings) -> Callable[[str], list[str]]:
+def _symbol_splitter(folder: Path, settings: CorpusSettings) -> Callable[[str], list[str]]:
     """What turns a line of words into the dictionary's symbols. It learns and saves any subword model."""
     if not settings.subwords:
         return str.split
@@ -69,7 +69,7 @@ def _symbol_splitter(folder: Path, settings: Settings) -> Callable[[str], list[s
     return subword_splitter(model)
 
 
-def _write_texts(folder: Path, split: str, settings: Settings) -> None:
+def _write_texts(folder: Path, split: str, settings: CorpusSettings) -> None:
     """Write the split as whole words, and as it was typed, in the order of the sample ids."""
     source, target = settings.layout.source, settings.layout.target
     names = {

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from fairseq_coherence import __version__
 from fairseq_coherence.errors import UserError, flag
 from fairseq_coherence.evaluation.generate_output import read_references
-from fairseq_coherence.evaluation.presets.base import Preset, Settings, fingerprint
+from fairseq_coherence.evaluation.presets.base import EvaluationSettings, Preset, fingerprint
 from fairseq_coherence.evaluation.presets.documents import DocumentsPreset
 from fairseq_coherence.evaluation.presets.ordering import OrderingPreset
 from fairseq_coherence.evaluation.presets.recipes import RecipesPreset
@@ -76,7 +76,7 @@ def evaluate(
     preset_name: str,
     systems: Sequence[System],
     references: Sequence[str],
-    settings: Settings,
+    settings: EvaluationSettings,
     further_scores: Mapping[str, Callable[[System], Statistic]] | None = None,
 ) -> Evaluation:
     """Score each system with the preset, and with `further_scores`, such as a teacher's reward."""
@@ -114,7 +114,7 @@ def evaluate(
     return Evaluation(results, signed, missing, counts, measured)
 
 
-def _check_settings(name: str, settings: Settings) -> None:
+def _check_settings(name: str, settings: EvaluationSettings) -> None:
     preset = PRESETS[name]
     for field in dataclasses.fields(settings):
         general = field.name in ("only", "resamples", "seed")
@@ -136,7 +136,7 @@ def _value(statistic: Statistic | None) -> float | None:
 
 
 def _differences(
-    measured: Sequence[dict[str, Statistic]], names: Sequence[str], paired: bool, settings: Settings
+    measured: Sequence[dict[str, Statistic]], names: Sequence[str], paired: bool, settings: EvaluationSettings
 ) -> list[dict[str, Difference]]:
     differences: list[dict[str, Difference]] = [{} for _ in measured]
     if len(measured) == 1 or not settings.resamples:

@@ -31,7 +31,7 @@ class UnreadableFile(UserError):
         self.reason = reason
 
 
-class Source(NamedTuple):
+class InputFile(NamedTuple):
     name: str
     open: Callable[[], contextlib.AbstractContextManager[IO[bytes]]]
     named_by_user: bool  # False for what was found inside a folder or an archive
@@ -93,13 +93,15 @@ def files_under(path: FilePath) -> list[str]:
 
 def sources_in(
     path: str, named_by_user: bool = True, on_read: Callable[[int], object] | None = None
-) -> Iterator[Source]:
+) -> Iterator[InputFile]:
     """The file itself or, for a zip or tar archive, its members. Read each before taking the next."""
     with open_bytes(path, on_read) as stream:
         yield from _unpacked(display_name(path), stream, named_by_user)
 
 
-def _unpacked(name: str, stream: io.BufferedReader, named_by_user: bool, depth: int = 2) -> Iterator[Source]:
+def _unpacked(
+    name: str, stream: io.BufferedReader, named_by_user: bool, depth: int = 2
+) -> Iterator[InputFile]:
     with explained(name):
         head = stream.peek(512) if depth else b""
         if head[257:262] == b"ustar":
@@ -107,7 +109,7 @@ def _unpacked(name: str, stream: io.BufferedReader, named_by_user: bool, depth: 
         elif head.startswith(b"PK\x03\x04"):
             members = _zip_members(name, stream, named_by_user)
         else:
-            yield Source(name, lambda: contextlib.nullcontext(stream), named_by_user)
+            yield InputFile(name, lambda: contextlib.nullcontext(stream), named_by_user)
             return
         for member, file in members:
             if not _HIDDEN.search(member):

@@ -12,7 +12,7 @@ from fairseq_coherence.files.binary_tables import PARQUET_START, parquet_lines
 from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.files.sources import (
     FilePath,
-    Source,
+    InputFile,
     UnreadableFile,
     display_name,
     explained,
@@ -77,7 +77,7 @@ def _pieces(stream: Any, name: str, encoding: str | None) -> Iterator[str]:
     return decode_stream(stream, name, encoding, legacy_encoding(start.decode("latin-1")))
 
 
-def _read_source(source: Source, options: ReadOptions, skipped: SkipLog) -> Iterator[Recipe]:
+def _read_source(source: InputFile, options: ReadOptions, skipped: SkipLog) -> Iterator[Recipe]:
     with source.open() as stream:
         pieces = _pieces(stream, source.name, options.encoding)
         head = ""

@@ -35,7 +35,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Example:
+class ShownExample:
     id: int
     title: str
     ingredients: Sequence[str]
@@ -78,7 +78,7 @@ def side_by_side(
     gold_rewards: Mapping[int, "TextScore"] | None = None,
     ranked_by: Sequence[Sequence[float]] | None = None,
     cooking: bool = True,
-) -> list[Example]:
+) -> list[ShownExample]:
     """For each of `ids`, a column for each system and one for the reference.
 
     Args:
@@ -100,7 +100,7 @@ def side_by_side(
             actions = [(action, True) for action in gold] if lexicon else None
             reward = gold_rewards[id] if gold_rewards else None
             columns.append(Column("gold", references[id], reward, actions, is_gold=True))
-        examples.append(Example(id, *describe_input(id, systems, recipes, cooking), columns))
+        examples.append(ShownExample(id, *describe_input(id, systems, recipes, cooking), columns))
     return examples
 
 

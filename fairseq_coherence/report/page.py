@@ -13,7 +13,7 @@ from fairseq_coherence.evaluation.orders import Orders
 from fairseq_coherence.metrics.statistics import CONFIDENCE
 from fairseq_coherence.report import drawing, loops
 from fairseq_coherence.report.answers import ShownQuestion
-from fairseq_coherence.report.examples import Example, TreeExample
+from fairseq_coherence.report.examples import ShownExample, TreeExample
 from fairseq_coherence.report.flags import FlagTable
 from fairseq_coherence.report.picking import PICKS, direction
 from fairseq_coherence.scoring.tally import Comparison
@@ -29,7 +29,7 @@ class Page:
     evaluation: Evaluation | None = None
     comparison: Comparison | None = None  # of a table's systems, with its `questions`
     questions: Sequence[ShownQuestion] = ()
-    examples: Sequence[Example] = ()
+    examples: Sequence[ShownExample] = ()
     trees: list[tuple[str, list[TreeExample]]] = field(default_factory=list)
     charts: list[tuple[str, list[drawing.Chart]]] = field(default_factory=list)
     picked: str = PICKS["random"]  # how the examples were chosen

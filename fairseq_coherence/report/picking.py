@@ -58,9 +58,9 @@ def ranked_ids(pick: str, score: str, values: Sequence[Sequence[float]], count: 
     Args:
         values: (systems, examples), of the score that is named `score`
     """
-    merits = values[-1]
+    keys = values[-1]
     if pick in ("gains", "losses"):
-        merits = [last - first for first, last in zip(values[0], values[-1], strict=True)]
+        keys = [last - first for first, last in zip(values[0], values[-1], strict=True)]
     highest_first = (pick in ("best", "gains")) != (score in _LOWER_IS_BETTER)
-    defined = [id for id, merit in enumerate(merits) if not math.isnan(merit)]
-    return sorted(defined, key=merits.__getitem__, reverse=highest_first)[:count]
+    defined = [id for id, key in enumerate(keys) if not math.isnan(key)]
+    return sorted(defined, key=keys.__getitem__, reverse=highest_first)[:count]

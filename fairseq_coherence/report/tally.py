@@ -40,7 +40,7 @@ class Shares:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Preference:
     systems: tuple[str, str]
     all: dict[str, Shares]  # by question
     long: dict[str, Shares]
@@ -79,13 +79,13 @@ def read_votes(path: str, key: Key) -> list[Vote]:
     return votes
 
 
-def tally(votes: Sequence[Vote], key: Key, long_words: int = LONG_WORDS) -> list[Comparison]:
+def tally(votes: Sequence[Vote], key: Key, long_words: int = LONG_WORDS) -> list[Preference]:
     comparisons = []
     for challenger, name in enumerate(key.systems[1:], start=1):
         theirs = [vote for vote in votes if key.items[vote.code].challenger == challenger]
         long = [vote for vote in theirs if (key.items[vote.code].gold_words or 0) > long_words]
         comparisons.append(
-            Comparison((key.systems[0], name), _by_question(theirs, key), _by_question(long, key))
+            Preference((key.systems[0], name), _by_question(theirs, key), _by_question(long, key))
         )
     return comparisons
 

@@ -12,7 +12,7 @@ from fairseq_coherence.corpora.documents import Document
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.skips import SkipLog
 from fairseq_coherence.scoring.job import Job
-from fairseq_coherence.scoring.texts import Texts
+from fairseq_coherence.scoring.texts import InputTexts
 from fairseq_coherence.teachers.reranking import Overlap, consensus
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ class Ranking(NamedTuple):
         return self.documents[self.best], self.documents[int(np.nanargmin(self.totals))]
 
 
-def candidate_lists(texts: Texts) -> list[Candidates]:
+def candidate_lists(texts: InputTexts) -> list[Candidates]:
     """fairseq's n-best lists, or a table's rows by source, in the order in which the sources first come."""
     lists = _rows_by_source(texts) if texts.samples is None else _nbest_lists(texts)
     if max(len(each.documents) for each in lists) < 2:
@@ -69,7 +69,7 @@ def candidate_lists(texts: Texts) -> list[Candidates]:
     return lists
 
 
-def _nbest_lists(texts: Texts) -> list[Candidates]:
+def _nbest_lists(texts: InputTexts) -> list[Candidates]:
     lists = []
     for document, sample in zip(texts.documents, texts.samples or [], strict=True):
         documents = [
@@ -80,7 +80,7 @@ def _nbest_lists(texts: Texts) -> list[Candidates]:
     return lists
 
 
-def _rows_by_source(texts: Texts) -> list[Candidates]:
+def _rows_by_source(texts: InputTexts) -> list[Candidates]:
     groups: dict[bytes | None, list[Document]] = {}
     for document in texts.documents:
         groups.setdefault(document.question, []).append(document)

@@ -31,7 +31,7 @@ _JSON_RECORD = re.compile(r'\s*\{\s*"[^"]*"\s*:')
 
 
 @dataclasses.dataclass(frozen=True)
-class Texts:
+class InputTexts:
     """
     Attributes:
         documents: a stream, to be read once
@@ -58,7 +58,7 @@ class TextFile:
     sources: str | None = None
     strict: bool = False
 
-    def read(self, by_line: bool = False, gold: bool = False) -> Texts:
+    def read(self, by_line: bool = False, gold: bool = False) -> InputTexts:
         """Every row, even an empty one.
 
         Args:
@@ -86,10 +86,10 @@ class TextFile:
         if self.sources:
             documents = iter(_with_sources(list(documents), _read_sources(self.sources), name, self.sources))
         first = next(documents)  # so that a wrong field is named before the teacher loads
-        return Texts(name, first, itertools.chain([first], documents), samples)
+        return InputTexts(name, first, itertools.chain([first], documents), samples)
 
 
-def with_references(texts: Texts, path: str | None) -> Iterator[Document]:
+def with_references(texts: InputTexts, path: str | None) -> Iterator[Document]:
     """The documents, each with its line of `path`, or else with its T- line."""
     documents = list(texts.documents)
     written = (ScoredText(document.running_text, document.running_text) for document in documents)

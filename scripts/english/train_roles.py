@@ -163,6 +163,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("run", type=Path)
     args = parser.parse_args()
+    args.run.mkdir(parents=True, exist_ok=True)
     draw = random.Random(1)
     torch.manual_seed(1)
     network = MeaningNetwork(*fetch(ENCODER))

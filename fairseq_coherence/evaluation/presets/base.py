@@ -13,7 +13,7 @@ from fairseq_coherence.metrics.unknown_words import mask_reference
 
 
 @dataclass(frozen=True)
-class Settings:
+class EvaluationSettings:
     """The flags of `evaluate`, under their own names. Files are paths."""
 
     train: str | None = None
@@ -42,7 +42,9 @@ class Preset:
     paired: ClassVar[bool] = True
     masks_unknown_words: ClassVar[bool] = True
 
-    def __init__(self, systems: Sequence[System], references: Sequence[str], settings: Settings) -> None:
+    def __init__(
+        self, systems: Sequence[System], references: Sequence[str], settings: EvaluationSettings
+    ) -> None:
         self.settings = settings
         self.signature: dict[str, object] = {}
         self.missing: dict[str, str] = {}  # for a score that cannot be had, how to get it
@@ -50,7 +52,7 @@ class Preset:
 
     @classmethod
     def tokenizer_for(
-        cls, systems: Sequence[System], references: Sequence[str], settings: Settings
+        cls, systems: Sequence[System], references: Sequence[str], settings: EvaluationSettings
     ) -> str | None:
         """--tokenize, or the one of sacrebleu's tokenisers that stands in for it."""
         return settings.tokenize
@@ -66,10 +68,14 @@ class BleuPreset(Preset):
     """A preset that scores with sacrebleu, and takes its words from sacrebleu's tokeniser."""
 
     @classmethod
-    def tokenizer_for(cls, systems: Sequence[System], references: Sequence[str], settings: Settings) -> str:
+    def tokenizer_for(
+        cls, systems: Sequence[System], references: Sequence[str], settings: EvaluationSettings
+    ) -> str:
         return settings.tokenize or "none"
 
-    def __init__(self, systems: Sequence[System], references: Sequence[str], settings: Settings) -> None:
+    def __init__(
+        self, systems: Sequence[System], references: Sequence[str], settings: EvaluationSettings
+    ) -> None:
         super().__init__(systems, references, settings)
         tokenizer = self.tokenizer_for(systems, references, settings)
         self.bleu = sacrebleu.BLEU(lowercase=settings.lowercase, tokenize=tokenizer, force=True)

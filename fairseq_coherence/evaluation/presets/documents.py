@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from fairseq_coherence.corpora.preparation import Preparation
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.evaluation.presets.base import Preset, Settings, fingerprint
+from fairseq_coherence.evaluation.presets.base import EvaluationSettings, Preset, fingerprint
 from fairseq_coherence.evaluation.systems import System, read_training_texts
 from fairseq_coherence.metrics.cider import CiderD, sigma_for
 from fairseq_coherence.metrics.overlap import bleu_batch, rouge_l_batch
@@ -49,7 +49,9 @@ class DocumentsPreset(Preset):
     # The first is the corpus's own tokeniser, for raw text.
     tokenizers = ("prose", "none")
 
-    def __init__(self, systems: Sequence[System], references: Sequence[str], settings: Settings) -> None:
+    def __init__(
+        self, systems: Sequence[System], references: Sequence[str], settings: EvaluationSettings
+    ) -> None:
         super().__init__(systems, references, settings)
         raw = any(map(is_raw, [references, *(system.texts for system in systems)]))
         self._tokenizer = settings.tokenize or (self.tokenizers[0] if raw else "none")

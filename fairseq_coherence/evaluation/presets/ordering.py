@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.evaluation.presets.base import Preset, Settings
+from fairseq_coherence.evaluation.presets.base import EvaluationSettings, Preset
 from fairseq_coherence.evaluation.systems import System
 from fairseq_coherence.metrics.kendall import kendall_tau
 from fairseq_coherence.metrics.statistics import Statistic, mean, ratio
@@ -18,7 +18,9 @@ class OrderingPreset(Preset):
     accepts = ("language",)
     masks_unknown_words = False
 
-    def __init__(self, systems: Sequence[System], references: Sequence[str], settings: Settings) -> None:
+    def __init__(
+        self, systems: Sequence[System], references: Sequence[str], settings: EvaluationSettings
+    ) -> None:
         super().__init__(systems, references, settings)
         self._references = references
         self._language = settings.language or "en"

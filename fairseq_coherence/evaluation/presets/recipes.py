@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import simplemma
 
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.evaluation.presets.base import Settings
+from fairseq_coherence.evaluation.presets.base import EvaluationSettings
 from fairseq_coherence.evaluation.presets.documents import (
     OVERLAP_SCORES,
     DocumentsPreset,
@@ -28,7 +28,9 @@ class RecipesPreset(DocumentsPreset):
     accepts = ("train", "recipes", "lexicon", "cider_sigma", "tokenize")
     tokenizers = ("recipe", "none")
 
-    def __init__(self, systems: Sequence[System], references: Sequence[str], settings: Settings) -> None:
+    def __init__(
+        self, systems: Sequence[System], references: Sequence[str], settings: EvaluationSettings
+    ) -> None:
         super().__init__(systems, references, settings)
         self._lexicon = load_lexicon(settings.lexicon)
         self._gold_events = self._events(self.gold_words)

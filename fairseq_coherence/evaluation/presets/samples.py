@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
-from fairseq_coherence.evaluation.presets.base import BleuPreset, Settings, fingerprint
+from fairseq_coherence.evaluation.presets.base import BleuPreset, EvaluationSettings, fingerprint
 from fairseq_coherence.evaluation.systems import System, read_training_texts
 from fairseq_coherence.metrics.corpus_bleu import pooled_bleu
 from fairseq_coherence.metrics.statistics import Statistic, mean
@@ -15,7 +15,9 @@ class SamplesPreset(BleuPreset):
     accepts = ("train", "tokenize", "lowercase")
     paired = False
 
-    def __init__(self, systems: Sequence[System], references: Sequence[str], settings: Settings) -> None:
+    def __init__(
+        self, systems: Sequence[System], references: Sequence[str], settings: EvaluationSettings
+    ) -> None:
         super().__init__(systems, references, settings)
         self.references = [text for text in self.references if text]
         self._seen: set[str] | None = None

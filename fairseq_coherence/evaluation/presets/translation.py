@@ -1,10 +1,10 @@
-"""The poster's translation table, chrF, and exact match for tasks with one right answer."""
+"""The translation table of Welleck et al., chrF, and exact match for tasks with one right answer."""
 
 from collections.abc import Sequence
 
 import sacrebleu
 
-from fairseq_coherence.evaluation.presets.base import BleuPreset, Settings
+from fairseq_coherence.evaluation.presets.base import BleuPreset, EvaluationSettings
 from fairseq_coherence.evaluation.systems import System, are_tokenised
 from fairseq_coherence.metrics.corpus_bleu import brevity_penalty, segment_statistics
 from fairseq_coherence.metrics.meteor import Meteor
@@ -20,11 +20,15 @@ class TranslationPreset(BleuPreset):
     accepts = ("tokenize", "lowercase", "yisi_encoder", "yisi_layer")
 
     @classmethod
-    def tokenizer_for(cls, systems: Sequence[System], references: Sequence[str], settings: Settings) -> str:
+    def tokenizer_for(
+        cls, systems: Sequence[System], references: Sequence[str], settings: EvaluationSettings
+    ) -> str:
         """Tokenised text is scored as it stands. Signed 13a, it would pass for a standard sacreBLEU score."""
         return settings.tokenize or ("none" if are_tokenised(references) else "13a")
 
-    def __init__(self, systems: Sequence[System], references: Sequence[str], settings: Settings) -> None:
+    def __init__(
+        self, systems: Sequence[System], references: Sequence[str], settings: EvaluationSettings
+    ) -> None:
         super().__init__(systems, references, settings)
         self._chrf = sacrebleu.CHRF(lowercase=settings.lowercase)
         self._meteor: Meteor | None = None

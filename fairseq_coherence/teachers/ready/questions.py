@@ -30,15 +30,15 @@ class Passage(NamedTuple):
     generated: Sequence[str] = ()
 
 
-class Step(NamedTuple):
+class Continuation(NamedTuple):
     prefix: list[str]
     candidate: str
     verdict: Verdict
 
 
 class Question(NamedTuple):
-    true: Step
-    wrong: list[Step]
+    true: Continuation
+    wrong: list[Continuation]
     ends: bool  # whether the text ends after the true sentence
 
 
@@ -56,10 +56,10 @@ def ask(passage: Passage, corpus: Sequence[Passage], draw: random.Random) -> lis
 
 def _about_opening(sentences: list[str], other: list[str], draw: random.Random) -> Question:
     if len(sentences) > 1 and draw.random() < 0.8:
-        wrong = Step([], draw.choice(sentences[1:]), Verdict.LATER)
+        wrong = Continuation([], draw.choice(sentences[1:]), Verdict.LATER)
     else:
-        wrong = Step([], _garbled(sentences[0], other, draw), Verdict.GARBLED)
-    return _question(Step([], sentences[0], Verdict.NEXT), [wrong], ends=len(sentences) == 1)
+        wrong = Continuation([], _garbled(sentences[0], other, draw), Verdict.GARBLED)
+    return _question(Continuation([], sentences[0], Verdict.NEXT), [wrong], ends=len(sentences) == 1)
 
 
 def _about_step(passage: Passage, sentences: list[str], other: list[str], draw: random.Random) -> Question:
@@ -72,7 +72,7 @@ def _about_step(passage: Passage, sentences: list[str], other: list[str], draw: 
     start = max(0, place - 1) if draw.random() < SHORT_CONTEXT else 0
     prefix = sentences[start:place]
 
-    wrong = [] if written is None else [Step(prefix, written, Verdict.GENERATED)]
+    wrong = [] if written is None else [Continuation(prefix, written, Verdict.GENERATED)]
     possible = dict(FREQUENCIES) if prefix else {Verdict.GARBLED: 1}
     if place == len(sentences) - 1:
         possible.pop(Verdict.LATER, None)
@@ -80,27 +80,29 @@ def _about_step(passage: Passage, sentences: list[str], other: list[str], draw: 
         (verdict,) = draw.choices(list(possible), list(possible.values()))
         del possible[verdict]
         wrong.append(_wrong_step(verdict, prefix, sentences[place:], other, draw))
-    return _question(Step(prefix, sentences[place], Verdict.NEXT), wrong, ends=place == len(sentences) - 1)
+    return _question(
+        Continuation(prefix, sentences[place], Verdict.NEXT), wrong, ends=place == len(sentences) - 1
+    )
 
 
 def _wrong_step(
     verdict: Verdict, prefix: list[str], rest: list[str], other: list[str], draw: random.Random
-) -> Step:
+) -> Continuation:
     """`rest` is the true sentence and all that follows it."""
     if verdict == Verdict.EARLIER:
         if draw.random() < 0.6:
-            return Step([*prefix[:-1], rest[0]], prefix[-1], verdict)
-        return Step([draw.choice(rest)], draw.choice(prefix), verdict)
+            return Continuation([*prefix[:-1], rest[0]], prefix[-1], verdict)
+        return Continuation([draw.choice(rest)], draw.choice(prefix), verdict)
     if verdict == Verdict.LATER:
-        return Step(prefix, draw.choice(rest[2:] or rest[1:]), verdict)
+        return Continuation(prefix, draw.choice(rest[2:] or rest[1:]), verdict)
     if verdict == Verdict.FOREIGN:
-        return Step(prefix, draw.choice(other), verdict)
+        return Continuation(prefix, draw.choice(other), verdict)
     if verdict == Verdict.REPEATED:
-        return Step(prefix, _reworded(prefix[-1], rest[0], draw), verdict)
-    return Step(prefix, _garbled(rest[0], other, draw), verdict)
+        return Continuation(prefix, _reworded(prefix[-1], rest[0], draw), verdict)
+    return Continuation(prefix, _garbled(rest[0], other, draw), verdict)
 
 
-def _question(true: Step, wrong: list[Step], ends: bool) -> Question:
+def _question(true: Continuation, wrong: list[Continuation], ends: bool) -> Question:
     """A way of spoiling may happen to change nothing."""
     return Question(true, [step for step in wrong if step.candidate not in (true.candidate, "")], ends)
 
