@@ -119,7 +119,7 @@ class NextStepTeacher(Teacher):
         with self._inference():
             return self._next_log_probs(list(map(self._source, sources)), prefixes, candidates)
 
-    def sort(self, sentences: Sequence[str], source: Text | None = None) -> list[str]:
+    def sort(self, sentences: Iterable[str], source: Text | None = None) -> list[str]:
         """The same strings, in the best order. The order in which they come has no effect.
 
         Args:
@@ -130,11 +130,13 @@ class NextStepTeacher(Teacher):
         >>> load("english").sort(["It was rusty.", "Ann found a key."])
         ['Ann found a key.', 'It was rusty.']
         """
-        if isinstance(sentences, str) or not all(isinstance(sentence, str) for sentence in sentences):
+        is_list = isinstance(sentences, Iterable) and not isinstance(sentences, str)
+        given = list(sentences) if is_list else []
+        if not is_list or not all(isinstance(sentence, str) for sentence in given):
             raise UserError("sort takes a list of sentences, each a string")
-        if len(sentences) > MAX_SORTED:
-            raise UserError(f"cannot sort {len(sentences):,} sentences: the limit is {MAX_SORTED}")
-        given = sorted(sentences)  # so that not even a tie depends on the order in which they came
+        if len(given) > MAX_SORTED:
+            raise UserError(f"cannot sort {len(given):,} sentences: the limit is {MAX_SORTED}")
+        given.sort()  # so that not even a tie depends on the order in which they came
         if len(given) < 2:
             return given
         with self._inference():
@@ -233,15 +235,16 @@ class _Reward:
 
     def __call__(self, prompts: Sequence[Text], completions: Sequence[Text], **kwargs: Any) -> list[float]:
         self.teacher.follow(trainers_device() or self.teacher.device)
-        given = _prompts(prompts, completions)
+        column = as_column(completions, "completions")
+        given = _prompts(prompts, column)
         sources = self.teacher._sources(given)
-        answers = map(with_open_reasoning, given, (completion or "" for completion in completions))
+        answers = map(with_open_reasoning, given, column)
         texts = list(map(self._readable, answers))
         return [score.as_reward for score in self.teacher._score_split(texts, sources)]
 
-    def _readable(self, completion: Text | None) -> list[str]:
+    def _readable(self, completion: Text) -> list[str]:
         """Its sentences, or none if it is past a limit."""
         try:
-            return self.teacher.split(completion or "")
+            return self.teacher.split(completion)
         except PastLimit:
             return []

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 
@@ -137,6 +138,20 @@ def test_columns_go_in_as_they_are_with_their_gaps():
     for whole in (frame, dataset, columns):
         with pytest.raises(UserError, match="one column of a table"):
             Lenient().score(whole)
+
+
+def test_a_reward_takes_gaps_and_arrays_as_score_does():
+    completions = [math.nan, None, [], np.array(["One.", "Two."])]
+    assert Lenient().as_reward()(["x"] * 4, completions) == pytest.approx([-8, -8, -8, -0.1])
+
+
+def test_sort_takes_any_iterable_and_refuses_the_rest():
+    teacher = Lenient()
+    teacher._best_order = lambda sentences, source: [1, 0]
+    assert teacher.sort(iter(["One.", "Two."])) == ["Two.", "One."]
+    for wrong in (None, 5, "One. Two.", ["One.", None]):
+        with pytest.raises(UserError, match="a list of sentences"):
+            teacher.sort(wrong)
 
 
 def test_a_notebook_shows_the_findings_and_the_text_stays_text():
