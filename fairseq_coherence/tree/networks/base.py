@@ -76,7 +76,7 @@ class WordEmbedding(nn.Embedding):
 
 
 class PathEncoding(nn.Module):
-    """The poster's tree encoding of the slot about to be filled, mapped linearly to the model's width."""
+    """The next slot's tree encoding (Welleck et al.), mapped linearly to the model's width."""
 
     def __init__(self, dim: int) -> None:
         super().__init__()
