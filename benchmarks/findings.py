@@ -25,7 +25,6 @@ from scripts.english.remembering import Archive
 
 SOUND_STORIES = {"valid": 66, "test": 100}
 FARTHEST = 20  # sentences between a planted fault and its other half
-SUMMARIES = {"valid": 6, "test": 20}  # of books, which have about 35 long sentences each
 
 Result = dict[str, Any]
 
@@ -105,10 +104,8 @@ def area_under_curve(values: np.ndarray, is_marked: np.ndarray) -> float:
 def marked(teacher: ReadyTeacher, data: Path, split: str) -> Result:
     """Sentences that people marked, against those with no mark."""
     result: Result = {}
-    for name, limit in (("qa_feedback", None), ("booookscore", SUMMARIES[split])):
-        rows = [row for row in texts.records(data / f"marked/{name}.jsonl.xz") if row["split"] == split][
-            :limit
-        ]
+    for name in ("qa_feedback", "booookscore"):
+        rows = [row for row in texts.records(data / f"marked/{name}.jsonl.xz") if row["split"] == split]
         evidence, marks = [], []
         for row in rows:
             sentences, kinds = planting.marked_sentences(row)
