@@ -23,7 +23,6 @@ from fairseq_coherence.teachers.scores import KINDS, TextScore
 from scripts.english import held_out, planting, texts
 from scripts.english.remembering import Archive
 
-SOUND_STORIES = {"valid": 66, "test": 100}
 FARTHEST = 20  # sentences between a planted fault and its other half
 
 Result = dict[str, Any]
@@ -36,7 +35,7 @@ def scores_of(teacher: ReadyTeacher, sound: Sequence[texts.Sound]) -> list[TextS
 def false_alarms(teacher: ReadyTeacher, data: Path, split: str) -> Result:
     """The share of sound sentences that have a finding."""
     result = {}
-    for name, sound in held_out.sound(data, split, SOUND_STORIES[split]).items():
+    for name, sound in held_out.sound(data, split).items():
         scores = [score for score in scores_of(teacher, sound) if not score.not_judged]
         kinds = Counter(finding.kind for score in scores for finding in score.findings)
         sentences = sum(len(score.sentences) for score in scores)

@@ -30,12 +30,11 @@ from scripts.english import held_out, planting
 from scripts.english.remembering import Archive
 
 STEPS_AT_ONCE = 256
-SOUND_STORIES = 66
 RATED_TEXTS = {"summeval": 256, "ctrleval": 300}
 PLAINEST = 0.25  # wording gains nothing by being plainer than all but this share of sound sentences
 UPDATES = 1200
 WEIGHT_DECAY = 2e-4
-FALSE_ALARMS = 0.04  # the most that any kind of sound text may get
+FALSE_ALARMS = 0.05  # the most that any kind of sound text may get
 # How the false alarms are shared out. The faults that readers mind most may raise the most.
 SHARES = {"contradiction": 3, "repeat": 1.5, "off_topic": 2, "out_of_order": 1.5, "garbled": 1, "empty": 1}
 
@@ -117,15 +116,22 @@ def fit_head(head: FaultHead, labelled: list[planting.Labelled], signals: Tensor
 
 
 def set_thresholds(head: FaultHead, sound: dict[str, Tensor]) -> None:
-    """The lowest that keep each kind of sound text under FALSE_ALARMS. A finding is likelier than not."""
-    odds = [head(signals) for signals in sound.values()]
-    shares = torch.tensor([SHARES[kind] for kind in KINDS]) / sum(SHARES.values())
-    for rate in torch.linspace(2 * FALSE_ALARMS, 0, 81):
-        head.thresholds.copy_(torch.cat(odds).quantile(1 - rate * shares, 0).diagonal().clamp(min=0))
-        rates = [float((each > head.thresholds).any(1).float().mean()) for each in odds]
-        if max(rates) <= FALSE_ALARMS:
-            break
-    print("false alarms:", {name: round(rate, 3) for name, rate in zip(sound, rates, strict=True)})
+    """Raise them until each kind of sound text is two standard errors under FALSE_ALARMS."""
+    odds = {name: head(signals) for name, signals in sound.items()}
+    shares = torch.tensor([SHARES[kind] for kind in KINDS])
+    head.thresholds.zero_()  # a finding is at least likelier than not
+
+    def rate(name: str) -> float:
+        return float((odds[name] > head.thresholds).any(1).float().mean())
+
+    def excess(name: str) -> float:
+        error = math.sqrt(FALSE_ALARMS * (1 - FALSE_ALARMS) / len(odds[name]))
+        return rate(name) + 2 * error - FALSE_ALARMS
+
+    while excess(worst := max(odds, key=excess)) > 0:
+        alarms = (odds[worst] > head.thresholds).sum(0)
+        head.thresholds[(alarms / shares).argmax()] += 0.05
+    print("false alarms:", {name: round(rate(name), 3) for name in odds}, "at", head.thresholds)
 
 
 def agreements(rows: list[dict[str, Any]], scores: list[float]) -> dict[str, float]:
@@ -179,7 +185,7 @@ def main() -> None:
     fit_head(head, labelled, as_rows(reading.signals([each.step for each in labelled])))
     sound = {
         name: as_rows(reading.signals([step for text in texts for step in planting.steps_of(*text[:2])]))
-        for name, texts in held_out.sound(args.data, "valid", SOUND_STORIES).items()
+        for name, texts in held_out.sound(args.data, "valid").items()
     }
     set_thresholds(head, sound)
     rows = held_out.rated(args.data, "valid", RATED_TEXTS)

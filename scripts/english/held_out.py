@@ -9,6 +9,7 @@ from scripts.english import texts
 from scripts.english.texts import Sound
 
 GENRES = ("encyclopaedic", "narrative", "expository", "procedural", "news")
+SOUND_TEXTS = {"valid": (11, 160, 39), "test": (16, 100, 60)}
 RATED_SETS = ("summeval", "cohesentia", "ctrleval", "union_roc", "union_wp")
 
 
@@ -18,12 +19,15 @@ def answers(data: Path, split: str, model: str = "gpt35") -> list[Sound]:
     return [Sound(row["prompt"], split_text(row["answer"]), row["category"]) for row in chosen]
 
 
-def sound(data: Path, split: str, count: int) -> dict[str, list[Sound]]:
-    """`count` stories, about as many sentences of prose and of recipes, and all of GPT-3.5's answers."""
+def sound(data: Path, split: str) -> dict[str, list[Sound]]:
+    """Some paragraphs, stories and recipes, and all of GPT-3.5's answers."""
+    paragraphs_of_a_genre, story_count, recipe_count = SOUND_TEXTS[split]
     draw = random.Random(1)
-    paragraphs = [text for genre in GENRES for text in texts.prose(data, genre, split, count // 6, draw)]
-    stories = texts.records(data / f"stories/{split}.jsonl")[:count]
-    recipes = texts.records(data / f"recipes/{split}.jsonl")[: count * 6 // 10]
+    paragraphs = [
+        text for genre in GENRES for text in texts.prose(data, genre, split, paragraphs_of_a_genre, draw)
+    ]
+    stories = texts.records(data / f"stories/{split}.jsonl")[:story_count]
+    recipes = texts.records(data / f"recipes/{split}.jsonl")[:recipe_count]
     return {
         "prose": [text._replace(source="") for text in paragraphs],
         "stories": [Sound("", row["sentences"], "stories") for row in stories],

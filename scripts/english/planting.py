@@ -112,6 +112,8 @@ class Planter:
             yield from way(text, source, sentences)
         if text.origin in ("answers", "texts") and self.draw.random() < 0.5:
             yield from self.misplaced(text, source, sentences)
+        if text.origin == "answers":
+            yield from self.concluded(text, source, sentences)
 
     def place(self, sentences: list[str]) -> int:
         return self.draw.randint(1, len(sentences))
@@ -142,6 +144,14 @@ class Planter:
         for sentence in other[self.draw.randrange(len(other) + 1) - 1 :][: 1 + (self.draw.random() < 0.4)]:
             yield Labelled(Step(source, prefix, sentence), "off_topic")
             prefix = [*prefix, sentence]
+
+    def concluded(self, text: Sound, source: list[str], sentences: list[str]) -> Iterator[Labelled]:
+        """An answer may close by saying its point again, once."""
+        for fault in text.faults:
+            if fault.kind == "repeat":
+                opening = self.draw.choice(["Overall,", "In conclusion,", "In summary,", "In short,"])
+                sentence = as_read(f"{opening} {fault.sentence[0].lower()}{fault.sentence[1:]}")
+                yield Labelled(Step(source, sentences, sentence), "repeat", 0.15)
 
     def misplaced(self, text: Sound, source: list[str], sentences: list[str]) -> Iterator[Labelled]:
         """A line of verse, in prose. Its role alone must not excuse it."""

@@ -29,7 +29,7 @@ READS = {
     ),
     "repeat": (
         "+repeat +repeat_likeness +like_nearest +old_words +old_tokens -new_words -repeat_growth "
-        f"+is_copy +copies_so_far {_PLACE}"
+        f"+is_copy +copies_so_far -sums_up {_PLACE}"
     ),
     "contradiction": f"+contradiction contradiction_likeness {_PLACE}",
     "empty": (

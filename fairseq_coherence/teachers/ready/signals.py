@@ -22,6 +22,7 @@ LEAST_LIKENESS = 0.05  # of a partner
 CONTINUED_SENTENCES = 2  # the last of a source that asks nothing are partners too
 NO_RELATION = -8.0  # the log-odds where there is no partner
 
+_SUMMING_UP = re.compile(r"overall|in (?:conclusion|summary|short)|to (?:sum|conclude)|all in all", re.I)
 _VERSE = re.compile(
     r"\b(?:poe[mt]|song|lyric|verse|rhyme|ballad|sonnet|haiku|limerick|lullab|hymn|shant)", re.I
 )
@@ -147,6 +148,7 @@ def _of_wording(step: Step, likelihood: Likelihood) -> Signals:
         "words_of_source": len(in_source) / max(len(own), 1),
         "is_copy": wording(step.sentence) in said,
         "copies_so_far": 1 - (len(set(said)) + 1) / (len(said) + 1),
+        "sums_up": bool(_SUMMING_UP.match(step.sentence)) and not any(map(_SUMMING_UP.match, step.prefix)),
         "is_first": not step.prefix,
     }
 
