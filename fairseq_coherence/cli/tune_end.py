@@ -70,7 +70,7 @@ def _trials(args: argparse.Namespace) -> list["Trial"]:
 
 def run(args: argparse.Namespace) -> None:
     trials = _trials(args)
-    best = max(trials, key=lambda trial: trial.merit)
+    best = max(trials, key=lambda trial: trial.ranking)
     if args.json:
         print(
             json.dumps({"end_threshold": best.end_threshold, "trials": [trial._asdict() for trial in trials]})

@@ -35,7 +35,7 @@ class Trial(NamedTuple):
     length_ratio: float
 
     @property
-    def merit(self) -> tuple[float, ...]:
+    def ranking(self) -> tuple[float, ...]:
         return self.bleu or 0.0, -abs(self.length_ratio - 1), -abs(self.end_threshold - 0.5)
 
 
@@ -101,7 +101,7 @@ class EndTuner:
 
             try_each(thresholds or COARSE)
             for step in () if thresholds else REFINEMENTS:
-                best = max(trials.values(), key=lambda trial: trial.merit).end_threshold
+                best = max(trials.values(), key=lambda trial: trial.ranking).end_threshold
                 try_each([round(best - step, 2), round(best + step, 2)])
         return sorted(trials.values())
 
@@ -111,9 +111,9 @@ class EndTuner:
         for tenths in (range(6, 10), range(4, 0, -1)):
             for tenth in tenths:
                 trial = self.try_threshold(batches, tenth / 10)
-                if trial.merit[:2] < best.merit[:2]:
+                if trial.ranking[:2] < best.ranking[:2]:
                     break
-                best = max(best, trial, key=lambda each: each.merit)
+                best = max(best, trial, key=lambda each: each.ranking)
             if best is not start:
                 break
         return best

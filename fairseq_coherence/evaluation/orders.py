@@ -19,7 +19,7 @@ _WORDS_OF_A_LEVEL = 5
 
 
 @dataclass(frozen=True)
-class Group:
+class WordGroup:
     """When some of the written words came."""
 
     name: str
@@ -36,7 +36,7 @@ class Level:
     commonest: list[tuple[str, int]]
 
 
-class Table(NamedTuple):
+class OrderTable(NamedTuple):
     headers: tuple[str, ...]
     rows: Sequence[tuple[str, ...]]
 
@@ -58,9 +58,9 @@ class Orders:
     mean_span: float | None
     right_children: float | None  # percent: 100 is left to right, and 0 right to left
     by_level: list[Level]
-    by_frequency: list[Group]
-    by_position: list[Group]
-    by_word: list[Group]  # earliest first
+    by_frequency: list[WordGroup]
+    by_position: list[WordGroup]
+    by_word: list[WordGroup]  # earliest first
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -71,7 +71,7 @@ class Orders:
             text += f", span {self.mean_span:.2f}. {self.right_children:.0f}% of the children are right ones"
         return text + (f". Templates gave {self.given_words:,} words." if self.given_words else ".")
 
-    def tables(self, top: int = 10) -> list[Table]:
+    def tables(self, top: int = 10) -> list[OrderTable]:
         """For people to read, with at most `top` rows of levels, of early words and of late ones."""
         early = [word for word in self.by_word if word.lateness <= 50][:top]
         late = [word for word in self.by_word[::-1] if word.lateness > 50][:top]
@@ -84,7 +84,7 @@ class Orders:
             _table("latest words", late),
             _table("frequency", self.by_frequency),
             _table("position", self.by_position),
-            Table(("level", "count", "commonest words"), levels),
+            OrderTable(("level", "count", "commonest words"), levels),
         ]
         return [table for table in tables if table.rows]
 
@@ -164,12 +164,12 @@ def _is_word(token: str) -> bool:
     return any(map(str.isalnum, token))
 
 
-def _groups(written: Iterable[_Written], name_of: Callable[[_Written], str]) -> list[Group]:
+def _groups(written: Iterable[_Written], name_of: Callable[[_Written], str]) -> list[WordGroup]:
     members = defaultdict(list)
     for each in written:
         members[name_of(each)].append(each)
     return [
-        Group(
+        WordGroup(
             name,
             len(group),
             lateness=fmean(each.lateness for each in group),
@@ -190,7 +190,7 @@ def _levels(written: Iterable[_Written]) -> list[Level]:
     ]
 
 
-def _table(title: str, groups: Sequence[Group]) -> Table:
+def _table(title: str, groups: Sequence[WordGroup]) -> OrderTable:
     rows = [
         (
             group.name,
@@ -201,4 +201,4 @@ def _table(title: str, groups: Sequence[Group]) -> Table:
         )
         for group in groups
     ]
-    return Table((title, "count", "lateness", "level", "roots %"), rows)
+    return OrderTable((title, "count", "lateness", "level", "roots %"), rows)

@@ -20,7 +20,7 @@ LATER_TEMPERATURE = 0.5
 SEARCHED_FOR_WORDS = 256  # likeliest tokens
 
 
-class Decoder(Protocol):
+class GuidedDecoder(Protocol):
     """A generator in the middle of writing. At first, row n holds input n."""
 
     def log_probs(self) -> Tensor:
@@ -42,7 +42,7 @@ class Sampling:
 
 
 def write_guided(
-    guide: Guide, decoder: Decoder, starts: Sequence[Context], sampling: Sampling | None
+    guide: Guide, decoder: GuidedDecoder, starts: Sequence[Context], sampling: Sampling | None
 ) -> list[Decoded]:
     """The text that the search chooses for each of `starts`, which are the decoder's inputs."""
     search = GuidedSearch(guide, starts)
@@ -63,7 +63,7 @@ def write_guided(
 
 def _propose(
     guide: Guide,
-    decoder: Decoder,
+    decoder: GuidedDecoder,
     candidates: list[Candidate],
     log_probs: Tensor,
     step: int,

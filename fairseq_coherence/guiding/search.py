@@ -28,7 +28,7 @@ REPEAT_PENALTY = 100.0  # a candidate with no word pays it twice
 WORDLESS_TOKENS = 2  # so many may open a sentence or close a text, as a paragraph's line breaks do
 
 
-class Judge(Protocol):
+class StepScorer(Protocol):
     def __call__(
         self, sources: list[str | None], prefixes: list[list[str]], candidates: list[str | None]
     ) -> list[float]:
@@ -104,7 +104,7 @@ class Guide:
         judges_rivals_together: changes no text. It makes fewer calls to the teacher, about more candidates.
     """
 
-    judge: Judge | None
+    judge: StepScorer | None
     candidates: int
     weight: float
     end_bias: float | None

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fairseq_coherence.devices import to_device
-from fairseq_coherence.policy.rollout import Stepper
+from fairseq_coherence.policy.rollout import Steppable
 from fairseq_coherence.sampling import draw
 
 ROLLOUT_TEMPERATURE = 0.1  # so that a rollout meets the states that greedy decoding will
@@ -73,7 +73,7 @@ class _Row:
 
 
 def grow(
-    stepper: Stepper,
+    stepper: Steppable,
     inputs: int,
     branching: Branching,
     max_tokens: int,
@@ -158,7 +158,7 @@ def _extend(row: _Row, token: int, end: int, branching: Branching, rollout: list
     return token != end
 
 
-def _keep_rows(stepper: Stepper, kept: list[int], rows: int, device: torch.device) -> None:
+def _keep_rows(stepper: Steppable, kept: list[int], rows: int, device: torch.device) -> None:
     if kept == list(range(rows)):
         return
     if len(kept) == rows:

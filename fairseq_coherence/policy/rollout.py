@@ -15,7 +15,7 @@ from fairseq_coherence.sampling import draw
 STEPS_BETWEEN_WAITS = 10
 
 
-class Stepper(Protocol):
+class Steppable(Protocol):
     def logits(self, prefixes: Tensor) -> Tensor:
         """(rows, vocabulary) for the token after `prefixes` (rows, time). The caller may overwrite it."""
 
@@ -30,7 +30,7 @@ def tempered_log_probs(logits: Tensor, actions: Tensor, temperature: float, bann
 
 
 def decode(
-    stepper: Stepper, rows: int, sampled: int, temperature: float, max_tokens: int, end: int, banned: Tensor
+    stepper: Steppable, rows: int, sampled: int, temperature: float, max_tokens: int, end: int, banned: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Sample the first `sampled` rows, and decode the rest greedily.
 

@@ -113,12 +113,6 @@ class Plan(nn.Module):
         has_word[:, : UNKNOWN + 1] = False
         return has_word
 
-    def repeats_in(self, inputs: Inputs) -> Tensor:
-        """(sentences, words): how often each sentence has a word whose stem it has had before."""
-        places = inputs.sentence_of_word * self.words + self.planned(inputs.words)
-        counts = torch.zeros(len(inputs.lengths) * self.words, device=places.device)
-        return counts.index_add_(0, places, inputs.repeated.float()).view(-1, self.words)
-
     def progress(self, tree: PrefixTree, has_word: Tensor) -> Progress:
         """Of every prefix of the tree, in the order of `tree.rows`."""
         nothing = has_word.new_zeros(len(tree.sources), self.words)

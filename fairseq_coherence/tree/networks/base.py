@@ -62,7 +62,7 @@ class SlotReader(Protocol):
         """
 
 
-class WordEmbedding(nn.Embedding):
+class TreeEmbedding(nn.Embedding):
     """Unit-variance vectors. Ids past the table are words typed while decoding, and read as unknown."""
 
     def reset_parameters(self) -> None:
@@ -103,7 +103,7 @@ class TreeNetwork(nn.Module):
     def __init__(self, options: TreeOptions, dim: int) -> None:
         super().__init__()
         self.options = options
-        self.embedding = WordEmbedding(options.vocabulary, dim)
+        self.embedding = TreeEmbedding(options.vocabulary, dim)
         bias = torch.zeros(options.vocabulary)
         bias[END] = math.log(options.vocabulary)  # half of all actions are `<end>`
         self.output_bias = nn.Parameter(bias)

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from fairseq_coherence.devices import to_device
-from fairseq_coherence.tree.networks.base import EncodedSource, SlotRange, TreeOptions, WordEmbedding
+from fairseq_coherence.tree.networks.base import EncodedSource, SlotRange, TreeEmbedding, TreeOptions
 from fairseq_coherence.tree.networks.layer import Layer, attend
 from fairseq_coherence.tree.trajectories import SlotColumns, slot_row
 
@@ -29,7 +29,7 @@ class LayeredDecoder(Protocol):
     """What the reader needs of a network."""
 
     options: TreeOptions
-    embedding: WordEmbedding
+    embedding: TreeEmbedding
     layers: list[Layer]
     norm: nn.LayerNorm
 

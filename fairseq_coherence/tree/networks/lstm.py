@@ -13,9 +13,9 @@ from fairseq_coherence.devices import to_device
 from fairseq_coherence.tree.networks.base import (
     EncodedSource,
     SlotRange,
+    TreeEmbedding,
     TreeNetwork,
     TreeOptions,
-    WordEmbedding,
 )
 from fairseq_coherence.tree.structure import EDGE, PAD, UNKNOWN
 from fairseq_coherence.tree.trajectories import SlotColumns, slot_rows
@@ -46,7 +46,7 @@ class TreeLSTM(TreeNetwork):
         if options.source == "sequence":
             shared = options.share_source_embedding
             self.source_embedding = (
-                self.embedding if shared else WordEmbedding(options.source_vocabulary, dim)
+                self.embedding if shared else TreeEmbedding(options.source_vocabulary, dim)
             )
             self.sentence_encoder = nn.LSTM(dim, dim, batch_first=True, bidirectional=True)
             self.attention_output = nn.Linear(2 * dim, dim)

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fairseq_coherence.tree.networks.base import EncodedSource, TreeNetwork, TreeOptions, WordEmbedding
+from fairseq_coherence.tree.networks.base import EncodedSource, TreeEmbedding, TreeNetwork, TreeOptions
 from fairseq_coherence.tree.networks.cache import TransformerReader
 from fairseq_coherence.tree.networks.layer import Layer, StackSizes
 from fairseq_coherence.tree.structure import PAD
@@ -35,7 +35,7 @@ class TreeTransformer(TreeNetwork):
         if source_dim is not None:
             shared = options.share_source_embedding
             self.source_embedding = (
-                self.embedding if shared else WordEmbedding(options.source_vocabulary, encoder.dim)
+                self.embedding if shared else TreeEmbedding(options.source_vocabulary, encoder.dim)
             )
             self.add_module("encoder_layers", nn.ModuleList(Layer(encoder) for _ in range(encoder.layers)))
             self.encoder_norm = nn.LayerNorm(encoder.dim)
