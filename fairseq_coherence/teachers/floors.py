@@ -6,8 +6,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 from fairseq_coherence.teachers.next_step import NextStepTeacher
-from fairseq_coherence.teachers.repeats import has_words, is_loop, repeated_place
+from fairseq_coherence.teachers.repeats import is_loop, repeated_place
 from fairseq_coherence.teachers.scores import LOWEST, Finding, TextScore
+from fairseq_coherence.text.sentences import has_words
 
 USUAL = 0.1  # what this share of a corpus's texts does is a habit of their kind, and no fault
 

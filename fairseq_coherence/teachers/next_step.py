@@ -11,12 +11,12 @@ from fairseq_coherence.errors import UserError
 from fairseq_coherence.teachers.base import Teacher
 from fairseq_coherence.teachers.columns import as_cell, as_column
 from fairseq_coherence.teachers.limits import MAX_SCORED, MAX_SORTED
-from fairseq_coherence.teachers.repeats import has_words
 from fairseq_coherence.teachers.scores import KINDS, PastLimit, TextScore, TextScores
 from fairseq_coherence.text.asides import with_open_reasoning
 from fairseq_coherence.text.chat import Text, content_of, has_roles, is_chat, prompt_and_answer
 from fairseq_coherence.text.language import other_language
 from fairseq_coherence.text.markup import plain_text
+from fairseq_coherence.text.sentences import has_words
 
 logger = logging.getLogger(__name__)
 

@@ -22,10 +22,6 @@ def wording(sentence: str) -> Wording:
     return Wording(frozenset(words), frozenset(pairwise(words)))
 
 
-def has_words(sentence: str) -> bool:
-    return any(map(str.isalnum, sentence))
-
-
 def repeated_place(sentence: str, earlier: Sequence[str]) -> int | None:
     """Of the first earlier sentence with nearly its words, or where one nearly holds the other."""
     ours = wording(sentence)

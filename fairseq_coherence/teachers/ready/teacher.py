@@ -16,10 +16,9 @@ from fairseq_coherence.teachers.ready.network import Judgement
 from fairseq_coherence.teachers.ready.reading import Pair
 from fairseq_coherence.teachers.ready.scale import Costs, Scale
 from fairseq_coherence.teachers.ready.signals import Evidence, Observer, Step
-from fairseq_coherence.teachers.repeats import has_words
 from fairseq_coherence.teachers.scores import KINDS, LOWEST, Finding, TextScore
 from fairseq_coherence.text.markup import as_read, visible
-from fairseq_coherence.text.sentences import DELIMITERS
+from fairseq_coherence.text.sentences import DELIMITERS, has_words
 from fairseq_coherence.text.splitting import split_text
 
 STEPS_AT_ONCE = 256  # each such batch waits for the device once for each network
