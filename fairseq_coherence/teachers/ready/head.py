@@ -91,4 +91,7 @@ class FaultHead(nn.Module):
 
     def probabilities(self, signals: Tensor) -> Tensor:
         """(sentences, kinds): one half at the threshold. The likeliest fault above that is the finding."""
-        return (self(signals) - self.thresholds).sigmoid()
+        probabilities = (self(signals) - self.thresholds).sigmoid()
+        # A heading or a greeting is not meant to say anything. It still adds no content to a text's score.
+        probabilities[:, KINDS.index("empty")] *= 1 - signals[:, SIGNALS.index("role_frame")]
+        return probabilities

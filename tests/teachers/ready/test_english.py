@@ -79,6 +79,12 @@ def test_filler_and_padding_lose_and_so_does_stopping_early(english):
         ("What is the capital of Peru?", "The capital of Peru is Lima."),
         ("What is 9 times 9?", "81."),
         (
+            "Write an email that asks a supplier for a price list.",
+            "Subject: Price list\n\nDear [Name],\n\nI hope this email finds you well. Could you send me "
+            "your prices for oak flooring? We need them by Friday.\n\nThank you for your time.\n\n"
+            "Best regards,\n\n[Your Name]\n\n[Your Title]",
+        ),
+        (
             "Implement a stack in Go.",
             "Here is an implementation of a stack in Go. It keeps its items in a slice.",
         ),
