@@ -38,7 +38,8 @@ def build_trainer(argv: list[str] | None = None) -> DPOTrainer:
     for prompt in filter(str.strip, args.prompts.read_text(encoding="utf-8-sig").splitlines()):
         samples = write(turn("user", prompt), return_full_text=False, **sampling)
         texts = [sample["generated_text"] for sample in samples]
-        ranked = sorted(zip(teacher.score(texts, [prompt] * SAMPLES), texts, strict=True))
+        rewards = teacher.as_reward()([prompt] * SAMPLES, texts)  # a text in another language gets -8
+        ranked = sorted(zip(rewards, texts, strict=True))
         (lowest, worst), (highest, best) = ranked[0], ranked[-1]
         if highest > lowest:
             chosen, rejected = turn("assistant", best), turn("assistant", worst)

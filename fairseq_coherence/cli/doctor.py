@@ -26,8 +26,9 @@ BUILDS = {
 }
 REQUIRED = (
     *("defusedxml", "filelock", "ijson", "jinja2", "lxml", "markdown-it-py", "numpy", "peft", "pooch"),
-    *("python-calamine", "pyyaml", "rapidfuzz", "regex", "sacrebleu", "sacremoses", "safetensors"),
-    *("py3langid", "sentencepiece", "sentencex", "simplemma", "tabulate", "tqdm", "transformers", "xopen"),
+    *("py3langid", "python-calamine", "pyyaml", "rapidfuzz", "regex", "sacrebleu", "sacremoses"),
+    "safetensors",
+    *("sentencepiece", "sentencex", "simplemma", "tabulate", "tqdm", "transformers", "xopen"),
 )
 OPTIONAL = {
     "nltk": "METEOR",

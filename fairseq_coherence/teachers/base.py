@@ -80,5 +80,6 @@ class Teacher(ABC):
 
     @contextmanager
     def _inference(self) -> Iterator[None]:
-        with in_float32(), torch.no_grad(), torch.autocast(self.device.type, enabled=False):
+        kind = self.device.type if torch.amp.is_autocast_available(self.device.type) else "cpu"
+        with in_float32(), torch.no_grad(), torch.autocast(kind, enabled=False):
             yield

@@ -44,7 +44,7 @@ TEACHER = "--arch order_teacher --criterion sentence_order --encoder-embed-dim 8
 SETUPS = {
     "recipe_generation": ("recipes", f"{GRU} --decoder-hidden-size 8"),
     "document_generation": ("documents", f"--arch transformer {LAYERS}"),
-    "word_reordering": ("dialogues", f"{LSTM} {TREES}"),
+    "word_reordering": ("dialogues", f"{LSTM} {TREES} --bag-attention on"),
     "tree_language_modeling": ("dialogues", f"--arch tree_transformer {LAYERS} {TREES}"),
     "tree_translation": ("parallel", f"--arch insertion_tree {LAYERS} {TREES}"),
     "sentence_order": ("documents", TEACHER),

@@ -13,7 +13,7 @@ from fairseq_coherence.teachers.ready.batching import Memory
 from fairseq_coherence.teachers.ready.fluency import Fluency, Likelihood
 from fairseq_coherence.teachers.ready.meaning import Meaning, MeaningNetwork, Role
 from fairseq_coherence.teachers.ready.network import PairNetwork, Verdict
-from fairseq_coherence.teachers.ready.reading import PairReader
+from fairseq_coherence.teachers.ready.reading import PairReader, as_written
 from fairseq_coherence.teachers.ready.relations import Relation, RelationNetwork
 from fairseq_coherence.teachers.repeats import wording
 
@@ -215,5 +215,6 @@ def _of_relations(
             named[kind] = list(likenesses)[best]
             signals |= {kind: odds[best][relation], f"{kind}_likeness": likenesses[named[kind]]}
             partner = [*step.source, *step.prefix][len(step.source) + named[kind]]
-            signals[f"{kind}_growth"] = math.log((len(step.sentence) + 1) / (len(partner) + 1))
+            length, partners_length = (len(as_written(each)) + 1 for each in (step.sentence, partner))
+            signals[f"{kind}_growth"] = math.log(length / partners_length)
     return signals, named
