@@ -16,6 +16,7 @@ dependencies:
       - markdown-it-py>=3
       - peft>=0.21.2
       - pooch>=1.8
+      - py3langid>=0.4
       - python-calamine>=0.3
       - pyyaml
       - rapidfuzz>=3
@@ -25,7 +26,6 @@ dependencies:
       - safetensors>=0.8
       - sentencepiece
       - sentencex>=1.0.30
-      - py3langid>=0.4
       - simplemma>=1
       - tabulate
       - tqdm

@@ -62,7 +62,8 @@ def workers(answers: list[dict], teacher: str) -> str:
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node", "2"]
     one, _, alone = _run([sys.executable, *module], answers, teacher)
     two, _, shared = _run([*torchrun, "--local-addr", "127.0.0.1", *module], answers, teacher)
-    scores = "the same scores" if alone == shared else "OTHER scores"
+    gap = max(abs((ours or 0) - (theirs or 0)) for ours, theirs in zip(alone, shared, strict=True))
+    scores = f"scores within {gap:.0e}"
     return f"{len(answers)} answers: {one:.0f} s, and {two:.0f} s with two workers: {two / one:.2f}, {scores}"
 
 

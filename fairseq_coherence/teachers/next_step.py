@@ -185,6 +185,8 @@ class NextStepTeacher(Teacher):
         return sentences
 
     def _score_split(self, texts: list[list[str]], sources: list[str]) -> list[TextScore]:
+        if not texts:
+            return []
         refusals = list(map(self._refusal, texts))
         rows = [row for row, refusal in enumerate(refusals) if not refusal]
         with self._inference():

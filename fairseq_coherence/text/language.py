@@ -2,6 +2,8 @@
 
 from functools import cache
 
+import regex
+
 SURE = 15.0  # in nats: how much likelier another language must be than the expected one
 
 
@@ -11,7 +13,8 @@ def other_language(text: str, expected: str) -> str | None:
 
     if expected not in _languages():
         return None
-    words = text.casefold().encode("utf-8", "replace").decode().split()
+    # Each word counts once, or a name that is said over and over would decide.
+    words = list(dict.fromkeys(regex.findall(r"[\p{L}\p{M}]+", text.casefold())))
     plain = [word for word in words if word.isascii()]
     # In English, a few accented names or loan words would outweigh all the rest.
     is_mostly_plain = expected == "en" and 2 * sum(map(len, plain)) > sum(map(len, words))

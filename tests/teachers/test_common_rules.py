@@ -157,3 +157,7 @@ def test_sort_takes_any_iterable_and_refuses_the_rest():
 def test_a_notebook_shows_the_findings_and_the_text_stays_text():
     page = Lenient().score_sentences([[FIRST, "<script>go()</script>", FIRST]], "x")._repr_html_()
     assert "repeats sentence 1" in page and "&lt;script&gt;" in page and "<script>" not in page
+
+
+def test_a_name_over_and_over_is_no_other_language():
+    assert Lenient().score(["Ann. Ann Ann. Ann Ann Ann. " * 9], "x") == [-8]

@@ -90,8 +90,14 @@ class FaultHead(nn.Module):
         return (hidden.asinh() * F.softplus(self.outputs)).sum(2) + self.output_biases
 
     def probabilities(self, signals: Tensor) -> Tensor:
-        """(sentences, kinds): one half at the threshold. The likeliest fault above that is the finding."""
+        """(sentences, kinds): one half at the threshold."""
         probabilities = (self(signals) - self.thresholds).sigmoid()
         # A heading or a greeting is not meant to say anything. It still adds no content to a text's score.
         probabilities[:, KINDS.index("empty")] *= 1 - signals[:, SIGNALS.index("role_frame")]
         return probabilities
+
+    def found(self, probabilities: Tensor) -> dict[int, int]:
+        """By sentence, the place in KINDS of its finding: of the faults that pass, the likeliest."""
+        passes = probabilities > 0.5
+        odds = (probabilities.logit(1e-7) + self.thresholds).masked_fill(~passes, -torch.inf)
+        return {place: kind for place, kind in enumerate(odds.argmax(1).tolist()) if passes[place].any()}

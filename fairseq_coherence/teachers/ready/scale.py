@@ -84,6 +84,7 @@ class Scale(nn.Module):
         roughness = (misfit + surprise) * (1 - self["entry_excuse"] * signal["role_entry"])
 
         says = signal["role_statement"] + signal["role_entry"] + signal["role_verse"]
+        says += signal["role_request"] * (1 - signal["words_of_source"])  # unless it only echoes the prompt
         content = _ramp(says, self["content_range"]) * (1 - signal["is_copy"])
         is_vague = _ramp(signal["filler_odds"], self["vagueness_range"]) * content
         vagueness = self["vagueness_weight"] * is_vague * signal["source_asks"]

@@ -81,11 +81,10 @@ class ReadyTeacher(NextStepTeacher):
             return TextScore(LOWEST, [(sentence, LOWEST) for sentence in sentences], LOWEST)
         probabilities, costs = self.weigh(evidence)
         findings = []
-        for place, of_kinds in enumerate(probabilities.tolist()):
-            if (probability := max(of_kinds)) > 0.5:
-                kind = KINDS[of_kinds.index(probability)]
-                earlier = evidence[place].partners.get(kind, -1)
-                findings.append(Finding(kind, place, probability, earlier if earlier >= 0 else None))
+        for place, column in self.head.found(probabilities).items():
+            kind, probability = KINDS[column], float(probabilities[place, column])
+            earlier = evidence[place].partners.get(kind, -1)
+            findings.append(Finding(kind, place, probability, earlier if earlier >= 0 else None))
         return TextScore(
             reward=float(self.scale.text_score(costs)),
             sentences=list(zip(sentences, self.scale.sentence_scores(costs).tolist(), strict=True)),
