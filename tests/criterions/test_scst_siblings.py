@@ -141,12 +141,12 @@ def test_siblings_raise_the_teachers_score(recipe_run, next_step_checkpoint, tmp
     def tuned(name, reward, updates):
         """With no likelihood, which would raise the score too."""
         flags = f"--teacher {next_step_checkpoint} --reward={reward} --rl-weight 1 --sample-temperature 1"
-        recipe_run.finetune(tmp_path / name, f"{flags} --lr 5e-3", updates)
+        recipe_run.finetune(tmp_path / name, f"{flags} --lr 2e-3", updates)
         return score(tmp_path / name / "checkpoint_last.pt")
 
     before = score(recipe_run.writer)
-    assert tuned("taught", "next_step", 20) > before + 0.1
-    assert tuned("opposed", "-1*next_step", 8) < before - 0.1
+    assert tuned("taught", "next_step", 50) > before + 0.1
+    assert tuned("opposed", "-1*next_step", 20) < before - 0.1
 
 
 @pytest.mark.learning
