@@ -23,12 +23,12 @@ from fairseq_coherence.teachers.ready.batching import in_batches, padded
 from fairseq_coherence.teachers.ready.layers import multiply_in_bfloat16
 from fairseq_coherence.teachers.ready.reading import as_written
 from fairseq_coherence.text.splitting import split_text
+from scripts.english.held_out import RATED_SETS
 from scripts.english.remembering import Archive
 
 Row = dict[str, Any]
 Scorer = Callable[[list[Row]], list[Row]]  # each result has a "score"
 
-SETS = ("summeval", "cohesentia", "ctrleval", "union_roc", "union_wp")
 PEERS = ("bartscore", "shuffle_classifier_cnndm", "union")  # published scores, which the rated sets hold
 ROWS_AT_ONCE = 128
 QUESTION = "{}\n\nIs this text coherent, with sentences that follow from each other? Answer yes or no."
@@ -118,13 +118,13 @@ def results_of(name: str, rows: list[Row], args: argparse.Namespace) -> list[Row
 def correlations(rows: list[Row], scores: list[float | None]) -> Row:
     """Spearman's rho with its interval, on each set that has scores."""
     found = {}
-    for name in SETS:
+    for name in RATED_SETS:
         scored = [(row, score) for row, score in zip(rows, scores, strict=True) if row["set"] == name]
         if all(score is not None for _, score in scored):
             groups = [row["group"] for row, _ in scored] if "group" in scored[0][0] else None
             result = agreement([score for _, score in scored], [row["rating"] for row, _ in scored], groups)
             found[name] = {"spearman": result.spearman, "interval": result.interval, "texts": result.texts}
-    if len(found) == len(SETS):
+    if len(found) == len(RATED_SETS):
         found["mean"] = {"spearman": fmean(each["spearman"] for each in found.values())}
     return found
 
@@ -140,7 +140,7 @@ def main() -> None:
     parser.add_argument("--bf16", action="store_true", help="multiply in bfloat16, which can halve the time")
     args = parser.parse_args()
     args.run.mkdir(parents=True, exist_ok=True)
-    rows = [{**row, "set": name} for name in SETS for row in _read(args.data / f"ratings/{name}.jsonl")]
+    rows = [{**row, "set": name} for name in RATED_SETS for row in _read(args.data / f"ratings/{name}.jsonl")]
     rows = [row for row in rows if row["split"] == args.split]
 
     table, report = {}, {"split": args.split, "bf16": args.bf16}
@@ -153,7 +153,7 @@ def main() -> None:
         table[peer] = correlations(rows, [row.get("peers", {}).get(peer) for row in rows])
     (args.run / "agreement.json").write_text(json.dumps({**report, "agreement": table}, indent=1) + "\n")
 
-    columns = [*SETS, "mean"]
+    columns = [*RATED_SETS, "mean"]
     cells = [[name, *(row.get(each, {}).get("spearman") for each in columns)] for name, row in table.items()]
     print(tabulate(cells, ["scorer", *columns], "pipe", floatfmt=".2f"))
     print(report)
