@@ -15,7 +15,7 @@ from fairseq_coherence.errors import UserError, counted
 
 logger = logging.getLogger(__name__)
 
-# A batch ends at either limit. It does not depend on the number of workers, so no result does.
+# A batch ends at either limit. It does not depend on the number of workers, so any number can resume a run.
 ROWS_AT_ONCE = 128
 CHARACTERS_AT_ONCE = 32_000
 _DIGITS = 20  # of a batch's digest
