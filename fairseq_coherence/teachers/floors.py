@@ -35,10 +35,11 @@ class Floors(NamedTuple):
         found = (self.finding(sentence, sentences[:place]) for place, sentence in enumerate(sentences))
         return [finding for finding in found if finding]
 
-    def is_hollow(self, sentences: Sequence[str]) -> bool:
+    def is_hollow(self, sentences: Sequence[str], findings: Sequence[Finding]) -> bool:
         """Whether the whole text gets the lowest score: it is too short, half repeats, or has a loop."""
         worded = sum(map(has_words, sentences))  # a list may be padded with "" or "!"
-        kinds = [finding.kind for finding in Floors().findings(sentences)]
+        # A corpus may allow a repeat, but not a text that is half repeats.
+        kinds = [finding.kind for finding in (findings if self.repeats else Floors().findings(sentences))]
         fewest = 2 if self.one_sentence else 1
         return worded < fewest or 2 * kinds.count("repeat") >= worded or "garbled" in kinds
 
@@ -73,7 +74,7 @@ class FlooredTeacher(NextStepTeacher):
             every_step.append(
                 [LOWEST if at in floored else max(step, LOWEST) for at, step in enumerate(steps)]
             )
-        rows = [row for row, sentences in enumerate(texts) if not self.floors.is_hollow(sentences)]
+        rows = [row for row, text in enumerate(texts) if not self.floors.is_hollow(text, findings[row])]
         scores = self._text_scores(
             [texts[row] for row in rows], [sources[row] for row in rows], [every_step[row] for row in rows]
         )
