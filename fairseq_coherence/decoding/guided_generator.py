@@ -195,7 +195,8 @@ class GuidedGenerator:
         if self.teacher:
             self.teacher.follow(inputs["src_tokens"].device)
         starts = [
-            Context(self.task.plain_text(ids, "source") or None) for ids in inputs["src_tokens"].tolist()
+            Context(self.task.plain_text(ids, "source") or None, tokens=ids)
+            for ids in inputs["src_tokens"].tolist()
         ]
         with without_gradients():
             decoder = _Ensemble(models, inputs, self.plain, self.ngram_size, self.unk_penalty)

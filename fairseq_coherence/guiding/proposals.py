@@ -17,6 +17,7 @@ from fairseq_coherence.sampling import draw, top_words
 SHORTLIST = 10  # the other candidates draw from this many likeliest tokens
 FIRST_WORD_TEMPERATURE = 1.0
 LATER_TEMPERATURE = 0.5
+AVOIDANCE = 1000.0  # in nats
 SEARCHED_FOR_WORDS = 256  # likeliest tokens
 
 
@@ -73,9 +74,10 @@ def _propose(
     device = log_probs.device
     facts = np.array([[each.decoder_row for each in candidates], [each.rank for each in candidates]])
     rows, ranks = to_device(facts, device)
-    is_opening = np.zeros(len(log_probs), dtype=bool)
-    is_opening[[each.decoder_row for each in candidates if not each.tokens]] = True
-    opening = to_device(is_opening, device)
+    states = np.zeros((2, len(log_probs)), dtype=bool)
+    states[0, [each.decoder_row for each in candidates if not each.tokens]] = True
+    states[1, [each.decoder_row for each in candidates if not each.has_word]] = True
+    opening, wordless = to_device(states, device)
 
     # The end is a candidate of its own, so a sentence opens with it only if nothing else is allowed.
     ends = to_device(sorted(guide.ends), device, torch.long)
@@ -84,7 +86,8 @@ def _propose(
     if sampling:
         tokens = draw(log_probs[rows], 1.0, sampling.top_k, sampling.top_p)
     else:
-        tokens = varied_tokens(log_probs, opening, rows, ranks, step, guide.candidates)
+        avoided = _copying(candidates, device) if guide.continues_source else None
+        tokens = varied_tokens(log_probs, wordless, rows, ranks, step, guide.candidates, avoided)
     for place, candidate in enumerate(candidates):
         if candidate.needs_word and (words := _likely_words(guide, log_probs[candidate.decoder_row])):
             tokens[place] = words[(candidate.rank - 1) % len(words)]
@@ -109,6 +112,13 @@ def _propose(
     return map(Proposal, map(int, table[0]), table[1], table[2], map(int, table[3]), table[4], table[5])
 
 
+def _copying(candidates: list[Candidate], device: torch.device) -> Tensor:
+    """(candidates, most): the tokens that each should avoid, padded with -1."""
+    tokens = [candidate.copying() for candidate in candidates]
+    most = max(map(len, tokens))
+    return to_device([each + [-1] * (most - len(each)) for each in tokens], device, torch.long)
+
+
 def _likely_words(guide: Guide, log_probs: Tensor) -> list[int]:
     """Those of one row's likeliest tokens that are words, and allowed."""
     values, tokens = to_lists(*log_probs.topk(min(SEARCHED_FOR_WORDS, len(log_probs))))
@@ -117,7 +127,13 @@ def _likely_words(guide: Guide, log_probs: Tensor) -> list[int]:
 
 
 def varied_tokens(
-    log_probs: Tensor, opening: Tensor, rows: Tensor, ranks: Tensor, step: int, width: int
+    log_probs: Tensor,
+    wordless: Tensor,
+    rows: Tensor,
+    ranks: Tensor,
+    step: int,
+    width: int,
+    avoided: Tensor | None = None,
 ) -> Tensor:
     """(candidates,): the likeliest token for a rank of 0, and a draw from the shortlist for the others.
 
@@ -125,13 +141,17 @@ def varied_tokens(
 
     Args:
         log_probs: (rows, vocabulary)
-        opening: (rows,), true at a sentence's first token
+        wordless: (rows,), true until a sentence has its first word, which blanks may precede
         rows, ranks: (candidates,), each one's row and its rank, which is under `width`
+        avoided: (candidates, any), tokens that are drawn only if no other is allowed
     """
     shortlist, tokens = top_words(log_probs, min(SHORTLIST, log_probs.size(1)))
-    tempered = shortlist / torch.where(opening, FIRST_WORD_TEMPERATURE, LATER_TEMPERATURE).unsqueeze(1)
+    tempered = shortlist / torch.where(wordless, FIRST_WORD_TEMPERATURE, LATER_TEMPERATURE).unsqueeze(1)
     noise = _gumbel_noise(step, width, log_probs.device)[ranks, : tokens.size(1)]
-    return tokens[rows, (tempered[rows] + noise).argmax(1)]
+    scores = tempered[rows] + noise
+    if avoided is not None:
+        scores -= AVOIDANCE * (tokens[rows, :, None] == avoided[:, None]).any(2)
+    return tokens[rows, scores.argmax(1)]
 
 
 @lru_cache(maxsize=4096)

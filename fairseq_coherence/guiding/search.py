@@ -26,6 +26,7 @@ MARGIN = 0.5
 MOST_CANDIDATES = 256
 REPEAT_PENALTY = 100.0  # a candidate with no word pays it twice
 WORDLESS_TOKENS = 2  # so many may open a sentence or close a text, as a paragraph's line breaks do
+COPIED_TOKENS = 3  # a rival may take so many in a row from the text so far
 
 
 class StepScorer(Protocol):
@@ -117,10 +118,11 @@ class Guide:
 
 
 class Context(NamedTuple):
-    """What the judge knows of a text before its first token."""
+    """What is known of a text before its first token. `tokens` are its prompt's."""
 
     source: str | None
     sentences: Sequence[str] = ()
+    tokens: Sequence[int] = ()
 
 
 class Decoded(NamedTuple):
@@ -146,6 +148,7 @@ class _Choice:
     input: int
     source: str | None
     sentences: list[str]  # those before it
+    tokens: list[int]  # theirs, after the prompt's
     contenders: list["Candidate"] = field(default_factory=list)  # finished, and not yet beaten
     last_resort: "Candidate | None" = None  # the end, for when the generator only repeats itself
     is_open: bool = True  # to further candidates
@@ -179,6 +182,14 @@ class Candidate:
         """The first candidate is the generator's own, but no rival may follow it into a run of blanks."""
         return self.rank > 0 and not self.has_word and len(self.tokens) >= WORDLESS_TOKENS
 
+    def copying(self) -> list[int]:
+        """The tokens with which a rival would go on copying. Left alone, a model finishes every copy."""
+        if self.rank == 0 or len(self.tokens) < COPIED_TOKENS:
+            return []
+        so_far, last = self.choice.tokens + self.tokens, self.tokens[-COPIED_TOKENS:]
+        places = range(COPIED_TOKENS, len(so_far))
+        return [so_far[at] for at in places if so_far[at - COPIED_TOKENS : at] == last]
+
 
 class GuidedSearch:
     """While there are `rows`: `close_sentences` if any are `undecided`, then `advance`. Then take `texts`.
@@ -191,7 +202,7 @@ class GuidedSearch:
     def __init__(self, guide: Guide, starts: Sequence[Context]) -> None:
         self.guide = guide
         self.roots = [
-            _Choice(row, start.source, list(start.sentences), is_first=True)
+            _Choice(row, start.source, list(start.sentences), list(start.tokens), is_first=True)
             for row, start in enumerate(starts)
         ]
         self.rows = [row for root in self.roots for row in self._new_candidates(root, root.input)]
@@ -314,7 +325,7 @@ class GuidedSearch:
         if ends_text or candidate not in choice.contenders:
             return []
         sentences = [*choice.sentences, candidate.sentence or ""]
-        candidate.following = _Choice(choice.input, choice.source, sentences)
+        candidate.following = _Choice(choice.input, choice.source, sentences, choice.tokens + candidate.tokens)
         return self._new_candidates(candidate.following, candidate.decoder_row)
 
     def _generators_score(self, candidate: Candidate, ends_text: bool) -> float:

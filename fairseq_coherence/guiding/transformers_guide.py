@@ -92,6 +92,7 @@ class TransformersGuide:
         else:
             openings = list(map(self._decode, input_ids[::copies].tolist()))
         starts = self._starts(sources, openings, continues_source)
+        starts = [start._replace(tokens=prompt) for start, prompt in zip(starts, prompts, strict=True)]
         starts = [start for start in starts for _ in range(generation_config.num_return_sequences)]
 
         options: Any = self.options.completed(self.teacher, generation_config.do_sample)

@@ -203,6 +203,24 @@ def test_a_model_that_would_write_only_line_breaks_is_led_to_words(tiny, first, 
     assert sum(map(str.isalpha, guided)) > 10 and "\n" * 3 not in guided.rstrip()
 
 
+def test_a_model_that_would_copy_its_prompt_is_led_away_from_it(tiny):
+    model, tokenizer = tiny("gpt2")
+    prompt = "Tom ran home to feed the old dog."
+    tokens = tokenizer(prompt).input_ids
+
+    def copying(ids, scores):
+        scores[:, tokens[ids.size(1) % len(tokens)]] += 99
+        return scores
+
+    def continued(guide):
+        options = {"logits_processor": [copying], "max_new_tokens": len(tokens)}
+        return written(model, tokenizer, [prompt], guide, **options)[0]
+
+    assert continued(None) == tokens
+    guided = continued(TransformersGuide(Teacher(), tokenizer))
+    assert guided[:3] == tokens[:3] and guided[3] != tokens[3]
+
+
 def test_a_text_is_not_left_empty_because_its_first_candidates_repeat(tiny, monkeypatch):
     monkeypatch.setattr("fairseq_coherence.guiding.search.GuidedSearch._is_repeat", lambda *args: True)
     model, tokenizer = tiny("gpt2")
