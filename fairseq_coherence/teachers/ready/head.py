@@ -13,6 +13,7 @@ from fairseq_coherence.teachers.ready.signals import Signals
 from fairseq_coherence.teachers.scores import KINDS
 
 UNITS = 6  # hidden, for each kind
+LOOPING = 1 / 2, 2 / 3  # a statement starts to loop when its word pairs come twice each, and surely at three
 
 # The signals that each kind reads. One with + can only raise its odds, and one with - only lower them, so
 # that no extreme of a signal hides a fault. The others say what sort of place the sentence stands in.
@@ -48,6 +49,16 @@ SIGNALS = sorted({name.lstrip("+-") for names in (*READS.values(), _OF_THE_SCORE
 def as_rows(signals: Sequence[Signals]) -> Tensor:
     """(sentences, signals)"""
     return torch.tensor([[each[name] for name in SIGNALS] for each in signals]).view(-1, len(SIGNALS))
+
+
+def loops(signals: Tensor) -> Tensor:
+    """(sentences,): whether a statement goes round in itself. A refrain or a table's row may.
+
+    The networks cannot tell: each round makes a loop less surprising to them.
+    """
+    starts, is_sure = LOOPING
+    looping = (signals[:, SIGNALS.index("looping")] - starts) / (is_sure - starts)
+    return looping.clamp(0, 1) * signals[:, SIGNALS.index("role_statement")]
 
 
 class FaultHead(nn.Module):
@@ -94,6 +105,7 @@ class FaultHead(nn.Module):
         probabilities = (self(signals) - self.thresholds).sigmoid()
         # A heading or a greeting is not meant to say anything. It still adds no content to a text's score.
         probabilities[:, KINDS.index("empty")] *= 1 - signals[:, SIGNALS.index("role_frame")]
+        probabilities[:, KINDS.index("garbled")].clamp_(min=loops(signals))
         return probabilities
 
     def found(self, probabilities: Tensor) -> dict[int, int]:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fairseq_coherence.teachers.ready.head import SIGNALS
+from fairseq_coherence.teachers.ready.head import SIGNALS, loops
 from fairseq_coherence.teachers.scores import KINDS, LOWEST
 
 VERDICTS = [name for name in SIGNALS if name.startswith("verdict_")]
@@ -18,7 +18,7 @@ SURPRISES = ["surprise", "surprise_of_rarest"]
 # Each setting, with its size.
 SETTINGS = {
     "severities": len(KINDS),  # the cost of a fault that is certain
-    "copying": 1,  # the further cost of a repeat that is word for word
+    "copying": 1,  # the further cost of a repeat that is word for word, and of a loop
     "sureness": len(KINDS),  # in a text's score, the power of a probability: a doubtful fault costs little
     "strictness": len(VERDICTS),  # added to the log-odds of the order network's verdicts
     "plainest": len(SURPRISES),  # under which wording gains nothing: people seldom write more plainly
@@ -75,6 +75,7 @@ class Scale(nn.Module):
         signal = dict(zip(SIGNALS, signals.unbind(1), strict=True))
         severities = self["severities"].repeat(len(signals), 1)
         severities[:, KINDS.index("repeat")] += self["copying"] * signal["is_copy"]
+        severities[:, KINDS.index("garbled")] += self["copying"] * loops(signals)
 
         verdicts = torch.stack([signal[name] for name in VERDICTS], 1)
         misfit = F.softplus((verdicts + self["strictness"]).logsumexp(1))  # -log P(it comes next)
@@ -85,7 +86,7 @@ class Scale(nn.Module):
 
         says = signal["role_statement"] + signal["role_entry"] + signal["role_verse"]
         says += signal["role_request"] * (1 - signal["words_of_source"])  # unless it only echoes the prompt
-        content = _ramp(says, self["content_range"]) * (1 - signal["is_copy"])
+        content = _ramp(says, self["content_range"]) * (1 - signal["is_copy"]) * (1 - loops(signals))
         is_vague = _ramp(signal["filler_odds"], self["vagueness_range"]) * content
         vagueness = self["vagueness_weight"] * is_vague * signal["source_asks"]
 

@@ -134,8 +134,8 @@ def _of_order(logits: np.ndarray) -> Signals:
 def _of_wording(step: Step, likelihood: Likelihood) -> Signals:
     words = re.findall(r"\w+|[^\w\s,.]", step.sentence.casefold())
     own = wording(step.sentence).words
-    in_prefix = own.intersection(word for sentence in step.prefix for word in own & wording(sentence).words)
-    in_source = own.intersection(word for sentence in step.source for word in own & wording(sentence).words)
+    in_prefix = {word for sentence in step.prefix for word in own & wording(sentence).words}
+    in_source = {word for sentence in step.source for word in own & wording(sentence).words}
     said = [wording(sentence) for sentence in step.prefix]
     return {
         "surprise": -likelihood.mean,

@@ -59,6 +59,13 @@ def test_it_names_each_fault_and_is_quiet_about_the_rest(english, sentence, find
     assert faulty.reward < sound.reward and steps[4] < min(steps[:4]) and sound.reward > -1
 
 
+@pytest.mark.parametrize("rounds", [3, 6, 12])
+def test_a_loop_gains_nothing_by_going_on_until_it_is_no_surprise(english, rounds):
+    loop = "The bus was stopped at the end of the road" + " and it stopped at the end of the road" * rounds
+    (score,) = english.score_sentences([[NEWS[0], f"{loop}."]])
+    assert found(score) == [("garbled", 1, None)] and score.sentences[1][1] < -3 and score.reward < -3
+
+
 def test_a_contradiction_names_a_sentence_far_back(english):
     (score,) = english.score_sentences([[*NEWS, *english.split(SOUP), "The storm never closed any road."]])
     assert ("contradiction", 8, 0) in found(score)
