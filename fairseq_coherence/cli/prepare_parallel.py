@@ -7,7 +7,14 @@ from pathlib import Path
 
 from fairseq_coherence.cli.corpus_output import add_split_arguments
 from fairseq_coherence.cli.text_corpus import add_filter_arguments, add_pair_arguments, prepare_pairs
-from fairseq_coherence.corpora.parallel import Pair, clean_pairs, make_tokeniser, read_pairs, tokenise_pairs
+from fairseq_coherence.corpora.parallel import (
+    Pair,
+    clean_pairs,
+    make_tokeniser,
+    read_pairs,
+    refuse_tokenised,
+    tokenise_pairs,
+)
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.skips import SkipLog
 
@@ -46,7 +53,10 @@ def run(args: argparse.Namespace) -> None:
 
     def read(split: str, skipped: SkipLog) -> Iterator[Pair]:
         source, target = files[split]
-        pairs = tokenise_pairs(read_pairs(source, target), tokenisers, source)
+        pairs = read_pairs(source, target)
+        if moses:
+            refuse_tokenised(pairs, files[split])
+        pairs = tokenise_pairs(pairs, tokenisers, source)
         yield from clean_pairs(pairs, args.max_words, args.max_ratio, skipped) if split == "train" else pairs
 
     prepare_pairs(

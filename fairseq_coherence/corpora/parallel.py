@@ -1,6 +1,7 @@
 """Read, tokenise and clean parallel text as the Moses scripts do, without Perl."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 
 from sacremoses import MosesTokenizer
@@ -15,6 +16,8 @@ Pair = tuple[str, str]
 Tokeniser = Callable[[str], str]
 # Moses' regular expressions take too long on more, and no sentence comes near it.
 MAX_LINE_CHARACTERS = 20_000
+_MOSES_TOKEN = re.compile(r"(?<!\S)(?:&apos;\w*|&quot;|@-@)(?!\S)")
+TOKENISED_SHARE = 0.05  # of the lines. Raw text from the web has a few such tokens too.
 
 
 def make_tokeniser(language: str, *, moses: bool, lowercase: bool, dash_splits: bool) -> Tokeniser:
@@ -45,6 +48,14 @@ def pair_up(sources: list[str], targets: list[str], source_name: str, target_nam
             "parallel files must match line by line"
         )
     return list(zip(sources, targets, strict=True))
+
+
+def refuse_tokenised(pairs: Sequence[Pair], names: Sequence[str]) -> None:
+    """A second pass would make four tokens of `&apos;s`, which raises BLEU and garbles the plain text."""
+    for side, name in enumerate(names):
+        marks = [found[0] for pair in pairs if (found := _MOSES_TOKEN.search(pair[side]))]
+        if len(marks) > TOKENISED_SHARE * len(pairs):
+            raise UserError(f"{name} has Moses' tokens already, such as {marks[0]}: pass --tokenizer none")
 
 
 def tokenise_pairs(pairs: Sequence[Pair], tokenisers: Sequence[Tokeniser], name: str) -> list[Pair]:

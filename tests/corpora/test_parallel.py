@@ -36,6 +36,15 @@ def test_subwords_join_back_into_the_tokenised_text(files):
     assert decoded("train", "en", "sentencepiece") == words != decoded("train", "en")
 
 
+@pytest.mark.parametrize("line", ["it &apos;s a dog .", "a &quot; dog &quot;", "a well @-@ known dog"])
+def test_text_is_not_tokenised_twice(files, line):
+    Path("train.en").write_text(f"{line}\n" * 42)
+    command = "prepare parallel train.de train.en --destdir bin --bpe none"
+    assert "train.en has Moses' tokens already" in coherence(command).err
+    assert coherence(f"{command} --tokenizer none").code == 0
+    assert decoded("train", "en")[0] == line
+
+
 def test_a_given_test_set_is_never_filtered(files):
     flags = "--test test.de test.en --bpe none --tokenizer none --lowercase --joined-dictionary"
     assert coherence(f"prepare parallel train.de train.en --destdir bin {flags}").code == 0
