@@ -9,7 +9,7 @@ from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 
 from fairseq_coherence.compat.checkpoints import check_task
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.files.checkpoints import inspect_checkpoint, saved_settings, task_name
+from fairseq_coherence.files.checkpoints import inspect_checkpoint, saved_settings, task_name, taught_oracle
 from fairseq_coherence.tree.oracles import is_oracle
 
 PathLike = str | os.PathLike[str]
@@ -77,7 +77,7 @@ def supervised_oracle(path: str | None, asked: str | None) -> SupervisedOracle:
         seen.add(path)
         state = inspect_checkpoint(path)
         settings = saved_settings(state, "criterion")
-        name = name or settings.get("supervised_oracle") or settings.get("oracle")
+        name = name or settings.get("supervised_oracle") or taught_oracle(state)
         if "oracle" in settings:
             depth_cost = settings.get("depth_cost") or 0.0
         path = saved_settings(state, "checkpoint").get("finetune_from_model")

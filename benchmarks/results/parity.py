@@ -29,11 +29,14 @@ def table() -> Table:
     tree = f"{translation.UNTUNED} {INSERTION}"
     on_distilled = f"{{distilled}} {tree} {second} --template-rate 0 --finetune-from-model {{insertion}}"
     coaching = f"--oracle annealed --anneal-end {more // 3} --rollin-end {more // 3}"
+    start, end = updates // 2, updates * 3 // 4
+    late = f"--anneal-start {start} --anneal-end {end} --rollin-start {start} --rollin-end {end}"
     models = {
         "transformer": transformer(first),
         "transformer-longer": f"{transformer(second)} --finetune-from-model {{transformer}}",
         "transformer-distilled": f"{{distilled}} {transformer(second)} --finetune-from-model {{transformer}}",
         "insertion": f"{tree} {first} --oracle phrases --template-rate 0.3 --gap-order in_turn",
+        "learned": f"{tree} {first} --oracle-prior phrases --template-rate 0 {late}",
         "insertion-coaching": f"{on_distilled} {coaching} --oracle-prior phrases --depth-cost 0.5",
         "insertion-shallow": f"{on_distilled} {coaching} --oracle-prior balanced --depth-cost 2",
         "insertion-left_right": (

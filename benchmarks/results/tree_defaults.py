@@ -1,6 +1,7 @@
-"""`insertion_tree` as a user gets it, with and without given words, on the data of `translation`.
+"""`insertion_tree` as a user gets it, with and without given words, beside `--oracle left_right`.
 
-It is given only its size and $UPDATES (3,000), and decodes with the end thresholds of its checkpoint.
+The data are those of `translation`. It is given only its size and $UPDATES (3,000), and decodes with the
+end thresholds of its checkpoint.
 """
 
 from dataclasses import replace
@@ -20,6 +21,6 @@ def table() -> Table:
     for name, beam in (("default", 1), ("default-beam", 5)):
         rows[name] = Row("default", f"{DECODING} --beam {beam} {WITH_TREES}")
         rows[f"{name}-terms"] = with_terms("default", f"--beam {beam}")
-    return replace(
-        translation.table(), models={"default": defaults}, rows=rows, default_rows=(), optimizer=""
-    )
+        rows[name.replace("default", "left_right")] = replace(rows[name], model="left_right")
+    models = {"default": defaults, "left_right": f"{defaults} --oracle left_right"}
+    return replace(translation.table(), models=models, rows=rows, default_rows=(), optimizer="")

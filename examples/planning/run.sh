@@ -37,7 +37,7 @@ use_corpus() {
 # solve_with_tree NAME FLAG...
 solve_with_tree() {
     task=tree_translation
-    train "$1" --arch insertion_tree --template-rate 0 "${flags[@]}" "${@:2}"
+    train "$1" --arch insertion_tree "${flags[@]}" "${@:2}"
     generate "$1" "$1" "${decoding[@]}" --print-alignment
 }
 
@@ -52,7 +52,7 @@ solve_with_transformer() {
 for system in "$@"; do
     if [ "$system" = best_order ]; then use_corpus "$folder/reordered" best; else use_corpus "$folder" tgt; fi
     case $system in
-    learned) solve_with_tree learned --oracle-prior uniform ;;
+    learned) solve_with_tree learned ;;
     left_right) solve_with_tree left_right --oracle left_right ;;
     *) solve_with_transformer "$system" ;;
     esac

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from fairseq.distributed import utils as distributed_utils
@@ -10,6 +10,7 @@ from fairseq.distributed import utils as distributed_utils
 from fairseq_coherence.errors import UserError
 
 _call_main = distributed_utils.call_main
+_Thing = TypeVar("_Thing")
 
 
 def _launched_workers() -> int:
@@ -41,6 +42,14 @@ def broadcast_object(thing: Any, src_rank: int, group: Any, dist_device: torch.d
     """
     message = [thing]
     torch.distributed.broadcast_object_list(message, src=src_rank, group=group, device=dist_device)
+    return message[0]
+
+
+def of_first_worker(thing: _Thing) -> _Thing:
+    """For a decision that rounding could make differently on each worker. All of them must call this."""
+    message = [thing]
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        torch.distributed.broadcast_object_list(message, src=0)
     return message[0]
 
 

@@ -13,43 +13,48 @@ from torch import Tensor
 
 from fairseq_coherence.compat.run_config import record_settings
 from fairseq_coherence.compat.training import current_update, separate_workers_randomness, share_of_run
+from fairseq_coherence.criterions import order_contest
 from fairseq_coherence.criterions.logs import add_up
 from fairseq_coherence.errors import UserError, flag, require_range
 from fairseq_coherence.flags import inherited, option
 from fairseq_coherence.models.tree_base import TREE_TASKS, TreeModel
 from fairseq_coherence.tasks.tree_base import TreeTask
 from fairseq_coherence.tree.imitation import Imitation, linear_decay
-from fairseq_coherence.tree.oracles import Oracle
+from fairseq_coherence.tree.oracles import AUTO, Oracle
 from fairseq_coherence.user_code import import_user_code
 
 logger = logging.getLogger(__name__)
 
 Count = Optional[int]  # noqa: UP045  (fairseq cannot parse `int | None`)
-MIDDLE_HALF = 0.25, 0.75  # of the run, over which beta and rho fall unless flags say when
+# The shares of the run between which beta and rho fall, unless flags say when.
+MIDDLE_HALF = 0.25, 0.75
+THIRD_QUARTER = 0.5, 0.75  # under --oracle auto, which needs time to compare first
+ASSUMED_UPDATES = 10_000  # under --oracle auto, of a run with no length
 
 
 @dataclass
 class CoachingKLConfig(FairseqDataclass):
     oracle: Optional[str] = option(
         None,
-        "left_right, uniform, balanced, phrases, coaching, annealed, or a name given to register_oracle "
-        "(annealed; for insertion_tree, left_right in translation and uniform in a language model)",
+        "left_right, uniform, balanced, phrases, coaching, annealed, a name given to register_oracle, or "
+        "auto, which keeps the better of left_right and annealed "
+        "(annealed; for insertion_tree, auto in translation and uniform in a language model)",
     )
     oracle_prior: Optional[str] = option(
         None,
         "the fixed oracle from which annealing and the roll-in start "
-        "(uniform; for insertion_tree, balanced in translation and phrases in reordering)",
+        "(uniform; for insertion_tree without --oracle auto, balanced in translation, phrases in reordering)",
     )
     depth_cost: Optional[float] = option(
         None,
         "nats that coaching takes from a word for each place off its span's middle, for shallower trees "
-        "(0; 2 for insertion_tree in translation, without --oracle-prior)",
+        "(0; 2 for insertion_tree in translation, without --oracle-prior or --oracle auto)",
     )
     oracle_module: str = option("", "a Python file or module that calls register_oracle")
     anneal_start: Count = option(None, "the update at which beta starts to fall from 1")
-    anneal_end: Count = option(None, "the update at which beta is 0 (it falls over the run's middle half)")
+    anneal_end: Count = option(None, "the update at which beta is 0 (at three quarters of the run)")
     rollin_start: Count = option(None, "the update at which rho starts to fall from 1")
-    rollin_end: Count = option(None, "the update at which rho is 0 (it falls over the run's middle half)")
+    rollin_end: Count = option(None, "the update at which rho is 0 (at three quarters of the run)")
     anneal_start_epoch: Count = option(None, "as --anneal-start, after this many epochs")
     anneal_end_epoch: Count = option(None, "as --anneal-end, after this many epochs")
     rollin_start_epoch: Count = option(None, "as --rollin-start, after this many epochs")
@@ -67,9 +72,10 @@ class Schedule:
     start: float
     end: float
     unit: Literal["updates", "epochs", "runs"]
+    assumed_updates: int | None = None  # of a run with no length
 
     @classmethod
-    def from_flags(cls, cfg: CoachingKLConfig, name: str) -> "Schedule":
+    def from_flags(cls, cfg: CoachingKLConfig, name: str, default: "Schedule") -> "Schedule":
         """`name` is "anneal" or "rollin". Updates go before epochs, so that they can override a YAML file."""
         for unit, suffix in (("updates", ""), ("epochs", "_epoch")):
             start_name, end_name = f"{name}_start{suffix}", f"{name}_end{suffix}"
@@ -81,10 +87,12 @@ class Schedule:
             if not 0 <= (start or 0) <= end:
                 raise UserError(f"{flag(start_name)} must be from 0 to {flag(end_name)} ({end})")
             return cls(start or 0, end, unit)  # type: ignore[arg-type]
-        return cls(*MIDDLE_HALF, "runs")
+        return default
 
     def value(self, task: TreeTask) -> float:
         now = {"updates": current_update(), "epochs": task.epoch - 1, "runs": share_of_run()}[self.unit]
+        if now is None and self.assumed_updates:
+            now = current_update() / self.assumed_updates
         if now is None:
             raise UserError(
                 "beta and rho fall over the middle half of the run, and this run has no length: "
@@ -94,18 +102,24 @@ class Schedule:
 
     def __str__(self) -> str:
         if self.unit == "runs":
-            return "over the middle half of the run"
+            return f"between {self.start:.0%} and {self.end:.0%} of the run"
         return f"between {self.unit} {self.start} and {self.end}"
 
 
-def chosen_oracle(cfg: CoachingKLConfig, task: TreeTask) -> Oracle:
-    """The oracle of the flags. What they leave open is the model's default, and goes into the checkpoint."""
-    default = task.default_order
+def _oracle_name(cfg: CoachingKLConfig, task: TreeTask) -> str:
     anneals = any(value is not None for value in (cfg.oracle_prior, cfg.anneal_end, cfg.anneal_end_epoch))
-    oracle = task.find_oracle(cfg.oracle or ("annealed" if anneals or cfg.depth_cost else default.oracle))
+    name = cfg.oracle or ("annealed" if anneals or cfg.depth_cost else task.default_order.oracle)
+    if name == AUTO and task.source_kind != "sequence":
+        raise UserError("--oracle auto compares translations: it needs --task tree_translation")
+    return name
+
+
+def _oracle_of_flags(name: str, cfg: CoachingKLConfig, task: TreeTask) -> Oracle:
+    """For `auto`, the learned one. What the flags leave open is the model's default, and is recorded."""
+    oracle = task.find_oracle("annealed" if name == AUTO else name)
     prior_name, depth_cost = cfg.oracle_prior or "uniform", 0.0
-    if oracle.uses_policy and cfg.oracle_prior is None:
-        prior_name, depth_cost = default.prior, default.depth_cost
+    if oracle.uses_policy and cfg.oracle_prior is None and name != AUTO:
+        prior_name, depth_cost = task.default_order.prior, task.default_order.depth_cost
     if cfg.depth_cost is not None:
         require_range(cfg, "depth_cost", 0, 100)
         depth_cost = cfg.depth_cost
@@ -118,7 +132,7 @@ def chosen_oracle(cfg: CoachingKLConfig, task: TreeTask) -> Oracle:
         raise UserError(f"--oracle-prior is for --oracle annealed or coaching, not {oracle.name}")
     if depth_cost and not oracle.uses_policy:
         raise UserError(f"--depth-cost is for --oracle annealed or coaching, not {oracle.name}")
-    chosen = {"oracle": oracle.name, "oracle_prior": prior.name, "depth_cost": depth_cost}
+    chosen = {"oracle": name, "oracle_prior": prior.name, "depth_cost": depth_cost}
     record_settings(task.cfg, "criterion", chosen)
     return replace(oracle, prior=None if prior.name == "uniform" else prior, depth_cost=depth_cost)
 
@@ -131,12 +145,25 @@ class CoachingKL(FairseqCriterion):
             raise UserError(f"--criterion coaching_kl needs {TREE_TASKS}")
         if cfg.oracle_module:
             import_user_code(cfg.oracle_module, "--oracle-module")
-        self.oracle = chosen_oracle(cfg, task)
+        name = _oracle_name(cfg, task)
+        self.oracle = _oracle_of_flags(name, cfg, task)
+        self.chooses = name == AUTO
         self.sample_rollin = cfg.rollin_sample
         self.sums_actions = inherited(cfg.sentence_avg, False)
-        self.beta = Schedule.from_flags(cfg, "anneal")
-        self.rho = Schedule.from_flags(cfg, "rollin")
-        if self.oracle.uses_policy:
+        default = Schedule(*MIDDLE_HALF, "runs")
+        if self.chooses:
+            default = Schedule(*THIRD_QUARTER, "runs", ASSUMED_UPDATES)
+        self.beta = Schedule.from_flags(cfg, "anneal", default)
+        self.rho = Schedule.from_flags(cfg, "rollin", default)
+        if self.chooses:
+            if not (self.beta.start and self.rho.start):
+                raise UserError(
+                    "--oracle auto compares two orders until annealing starts: "
+                    "give --anneal-start with --anneal-end, and --rollin-start with --rollin-end"
+                )
+            task.precompute_trajectories(task.find_oracle("left_right"))
+            logger.info(f"oracle: left_right or annealed, in turns until beta falls {self.beta}")
+        elif self.oracle.uses_policy:
             # While rho is 1, the roll-in is the prior's, which needs no model.
             prior = Imitation(self.oracle).prior
             task.precompute_trajectories(prior)
@@ -149,23 +176,37 @@ class CoachingKL(FairseqCriterion):
             if {self.beta.unit, self.rho.unit} != {"runs"}:
                 logger.warning(f"--oracle {self.oracle.name} does not use the policy, so beta and rho stay 1")
 
-    def imitation(self, training: bool) -> Imitation:
+    def imitation(self, oracle: Oracle, training: bool) -> Imitation:
         """Validation stands at the schedules' end, so that its losses can be compared across a run."""
         beta = rho = 1.0
-        if self.oracle.uses_policy:
-            beta = self.beta.value(self.task) if training and self.oracle.name != "coaching" else 0.0
+        if oracle.uses_policy:
+            beta = self.beta.value(self.task) if training and oracle.name != "coaching" else 0.0
+            beta = min(beta, order_contest.MOST_BETA) if self.chooses else beta
             rho = self.rho.value(self.task) if training else 0.0
-        return Imitation(
-            self.oracle, beta, rho, self.sample_rollin and training, self.task.trained_symbols("target")
-        )
+        vocabulary = self.task.trained_symbols("target")
+        return Imitation(oracle, beta, rho, self.sample_rollin and training, vocabulary)
+
+    def _turn(self, model: TreeModel, sample: dict[str, Any]) -> tuple[Oracle, dict[str, Any]]:
+        """Under --oracle auto: whose turn it is, and the batch for it. The loader's trees are chains."""
+        task = self.task
+        if model.training and task.chosen_oracle is None:
+            if min(self.beta.value(task), self.rho.value(task)) < 1:
+                task.chosen_oracle = order_contest.winner(task, model)
+            elif current_update() % 2:
+                prior = Imitation(self.oracle).prior
+                return self.oracle, order_contest.for_learned_order(sample, task, model, prior)
+        if task.chosen_oracle == "annealed":
+            return self.oracle, {**sample, "trajectories": ()}
+        return task.find_oracle("left_right"), sample
 
     def forward(
         self, model: TreeModel, sample: dict[str, Any], reduce: bool = True
     ) -> tuple[Tensor, int, dict[str, Any]]:
-        imitation = self.imitation(model.training)
         if model.training:
             separate_workers_randomness()
-        trajectories = tuple(sample["trajectories"]) if imitation.rho == 1 else None
+        oracle, sample = self._turn(model, sample) if self.chooses else (self.oracle, sample)
+        imitation = self.imitation(oracle, model.training)
+        trajectories = (tuple(sample["trajectories"]) or None) if imitation.rho == 1 else None
         sums, *rolled_in = model(sample["net_input"]["src_tokens"], sample["target"], imitation, trajectories)
         actions, depths, spans = model.measure(sample["target"], *rolled_in)
         # A template with no gap leaves no action.

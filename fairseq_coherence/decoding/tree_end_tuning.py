@@ -53,13 +53,21 @@ def of_all_lengths(dataset: TreeDataset, indices: Sequence[int], most: int) -> l
     return sorted(indices, key=dataset.size)[step // 2 :: step]
 
 
-def tune_in_training(task: Any, model: TreeModel, split: str) -> None:
-    """Set the model's thresholds, by the BLEU of some lines of a validation split that is loaded."""
+def trial_batches(task: Any, split: str, fewest: int = FEWEST_LINES) -> list[dict[str, Any]]:
+    """Some lines of a split, to decode during training. Empty if it is not loaded, or has too few."""
+    if split not in task.datasets:
+        return []
     dataset = task.dataset(split)
     fitting, _ = dataset.filter_indices_by_size(np.arange(len(dataset)), task.max_positions())
-    if len(fitting) < FEWEST_LINES:
+    if len(fitting) < fewest:
+        return []
+    return batches_of(dataset, of_all_lengths(dataset, fitting.tolist(), MOST_LINES), size=64)
+
+
+def tune_in_training(task: Any, model: TreeModel, split: str) -> None:
+    """Set the model's thresholds, by the BLEU of some lines of a validation split."""
+    if not (batches := trial_batches(task, split)):
         return
-    batches = batches_of(dataset, of_all_lengths(dataset, fitting.tolist(), MOST_LINES), size=64)
     longest = max(batch["target"].size(1) for batch in batches)
     model.eval()
 
@@ -139,11 +147,8 @@ class EndTuner:
                 ]
                 references += [mask_reference(self._text(ids)) for ids in sentences_of(batch["target"])]
         lengths = [sum(len(text.split()) for text in texts) for texts in (hypotheses, references)]
-        bleu = (
-            None
-            if self.sampling
-            else BLEU(tokenize="none", force=True).corpus_score(hypotheses, [references]).score
-        )
+        scorer = BLEU(tokenize="none", force=True, effective_order=True)  # answers may be under four words
+        bleu = None if self.sampling else scorer.corpus_score(hypotheses, [references]).score
         return Trial(threshold, bleu, lengths[0] / max(lengths[1], 1))
 
     def _text(self, ids: list[int]) -> str:

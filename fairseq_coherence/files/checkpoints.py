@@ -82,3 +82,9 @@ def check_version(path: str, state: dict[str, Any]) -> None:
     version = state["task_state"]["format_version"]
     if version > CHECKPOINT_FORMAT_VERSION:
         raise UserError(f"{path} has format version {version}: upgrade fairseq-coherence to read it")
+
+
+def taught_oracle(state: dict[str, Any]) -> str | None:
+    """A tree policy's --oracle. Until `auto` has chosen, its policy decodes from left to right."""
+    name = saved_settings(state, "criterion").get("oracle")
+    return (state["task_state"]["chosen_oracle"] or "left_right") if name == "auto" else name

@@ -20,9 +20,9 @@ from fairseq_coherence.tree.insertion.likelihood import divergences
 from fairseq_coherence.tree.insertion.network import InsertionNetwork
 from fairseq_coherence.tree.insertion.policy import InsertionPolicy
 from fairseq_coherence.tree.insertion.rollin import complete_by_oracle, complete_by_policy
-from fairseq_coherence.tree.insertion.templates import TemplateDraw, as_templates
+from fairseq_coherence.tree.insertion.templates import TemplateDraw, as_templates, with_unknown_words
 from fairseq_coherence.tree.insertion.trees import Trees
-from fairseq_coherence.tree.oracles import Oracle
+from fairseq_coherence.tree.oracles import AUTO, Oracle
 from fairseq_coherence.tree.vocabulary import OutputVocabulary
 
 _FIXED_SWITCHES = {"tree_encoding": False, "end_head": True, "level_parallel": True, "slot_context": True}
@@ -36,7 +36,7 @@ class _Defaults(NamedTuple):
 
 # By the kind of source: the settings with the best BLEU in docs/results.md.
 _DEFAULTS = {
-    "sequence": _Defaults(DefaultOrder("left_right", "balanced", 2.0), 0.6, "in_turn"),
+    "sequence": _Defaults(DefaultOrder(AUTO, "balanced", 2.0), 0.6, "in_turn"),
     "bag": _Defaults(DefaultOrder("annealed", "phrases"), 0.0, "together"),
     "none": _Defaults(DefaultOrder("uniform"), 0.9, "together"),
 }
@@ -101,6 +101,8 @@ class InsertionTreeModel(TreeModel):
             trees = complete_by_policy(network, encoded, draw(targets), imitation)
         else:
             trees = Trees(targets, *trajectories)
+        if self.training and self.template_rate and not network.has_subwords:
+            trees = with_unknown_words(trees)
         return divergences(network, encoded, trees, imitation), trees.levels, trees.gaps
 
     def loader_roll_in(self, oracle: Oracle, vocabulary: Sequence[str], training: bool) -> RollIn:

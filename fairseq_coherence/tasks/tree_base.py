@@ -16,11 +16,12 @@ from fairseq.models import ARCH_MODEL_REGISTRY
 from omegaconf import II, MISSING
 from torch import Tensor
 
+from fairseq_coherence.compat.run_config import run_setting
 from fairseq_coherence.data.tree_dataset import RollIn, Sentences, Sources, TreeDataset
 from fairseq_coherence.decoding.tree_generator import Prompt, Rescoring, SearchSettings, TreeGenerator
 from fairseq_coherence.decoding.tree_searches import search_for
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.files.checkpoints import saved_settings
+from fairseq_coherence.files.checkpoints import saved_settings, taught_oracle
 from fairseq_coherence.flags import option
 from fairseq_coherence.models.tree_base import DefaultOrder, TreeModel
 from fairseq_coherence.policy.protocol import Policy
@@ -60,6 +61,7 @@ class TreeTask(TypedWordsTask, PolicyTask):
         self.loader_oracle: Oracle | None = None  # see `precompute_trajectories`
         self.supervised_oracle = find_oracle("coaching")  # of self-critical training
         self.default_order = DefaultOrder()  # the model's, once it is built
+        self.chosen_oracle: str | None = None  # what --oracle auto has settled on
         self._loader_roll_in: Callable[[Oracle, Sequence[str], bool], RollIn] | None = None  # the model's
         self._commonest_words: Sequence[int] | None = None
         self._longest_target = 0  # of the training set
@@ -91,6 +93,10 @@ class TreeTask(TypedWordsTask, PolicyTask):
         """Whether every output is a permutation of its input."""
         return False
 
+    @property
+    def validation_split(self) -> str:
+        return run_setting(self, "dataset.valid_subset", "valid").split(",")[0]
+
     def read_prompt(self, tokens: list[int]) -> Prompt:
         """What a row of `src_tokens` asks for."""
         raise NotImplementedError
@@ -116,7 +122,11 @@ class TreeTask(TypedWordsTask, PolicyTask):
 
     def state_dict(self) -> dict[str, Any]:
         own = {"commonest_words": list(self._commonest_words or ()), "longest_target": self._longest_target}
-        return {**super().state_dict(), **own}
+        return {**super().state_dict(), **own, "chosen_oracle": self.chosen_oracle}
+
+    def resume(self, state_dict: dict[str, Any]) -> None:
+        """Called when a run goes on from its own checkpoint, and not when another starts from it."""
+        self.chosen_oracle = state_dict.get("chosen_oracle")
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
@@ -127,9 +137,8 @@ class TreeTask(TypedWordsTask, PolicyTask):
     def check_checkpoint(self, path: str, state: dict[str, Any]) -> None:
         super().check_checkpoint(path, state)
         taught = saved_settings(state, "criterion")
-        self._writes_chains |= "left_right" in map(
-            taught.get, ("oracle", "oracle_prior", "supervised_oracle")
-        )
+        oracles = taught_oracle(state), taught.get("oracle_prior"), taught.get("supervised_oracle")
+        self._writes_chains |= "left_right" in oracles
 
     # Training
 

@@ -10,7 +10,6 @@ from fairseq.data import data_utils, encoders
 from fairseq.logging import metrics
 from sacrebleu.metrics import BLEU
 
-from fairseq_coherence.compat.run_config import run_setting
 from fairseq_coherence.decoding.tree_end_tuning import UPDATES_BETWEEN_TUNINGS, tune_in_training
 from fairseq_coherence.decoding.tree_generator import SearchSettings, TreeGenerator
 from fairseq_coherence.errors import UserError
@@ -67,7 +66,7 @@ class ConditionalTreeTask(TreeTask):
                 thresholds.fill_(self.end_threshold([model]))
         elif is_last or updates - self._tuned_at >= UPDATES_BETWEEN_TUNINGS:
             self._tuned_at = updates
-            tune_in_training(self, model, run_setting(self, "dataset.valid_subset", "valid").split(",")[0])
+            tune_in_training(self, model, self.validation_split)
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> TreeModel:
         model = super().build_model(cfg, from_checkpoint)

@@ -9,6 +9,7 @@ from torch import Tensor
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.tree.structure import UNKNOWN
 
+AUTO = "auto"  # no oracle itself: training chooses between `left_right` and `annealed`
 COMMON_WORDS = 10  # how many of a corpus's commonest words may start a phrase
 _FIRST_IDS = tuple(range(UNKNOWN + 1, UNKNOWN + 1 + COMMON_WORDS))
 
@@ -78,7 +79,7 @@ def register_oracle(name: str, uses_policy: bool = False) -> Callable[[Weigh], W
     """
 
     def register(weigh: Weigh) -> Weigh:
-        if name in _ORACLES and _ORACLES[name].weigh.__module__ == __name__:
+        if name == AUTO or (name in _ORACLES and _ORACLES[name].weigh.__module__ == __name__):
             raise UserError(f"the oracle {name} is built in: register yours under another name")
         _ORACLES[name] = Oracle(name, weigh, uses_policy)
         return weigh

@@ -42,7 +42,12 @@ DETERMINISTIC = {
 }
 UNEVEN = {"scst_uneven": f"uneven {SCST}", "coaching_uneven": f"uneven {COACHING} {ON_POLICY}"}
 
-RESUMED = {"scst": f"varied {SCST}", "coaching": f"varied {COACHING} {ON_POLICY}"}
+CHOOSING = "--oracle auto --anneal-start 2 --anneal-end 3 --rollin-start 2 --rollin-end 3"
+RESUMED = {
+    "scst": f"varied {SCST}",
+    "coaching": f"varied {COACHING} {ON_POLICY}",
+    "choosing": f"varied {COACHING} {CHOOSING}",
+}
 
 
 def in_one_update(arguments, workers):

@@ -53,10 +53,10 @@ def decoding(subwords):
 def test_the_checkpoint_holds_the_defaults_that_it_was_trained_with(subwords, plain_run):
     cfg = torch.load(subwords.parent / "run/checkpoint_best.pt")["cfg"]
     assert (cfg["model"]["template_rate"], cfg["model"]["gap_order"]) == (0.6, "in_turn")
-    assert (cfg["criterion"]["_name"], cfg["criterion"]["oracle"]) == ("coaching_kl", "left_right")
+    assert (cfg["criterion"]["_name"], cfg["criterion"]["oracle"]) == ("coaching_kl", "auto")
     assert (cfg["optimizer"]["_name"], cfg["lr_scheduler"]["total_num_update"]) == ("adam", 4)
     flags = f"--task tree_translation {INSERTION} --max-update 5 --save-dir {subwords.parent}/run"
-    with pytest.raises(UserError, match="--template-rate 0.6, --oracle left_right: use a new --save-dir"):
+    with pytest.raises(UserError, match="--template-rate 0.6, --oracle auto: use a new --save-dir"):
         fairseq("train", f"{subwords} {flags} --oracle phrases --template-rate 0.3")
 
 

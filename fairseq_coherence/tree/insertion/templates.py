@@ -10,6 +10,7 @@ from fairseq_coherence.tree.insertion.trees import UNPLACED, Trees
 from fairseq_coherence.tree.structure import EDGE, GAP, UNKNOWN
 
 _RUN_LENGTHS = 4  # a template's words are drawn in runs of 1, 1, 2 or 3
+_UNKNOWN_SHARE = 0.1  # of the given words
 
 
 class TemplateDraw(NamedTuple):
@@ -45,6 +46,13 @@ class TemplateDraw(NamedTuple):
         attached = self.attaches[targets]
         starts_word = ~(attached[:, 1:] if self.attaches_to_left else attached[:, :-1])
         return F.pad(starts_word.cumsum(1), (1, 0))
+
+
+def with_unknown_words(trees: Trees) -> Trees:
+    """Hide some given words. A typed template may have words that the training targets lack."""
+    is_given = (trees.levels == 0) & (trees.words != EDGE)
+    is_hidden = is_given & (torch.rand(is_given.shape, device=is_given.device) < _UNKNOWN_SHARE)
+    return trees._replace(words=trees.words.masked_fill(is_hidden, UNKNOWN))
 
 
 def as_templates(trees: Trees) -> list[list[int]]:

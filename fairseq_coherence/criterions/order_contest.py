@@ -1,0 +1,66 @@
+"""`--oracle auto`: left to right and a learned order take turns, and then validation keeps one.
+
+Until annealing starts, every other update teaches the learned order, on sources that end with a mark.
+So one network learns both, and neither blurs the other. The winner then trains alone, with no mark.
+"""
+
+import logging
+from argparse import Namespace
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fairseq_coherence.compat.distributed import of_first_worker
+from fairseq_coherence.decoding.tree_end_tuning import EndTuner, trial_batches
+from fairseq_coherence.devices import to_device
+from fairseq_coherence.models.tree_base import TreeModel
+from fairseq_coherence.policy.rollout import without_dropout
+from fairseq_coherence.tasks.tree_base import TreeTask
+from fairseq_coherence.tree.oracles import Oracle
+from fairseq_coherence.tree.structure import EDGE, END, PAD
+
+logger = logging.getLogger(__name__)
+
+LEAD = 2.0  # in BLEU. By less, chance could choose the learned order, which trains more slowly.
+MOST_BETA = 0.5  # half coached from the start, the learned order shows its worth sooner
+
+Batch = dict[str, Any]
+
+
+def marked(source: Tensor) -> Tensor:
+    """(batch, length + 1): with END, which no source holds, before each row's end symbol."""
+    source = F.pad(source, (0, 1), value=PAD)
+    at_edge = source == EDGE
+    return source.masked_fill(at_edge, END).masked_fill(at_edge.roll(1, 1), EDGE)
+
+
+def _with_mark(batch: Batch) -> Batch:
+    return {**batch, "net_input": {"src_tokens": marked(batch["net_input"]["src_tokens"])}}
+
+
+def for_learned_order(batch: Batch, task: TreeTask, model: TreeModel, prior: Oracle) -> Batch:
+    """A training batch for the learned order's turn. Its trees are the prior's, and have no templates."""
+    targets = batch["target"]
+    roll_in = model.loader_roll_in(prior, task.trained_symbols("target"), False)
+    trees = roll_in(targets.cpu(), torch.default_generator)
+    return {**_with_mark(batch), "trajectories": [to_device(part, targets.device) for part in trees]}
+
+
+def winner(task: TreeTask, model: TreeModel) -> str:
+    """The oracle whose greedy outputs have the better BLEU."""
+    split, batches = task.validation_split, trial_batches(task, task.validation_split)
+    if not batches:
+        split, batches = task.train_subset, trial_batches(task, task.train_subset, fewest=1)
+    longest = max(batch["target"].size(1) for batch in batches)
+    tuner = EndTuner(task, model, Namespace(beam=1, max_len_b=longest))
+    with without_dropout(model):
+        left_right = tuner.try_threshold(batches, 0.5).bleu or 0.0
+        learned = tuner.try_threshold(list(map(_with_mark, batches)), 0.5).bleu or 0.0
+    name = of_first_worker("annealed" if learned >= left_right + LEAD else "left_right")
+    logger.info(
+        f"on {split}, left to right has {left_right:.1f} BLEU and the learned order {learned:.1f}: "
+        f"going on with --oracle {name}"
+    )
+    return name
