@@ -19,7 +19,7 @@ for system in "$@"; do
     esac
 done
 
-if [ "$puzzle" = stars ]; then : "${UPDATES:=2000}"; else : "${UPDATES:=1500}"; fi
+if [ "$puzzle" = stars ]; then : "${UPDATES:=3000}"; else : "${UPDATES:=4000}"; fi
 source "$(dirname "$0")/../tree_steps.sh"
 flags=($(stack 64 128 2) --dropout 0 --adam-betas '(0.9,0.98)' --batch-size 64 $(decaying 5e-3 "$UPDATES" 200)
     --seed "${SEED:=1}" --save-interval 999 --validate-interval 999)
