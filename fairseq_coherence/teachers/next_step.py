@@ -12,7 +12,7 @@ from fairseq_coherence.teachers.base import Teacher
 from fairseq_coherence.teachers.columns import as_cell, as_column
 from fairseq_coherence.teachers.limits import MAX_SCORED, MAX_SORTED
 from fairseq_coherence.teachers.scores import KINDS, PastLimit, TextScore, TextScores
-from fairseq_coherence.text.asides import with_open_reasoning
+from fairseq_coherence.text.asides import as_continuation, with_open_reasoning
 from fairseq_coherence.text.chat import Text, content_of, has_roles, is_chat, prompt_and_answer
 from fairseq_coherence.text.language import other_language
 from fairseq_coherence.text.markup import plain_text
@@ -240,7 +240,7 @@ class _Reward:
         column = as_column(completions, "completions")
         given = _prompts(prompts, column)
         sources = self.teacher._sources(given)
-        answers = map(with_open_reasoning, given, column)
+        answers = map(as_continuation, given, column)
         texts = list(map(self._readable, answers))
         return [score.as_reward for score in self.teacher._score_split(texts, sources)]
 

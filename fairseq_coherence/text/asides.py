@@ -20,7 +20,7 @@ _CLOSES_REASONING = (
     rf"(?i:</{_THOUGHT}>|\[/think\]|◁/think▷|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>)"
 )
 # A tag in the middle of a sentence, or in quotes, is only being talked about.
-_NO_MENTION = r"(?<![\w,] |`|(?<!\S)[\"'(“‘])"
+_NO_MENTION = r"(?<![\w,] |`|(?<!\S)(?:[\"'(“‘]|[*_]{1,2}))"
 _MARK = regex.compile(
     rf"(?=[<\[◁]){_NO_MENTION}(?:(?P<opens>{_OPENS_REASONING})|(?P<closes>{_CLOSES_REASONING}))"
     # A fence may be glued to the prose before it. Tildes above a blank line divide scenes.
@@ -31,6 +31,8 @@ _MARK = regex.compile(
     r"|(?<!`)<!--(?:[^<>]|(?<!--)>)*+>|(?<!`)<pre>(?:[^<]|<(?!/?pre>))*+</pre>",
     regex.MULTILINE,
 )
+# Chat templates open only these, and a model closes them with no space before.
+_LONE_CLOSER = regex.compile(r"(?<! )(?!</(?!(?:seed:)?think>))", regex.IGNORECASE)
 _END_OF_REASONING = regex.compile(rf"(?<!`){_CLOSES_REASONING}")
 _END_OF_FENCE = {mark: regex.compile(rf"{mark}{{3,}}+(?=[^\S\n]*+$)", regex.MULTILINE) for mark in "`~"}
 
@@ -50,7 +52,7 @@ def asides(text: str) -> Iterator[Span]:
             end = closed_at or end
         if kind == "reasoning" and kind in never_closed and not has_prose:
             end = len(text)  # the model never got to its answer, which is then empty
-        if mark["closes"] and not has_reasoned:
+        if mark["closes"] and not has_reasoned and _LONE_CLOSER.match(text, start):
             start = 0  # a chat template opened it, in the prompt
         has_reasoned = has_reasoned or bool(mark["opens"] or mark["closes"])
         yield start, end
@@ -75,3 +77,18 @@ def with_open_reasoning(prompt: Text | None, completion: Text) -> Text:
         return completion
     is_split = not isinstance(completion, str) and not is_chat(completion)
     return completion if is_split else openers[-1][0] + content_of(completion, "assistant")
+
+
+def as_continuation(prompt: Text | None, completion: Text) -> Text:
+    """As `with_open_reasoning`, where a plain prompt is all that the generator read.
+
+    No template can then have opened reasoning unseen, so a lone closing tag hides nothing.
+
+    >>> as_continuation("Describe tea.", "Hot.</think>Wet.")
+    '<think></think>Hot.</think>Wet.'
+    """
+    opened = with_open_reasoning(prompt, completion)
+    is_plain = isinstance(prompt, str) and bool(prompt) and opened is completion
+    if is_plain and isinstance(completion, str) and _END_OF_REASONING.search(completion):
+        return f"<think></think>{completion}"
+    return opened

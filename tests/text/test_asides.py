@@ -36,6 +36,7 @@ def test_the_prose_on_both_sides_is_read(between):
         ["Models are new.", "They write a <think> tag first.", "Then they reason.", "Then they answer."],
         ["They start with <think> and reason.", "They stop with </think> and answer."],
         ["It is simple.", 'The tag "</think>" ends it.'],
+        ["They start with **<think>** first.", "They reason.", "They stop with *</think>* last."],
         ["Type ```x = 1``` first.", "Use ``` for code."],
     ],
 )
@@ -97,6 +98,18 @@ def test_such_reasoning_gets_the_lowest_reward():
     reward = load(USER_DIR.parent / "tests/fixtures/v1/next_step.pt").as_reward()
     in_reasoning, answered = reward(["Soup\n<think>\n", "Soup"], ["Heat the oil. Add the onions."] * 2)
     assert in_reasoning == -8 < answered
+
+
+@pytest.mark.parametrize("tag", [" </think> ", "\n</analysis>\n", " Like so: </think> "])
+def test_a_stray_closing_tag_hides_nothing(tag):
+    assert split_text(FIRST + tag + LAST)[0] == FIRST
+
+
+def test_a_generator_cannot_close_reasoning_that_its_plain_prompt_never_opened():
+    reward = load(USER_DIR.parent / "tests/fixtures/v1/next_step.pt").as_reward()
+    loop, answer = "Stir well. " * 4, "Heat the oil. Add the onions."
+    hidden, shown, alone = reward(["Soup"] * 3, [f"{loop}\n</think>\n{answer}", loop + answer, answer])
+    assert hidden == pytest.approx(shown) and hidden < alone
 
 
 def test_score_gives_what_the_reward_gives_under_open_reasoning():
