@@ -12,7 +12,7 @@ from typing import Any
 
 from fairseq_coherence.corpora.losses import NO_TEXT
 from fairseq_coherence.corpora.plain_text import LAYOUTS, find_texts
-from fairseq_coherence.corpora.tool_outputs import next_answer, tool_fields
+from fairseq_coherence.corpora.tool_outputs import is_failed_request, next_answer, tool_fields
 from fairseq_coherence.corpora.wrappers import are_whole_texts, unwrapped
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.layout import NO_LAYOUT, Layout
@@ -30,7 +30,8 @@ logger = logging.getLogger(__name__)
 FORMATS = (*LAYOUTS, "json", "table")
 USUAL_TEXT_FIELDS = ("text", "sentences", "messages", "conversations", "conversation")
 USUAL_PROMPT_FIELDS = ("prompt", *USUAL_TEXT_FIELDS)
-CONTEXT_FIELDS = ("tools", "image", "images", "chat_template_kwargs")  # parts of a prompt, under TRL's names
+_MEDIA = itertools.product(("image", "video", "audio"), ("", "_url", "_path"), ("", "s"))
+CONTEXT_FIELDS = ("tools", "chat_template_kwargs", *map("".join, _MEDIA))  # parts of a prompt
 _FIELDS_NAMED = 20
 # JSON can hold, escaped, what reading a file drops: terminal colours and padding.
 _NOT_TEXT = re.compile(r"\x1b\[[0-9;]*m|[\0\ufeff]")
@@ -65,6 +66,11 @@ class Document:
     @property
     def running_text(self) -> str:
         return self.text if isinstance(self.text, str) else " ".join(self.text)
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether it is empty because the request for it failed."""
+        return not self.text and is_failed_request(self.row)
 
     @property
     def context(self) -> dict[str, object]:

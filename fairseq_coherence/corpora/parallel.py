@@ -16,7 +16,7 @@ Pair = tuple[str, str]
 Tokeniser = Callable[[str], str]
 # Moses' regular expressions take too long on more, and no sentence comes near it.
 MAX_LINE_CHARACTERS = 20_000
-_MOSES_TOKEN = re.compile(r"(?<!\S)(?:&apos;\w*|&quot;|@-@)(?!\S)")
+_MOSES_TOKEN = re.compile(r"(?<!\S)(?:&apos;\w*|&quot;|&#(?:91|93|124);|@-@)(?!\S)")
 TOKENISED_SHARE = 0.05  # of the lines. Raw text from the web has a few such tokens too.
 
 

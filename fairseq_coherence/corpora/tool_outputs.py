@@ -34,3 +34,9 @@ def next_answer(record: Mapping[str, object], field: str) -> str | None:
     parts = field.split(".")
     seconds = (".".join([*parts[:at], "1", *parts[at + 1 :]]) for at, part in enumerate(parts) if part == "0")
     return next((second for second in seconds if lookup(record, second)), None)
+
+
+def is_failed_request(record: Mapping[str, object]) -> bool:
+    """Of a batch. It has an error where its answer would be, which is not the model's fault."""
+    has_error = lookup(record, "error") or lookup(record, "response.body.error")
+    return "response" in record and bool(has_error)

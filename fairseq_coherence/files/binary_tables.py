@@ -6,7 +6,7 @@ import io
 import json
 import logging
 from collections.abc import Iterator
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 from fairseq_coherence.files.sources import UnreadableFile, explained
 
@@ -19,17 +19,28 @@ PARQUET_START = b"PAR1"
 WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .ods are zip files, and .xls is OLE
 
 
-def parquet_rows(stream: IO[bytes], name: str) -> Iterator[tuple[dict[str, object], "pyarrow.Schema"]]:
-    """Each row, with the file's schema."""
+class ParquetColumns(NamedTuple):
+    schema: "pyarrow.Schema"
+    categories: dict[str, list[object]]
+
+
+def parquet_rows(stream: IO[bytes], name: str) -> Iterator[tuple[dict[str, object], ParquetColumns]]:
+    """Each row, with what is known of the file's columns."""
     with explained(name, "is Parquet, which needs pyarrow: pip install pyarrow"):
         import pyarrow.parquet
     with explained(name, "is a damaged Parquet file"):
         is_on_disk = isinstance(getattr(stream, "raw", None), io.BufferedReader) and stream.seekable()
         source = stream if is_on_disk else pyarrow.BufferReader(stream.read())
         table = pyarrow.parquet.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
-        schema = table.schema_arrow
+        columns = None
         for batch in table.iter_batches(256, use_threads=False):
-            yield from ((row, schema) for row in batch.to_pylist())
+            columns = columns or ParquetColumns(table.schema_arrow, _categories(batch))
+            yield from ((row, columns) for row in batch.to_pylist())
+
+
+def _categories(batch: "pyarrow.RecordBatch") -> dict[str, list[object]]:
+    columns = zip(batch.schema.names, batch.columns, strict=True)
+    return {name: column.dictionary.to_pylist() for name, column in columns if hasattr(column, "dictionary")}
 
 
 def parquet_lines(stream: IO[bytes], name: str) -> Iterator[str]:
@@ -39,12 +50,13 @@ def parquet_lines(stream: IO[bytes], name: str) -> Iterator[str]:
 
 
 def workbook_rows(stream: IO[bytes], name: str) -> list[list[object]]:
-    """The rows of the first sheet that holds anything. An empty cell is None."""
-    from python_calamine import CalamineWorkbook
+    """The rows of the first visible sheet that holds anything. An empty cell is None."""
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     with explained(name, "is a binary file, and no workbook that can be opened. Save it as CSV or text"):
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
-        sheets = [sheet for sheet in map(workbook.get_sheet_by_name, workbook.sheet_names) if sheet.start]
+        tabs = sorted(workbook.sheets_metadata, key=lambda tab: tab.visible != SheetVisibleEnum.Visible)
+        sheets = [sheet for tab in tabs if (sheet := workbook.get_sheet_by_name(tab.name)).start]
     if not sheets:
         raise UnreadableFile(name, "is an empty workbook")
     if others := ", ".join(repr(sheet.name) for sheet in sheets[1:]):

@@ -19,12 +19,14 @@ class Layout:
         needs_bom: whether it was saved for a spreadsheet, which takes UTF-8 only with a byte-order mark
         header: each column's name as typed, under the distinct name that rows have for it
         schema: a Parquet file's
+        categories: the values that each of its categorical columns may have, in their order
     """
 
     separator: str = ","
     needs_bom: bool = False
     header: Mapping[str, str] = field(default_factory=dict)
     schema: "pyarrow.Schema | None" = None
+    categories: Mapping[str, list[object]] = field(default_factory=dict, compare=False)
 
     @cached_property
     def _columns(self) -> dict[str, dict[int, str]]:

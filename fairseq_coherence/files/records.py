@@ -128,8 +128,8 @@ def _closing(opened: contextlib.ExitStack, items: Iterator[Item]) -> Iterator[It
 
 def _parquet_records(stream: IO[bytes], name: str) -> Iterator[Record]:
     layout = None
-    for number, (row, schema) in enumerate(parquet_rows(stream, name), start=1):
-        layout = layout or Layout(schema=schema)
+    for number, (row, columns) in enumerate(parquet_rows(stream, name), start=1):
+        layout = layout or Layout(schema=columns.schema, categories=columns.categories)
         yield Record(row, f"{name}, row {number}", layout)
 
 

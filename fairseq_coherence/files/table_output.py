@@ -187,7 +187,9 @@ def _write_parquet(file: TextIO, rows: Rows, typical: Row) -> None:
         values = [row.get(name) for row in group]
         if name in mixed:
             values = [None if value is None else _as_string(value) for value in values]
-        return pyarrow.array(values, fields[name].type)
+        # Put first, they keep their order, and those that no row has are not lost.
+        categories = rows.layout.categories.get(columns[name] or "", [])
+        return pyarrow.array([*categories, *values], fields[name].type)[len(categories) :]
 
     with pyarrow.parquet.ParquetWriter(file.buffer, schema) as writer:
         for group in groups():

@@ -21,6 +21,7 @@ from fairseq_coherence.text.chat import Text
 from fairseq_coherence.text.splitting import split_text
 
 TOO_LONG = f"over the limit of {MAX_SCORED:,} sentences"
+FAILED = "its request failed"
 
 
 class Scored(NamedTuple):
@@ -94,6 +95,9 @@ class Judge:
     def score(self, documents: Iterable[Document], job: Job) -> Iterator[Scored]:
         """Each document with its score. One past a limit is not judged."""
         for document, fields in job.map(self._score, documents, _inputs, ["score", self.signature]):
+            if document.has_failed:
+                yield Scored(document, TextScore(float("nan"), [], not_judged=FAILED))
+                continue
             score = TextScore(**fields)
             score.findings = [Finding(**finding) for finding in fields["findings"]]
             score.sentences = [(sentence, reward) for sentence, reward in fields["sentences"]]

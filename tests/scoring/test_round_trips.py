@@ -5,6 +5,7 @@ import datetime
 import decimal
 import json
 import os
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,6 +24,37 @@ pytestmark = pytest.mark.usefixtures("checker")
 
 def own_columns(path):
     return [{name: value for name, value in row.items() if name not in OURS} for row in json_lines(path)]
+
+
+def test_parquet_keeps_its_categories_in_their_order(tmp_path):
+    grades = pa.DictionaryArray.from_arrays([2, None, 0], ["low", "mid", "high"], ordered=True)
+    pq.write_table(pa.table({"text": [GOOD] * 3, "grade": grades}), "in.parquet")
+    assert coherence("score in.parquet --output out.parquet").code == 0
+    assert pq.read_table("out.parquet")["grade"].chunk(0).equals(grades)
+
+
+def test_a_hidden_sheet_gives_way_to_a_visible_one(tmp_path):
+    import openpyxl
+
+    workbook = openpyxl.Workbook()
+    for sheet, text in ((workbook.active, "An old draft."), (workbook.create_sheet("Answers"), "Stir it.")):
+        sheet.append(["text"])
+        sheet.append([text])
+    workbook.active = 1
+    workbook.worksheets[0].sheet_state = "hidden"
+    workbook.save("in.xlsx")
+    assert coherence("score in.xlsx --output out.jsonl").code == 0
+    assert json.loads(Path("out.jsonl").read_text())["text"] == "Stir it."
+
+
+def test_a_request_that_failed_is_not_judged(tmp_path):
+    answered = {"response": {"body": {"choices": [{"message": {"content": "Stir it. Serve it."}}]}}}
+    failures = [{"response": None, "error": {"code": "x"}}, {"response": {"body": {"error": {"code": "x"}}}}]
+    Path("in.jsonl").write_text("".join(json.dumps(row) + "\n" for row in [*failures, answered]))
+    assert coherence("score in.jsonl --output out.jsonl").code == 0
+    *failed, scored = map(json.loads, Path("out.jsonl").read_text().splitlines())
+    assert [(row["coherence"], row["not_judged"]) for row in failed] == [(None, "its request failed")] * 2
+    assert scored["coherence"] < 0
 
 
 def test_parquet_keeps_its_types_and_values(tmp_path):
