@@ -325,7 +325,9 @@ class GuidedSearch:
         if ends_text or candidate not in choice.contenders:
             return []
         sentences = [*choice.sentences, candidate.sentence or ""]
-        candidate.following = _Choice(choice.input, choice.source, sentences, choice.tokens + candidate.tokens)
+        candidate.following = _Choice(
+            choice.input, choice.source, sentences, choice.tokens + candidate.tokens
+        )
         return self._new_candidates(candidate.following, candidate.decoder_row)
 
     def _generators_score(self, candidate: Candidate, ends_text: bool) -> float:

@@ -82,7 +82,15 @@ class Generation:
         if all(type(criterion).__name__ in _STOP_ROWS_ALIKE for criterion in self.stopping_criteria):
             return self.stopping_criteria(ids, None)
         origins = [self.origins[row] for row in rows.tolist()]
-        return self._in_the_calls_batch(lambda batch: self.stopping_criteria(ids[batch], None), origins)
+        states = list(map(_state_of, self.stopping_criteria))
+        stops = self._in_the_calls_batch(lambda batch: self.stopping_criteria(ids[batch], None), origins)
+        for criterion, state in zip(self.stopping_criteria, states, strict=True):
+            if _state_of(criterion) != state:
+                raise UserError(
+                    f"as_guide cannot honour {type(criterion).__name__}, which remembers its calls: "
+                    "a stopping criterion is asked about each candidate, and must decide from the ids alone"
+                )
+        return stops
 
     def extend(self, rows: list[int], tokens: list[int]) -> None:
         self._keep(rows)
@@ -130,3 +138,8 @@ class Generation:
         if type(processor).__name__.endswith(_TREAT_ROWS_ALIKE):
             return processor(self.ids, scores)
         return self._in_the_calls_batch(lambda rows: processor(self.ids[rows], scores[rows]), self.origins)
+
+
+def _state_of(criterion: object) -> str:
+    """Its counters and flags."""
+    return repr([value for value in vars(criterion).values() if isinstance(value, int | list | set)])

@@ -230,6 +230,20 @@ def test_a_text_is_not_left_empty_because_its_first_candidates_repeat(tiny, monk
     )
 
 
+def test_a_stopping_criterion_that_counts_its_calls_is_refused(tiny):
+    class Counting:
+        calls = 0
+
+        def __call__(self, ids, scores, **_):
+            self.calls += 1
+            return torch.full([len(ids)], self.calls > 9)
+
+    model, tokenizer = tiny("gpt2")
+    guide = TransformersGuide(Teacher(), tokenizer)
+    with pytest.raises(UserError, match="cannot honour Counting"):
+        written(model, tokenizer, SOURCES, guide, stopping_criteria=[Counting()])
+
+
 def test_each_input_keeps_its_own_stopping_criterion(tiny):
     model, tokenizer = tiny("gpt2")
     width = max(map(len, tokenizer(SOURCES).input_ids))
