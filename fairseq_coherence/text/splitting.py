@@ -37,6 +37,7 @@ _GLUED_SENTENCES = regex.compile(r"(?<=\s\p{Ll}{2,30})[.!?]\p{Lu}\p{Ll}++[ ,]")
 _STEP_JOINT = regex.compile(
     r"(?<=(?:\w\w|\))(?<!\b(?:etc|\p{Lu}\p{L}{1,3}))\.|\b\p{Ll}++[!?])[,;]++(?=\s*+\p{Lu})"
 )
+_ANY_JOINT = regex.compile(r"(?<=(?:\w\w|\))(?<!\betc)[.!?])[,;]++(?=\s*+\p{Lu})")
 _SENTENCE_LEAD = regex.compile(r"(?:[\s,;]*+(?=\p{Lu})|\s*+)")
 # The library takes every lone capital for an initial. This one follows a noun, or another such label.
 _LABEL = regex.compile(
@@ -124,7 +125,7 @@ def _library_starts(block: str, language: str) -> tuple[str, set[int]]:
     copy = INLINE_CODE.sub(_as_letters, block) if "`" in block else block
     copy = _FOOTNOTES.sub(lambda notes: " " * len(notes[0]), copy) if "[" in copy else copy
     copy = _PAIRED.sub(" ", _INSIDE_WORD.sub(_as_letters, copy))
-    copy = _STEP_JOINT.sub(lambda commas: " " * len(commas[0]), copy)
+    copy = _joints_of(block).sub(lambda commas: " " * len(commas[0]), copy)
     if language == "en":
         copy = _BEFORE_NUMBER.sub(_as_letters, _ORDINARY_WORD.sub(_as_letters, copy))
     elif language == "ru":
@@ -144,6 +145,11 @@ def _library_starts(block: str, language: str) -> tuple[str, set[int]]:
     return copy, starts
 
 
+def _joints_of(block: str) -> "regex.Pattern[str]":
+    """Beside one sure joint of steps, "TV., Sit" is one too."""
+    return _ANY_JOINT if _STEP_JOINT.search(block) else _STEP_JOINT
+
+
 def _is_common_word(capitalised: str) -> bool:
     """Whether the dictionary has it in lower case, and not as a name."""
     return simplemma.is_known(capitalised, "en") and simplemma.lemmatize(capitalised, "en").islower()
@@ -156,7 +162,7 @@ def _as_letters(match: "regex.Match[str]") -> str:
 def _cuts(block: str, language: str) -> list[int]:
     """The positions at which sentences end."""
     copy, starts = _library_starts(block, language)
-    is_cased = block != block.lower()
+    is_cased, joints = block != block.lower(), _joints_of(block)
     after_tokens, after_words = [], []
     has_full_stop_token = False
     for ending, end in _endings(block):
@@ -169,7 +175,7 @@ def _cuts(block: str, language: str) -> list[int]:
             if not (is_cased and _is_quoted_aside(block, ending, end)):
                 after_tokens.append(end)
             continue
-        is_glued = _GLUED_SENTENCES.match(block, position) or _STEP_JOINT.match(block, end)
+        is_glued = _GLUED_SENTENCES.match(block, position) or joints.match(block, end)
         can_cut = is_spaced or is_glued or not marks.isascii()
         library_cuts = _NEXT.match(copy, end).start(1) in starts
         if can_cut and library_cuts and not _runs_on(block, ending, end, is_cased):

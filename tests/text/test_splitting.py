@@ -180,3 +180,8 @@ def test_both_shapes_of_chat_give_the_last_answer_and_its_question():
     assert source_and_answer(openai) == source_and_answer(sharegpt) == ("How?", "So.")
     assert content_of(sharegpt, "user") == "Thanks"
     assert source_and_answer(openai[:2]) == ("Hi", "")
+
+
+def test_steps_that_end_in_short_names_are_split_beside_other_steps():
+    steps = ["Go to the Mall.", "Buy a hat.", "Turn on the TV.", "Sit down."]
+    assert split_text(", ".join(steps)) == steps
