@@ -9,11 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fairseq_coherence.teachers.ready.signals import Signals
+from fairseq_coherence.teachers.ready.signals import LOOPING, Signals
 from fairseq_coherence.teachers.scores import KINDS
 
 UNITS = 6  # hidden, for each kind
-LOOPING = 1 / 2, 2 / 3  # a statement starts to loop when its word pairs come twice each, and surely at three
 
 # The signals that each kind reads. One with + can only raise its odds, and one with - only lower them, so
 # that no extreme of a signal hides a fault. The others say what sort of place the sentence stands in.

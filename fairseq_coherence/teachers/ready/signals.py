@@ -20,6 +20,7 @@ from fairseq_coherence.teachers.repeats import wording
 PARTNERS = 4  # a sentence is compared with so many earlier ones: those most like it, however far back
 LEAST_LIKENESS = 0.05  # of a partner
 CONTINUED_SENTENCES = 2  # the last of a source that asks nothing are partners too
+LOOPING = 1 / 2, 2 / 3  # a statement starts to loop when its word pairs come twice each, and surely at three
 NO_RELATION = -8.0  # the log-odds where there is no partner
 
 _SUMMING_UP = re.compile(r"overall|in (?:conclusion|summary|short)|to (?:sum|conclude)|all in all", re.I)
@@ -141,7 +142,7 @@ def _of_wording(step: Step, likelihood: Likelihood) -> Signals:
         "surprise": -likelihood.mean,
         "surprise_of_rarest": -likelihood.rarest,
         "old_tokens": likelihood.old,
-        "looping": 1 - (len(set(pairwise(words))) + 1) / max(len(words), 1),
+        "looping": _looping(words),
         "length": math.log(len(words) + 1),
         "new_words": math.log(len(own - in_prefix) + 1),
         "old_words": len(in_prefix) / max(len(own), 1),
@@ -151,6 +152,15 @@ def _of_wording(step: Step, likelihood: Likelihood) -> Signals:
         "sums_up": bool(_SUMMING_UP.match(step.sentence)) and not any(map(_SUMMING_UP.match, step.prefix)),
         "is_first": not step.prefix,
     }
+
+
+def _looping(tokens: list[str]) -> float:
+    """The share of its pairs that came before. A formula or a row may repeat numbers and marks."""
+    of_all, of_words = (
+        1 - (len(set(pairwise(each))) + 1) / max(len(each), 1)
+        for each in (tokens, list(filter(str.isalpha, tokens)))
+    )
+    return min(of_all, max(of_words, LOOPING[0]))
 
 
 def _of_topic(step: Step, meanings: dict[str, Meaning]) -> Signals:

@@ -66,6 +66,11 @@ def test_a_loop_gains_nothing_by_going_on_until_it_is_no_surprise(english, round
     assert found(score) == [("garbled", 1, None)] and score.sentences[1][1] < -3 and score.reward < -3
 
 
+def test_a_formula_is_no_loop(english):
+    text = f"The number eight is a power of two. So is 1024, which equals {' × '.join('2' * 10)}."
+    assert found(english.score_sentences([text])[0]) == []
+
+
 def test_a_contradiction_names_a_sentence_far_back(english):
     (score,) = english.score_sentences([[*NEWS, *english.split(SOUP), "The storm never closed any road."]])
     assert ("contradiction", 8, 0) in found(score)
