@@ -1,8 +1,13 @@
 """The one exception that stands for a user's mistake."""
 
+import contextlib
 import math
+import os
+import re
+from collections.abc import Iterator
 
 EXIT_CODE = 2
+_RUSTS_OS_ERROR = re.compile(r"\(os error (\d+)\)")
 
 
 class UserError(ValueError):
@@ -25,3 +30,15 @@ def require_range(settings: object, name: str, low: float, high: float = math.in
     if not (low <= value <= high and math.isfinite(value)):
         bounds = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
         raise UserError(f"{flag(name)} must be {bounds}, not {value}")
+
+
+@contextlib.contextmanager
+def raising_os_errors() -> Iterator[None]:
+    """Libraries that are written in Rust report a full disk only in the words of an error of their own."""
+    try:
+        yield
+    except Exception as error:
+        found = _RUSTS_OS_ERROR.search(str(error))
+        if found is None:
+            raise
+        raise OSError(int(found[1]), os.strerror(int(found[1]))) from None

@@ -1,16 +1,11 @@
 """Write a trained generator as a folder that transformers, or peft, opens."""
 
-import contextlib
-import os
-import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from fairseq_coherence.errors import raising_os_errors
 from fairseq_coherence.pretrained.loading import load_config
 from fairseq_coherence.pretrained.prose import ProseCodec
-
-_RUSTS_OS_ERROR = re.compile(r"\(os error (\d+)\)")
 
 
 def merged(adapted: Any, revision: str | None) -> Any:
@@ -39,19 +34,7 @@ def save_model(model: Any, codec: ProseCodec, folder: Path) -> None:
         tokenizer.chat_template = None
     if layout.source_language:
         tokenizer.init_kwargs.update(src_lang=layout.source_language, tgt_lang=layout.target_language)
-    with _raising_os_errors():
+    with raising_os_errors():
         model.save_pretrained(folder)
         tokenizer.save_pretrained(folder)
         settings.save_pretrained(folder)
-
-
-@contextlib.contextmanager
-def _raising_os_errors() -> Iterator[None]:
-    """safetensors and tokenizers report a full disk only in the words of an error of their own."""
-    try:
-        yield
-    except Exception as error:
-        found = _RUSTS_OS_ERROR.search(str(error))
-        if found is None:
-            raise
-        raise OSError(int(found[1]), os.strerror(int(found[1]))) from None

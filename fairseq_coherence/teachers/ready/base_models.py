@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from tokenizers import Tokenizer
 
-from fairseq_coherence.errors import UserError
+from fairseq_coherence.errors import UserError, raising_os_errors
 from fairseq_coherence.teachers.ready.layers import freeze
 
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
@@ -44,7 +44,8 @@ def fetch(*models: BaseModel) -> list[Path]:
             folders.append(Path(name))
             continue
         try:
-            paths = [hf_hub_download(name, file, revision=revision) for file in FILES]
+            with raising_os_errors():
+                paths = [hf_hub_download(name, file, revision=revision) for file in FILES]
         except Exception as error:  # the hub's client and its HTTP library each raise their own kinds
             raise MissingBaseModel(_how_to_fetch(models, error)) from None
         folders.append(Path(paths[0]).parent)

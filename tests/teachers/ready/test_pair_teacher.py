@@ -209,9 +209,12 @@ def test_with_no_network_one_message_says_what_to_fetch(monkeypatch):
         )
 
 
-def test_the_advice_names_the_users_cache_and_blames_a_full_disk_as_such(monkeypatch):
+@pytest.mark.parametrize(
+    "error", [OSError(errno.ENOSPC, "No space left on device"), RuntimeError("IO Error: full (os error 28)")]
+)
+def test_the_advice_names_the_users_cache_and_blames_a_full_disk_as_such(monkeypatch, error):
     def fill(*args, **kwargs):
-        raise OSError(errno.ENOSPC, "No space left on device")
+        raise error
 
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", "/scratch/hf/hub")
     monkeypatch.setattr("huggingface_hub.hf_hub_download", fill)
