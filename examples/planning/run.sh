@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Solve a task that needs planning with a learned order, and from left to right.
 #
-#   [SEED=1] [UPDATES=N] examples/planning/run.sh OUT_DIR stars|nested|ripples [SYSTEM...]
+#   [SEED=1] [UPDATES=3000] examples/planning/run.sh OUT_DIR stars|nested|ripples [SYSTEM...]
 #
 # The systems are learned, left_right, transformer and best_order: by default, all four.
 set -euo pipefail
@@ -19,7 +19,7 @@ for system in "$@"; do
     esac
 done
 
-if [ "$puzzle" = stars ]; then : "${UPDATES:=3000}"; else : "${UPDATES:=4000}"; fi
+: "${UPDATES:=3000}"
 source "$(dirname "$0")/../tree_steps.sh"
 flags=($(stack 64 128 2) --dropout 0 --adam-betas '(0.9,0.98)' --batch-size 64 $(decaying 5e-3 "$UPDATES" 200)
     --seed "${SEED:=1}" --save-interval 999 --validate-interval 999)

@@ -194,7 +194,9 @@ class CoachingKL(FairseqCriterion):
                 task.chosen_oracle = order_contest.winner(task, model)
             elif current_update() % 2:
                 prior = Imitation(self.oracle).prior
-                return self.oracle, order_contest.for_learned_order(sample, task, model, prior)
+                return self.oracle, order_contest.with_mark(order_contest.whole(sample, task, model, prior))
+            else:
+                sample = order_contest.whole(sample, task, model, task.find_oracle("left_right"))
         if task.chosen_oracle == "annealed":
             return self.oracle, {**sample, "trajectories": ()}
         return task.find_oracle("left_right"), sample

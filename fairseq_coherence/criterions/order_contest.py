@@ -24,7 +24,7 @@ from fairseq_coherence.tree.structure import EDGE, END, PAD
 logger = logging.getLogger(__name__)
 
 LEAD = 2.0  # in BLEU. By less, chance could choose the learned order, which trains more slowly.
-MOST_BETA = 0.5  # half coached from the start, the learned order shows its worth sooner
+MOST_BETA = 0.2  # mostly coached from the start, the learned order shows its worth sooner
 
 Batch = dict[str, Any]
 
@@ -36,16 +36,16 @@ def marked(source: Tensor) -> Tensor:
     return source.masked_fill(at_edge, END).masked_fill(at_edge.roll(1, 1), EDGE)
 
 
-def _with_mark(batch: Batch) -> Batch:
+def with_mark(batch: Batch) -> Batch:
     return {**batch, "net_input": {"src_tokens": marked(batch["net_input"]["src_tokens"])}}
 
 
-def for_learned_order(batch: Batch, task: TreeTask, model: TreeModel, prior: Oracle) -> Batch:
-    """A training batch for the learned order's turn. Its trees are the prior's, and have no templates."""
+def whole(batch: Batch, task: TreeTask, model: TreeModel, oracle: Oracle) -> Batch:
+    """With the oracle's trees, and no templates, which would delay the learned order even in other turns."""
     targets = batch["target"]
-    roll_in = model.loader_roll_in(prior, task.trained_symbols("target"), False)
+    roll_in = model.loader_roll_in(oracle, task.trained_symbols("target"), False)
     trees = roll_in(targets.cpu(), torch.default_generator)
-    return {**_with_mark(batch), "trajectories": [to_device(part, targets.device) for part in trees]}
+    return {**batch, "trajectories": [to_device(part, targets.device) for part in trees]}
 
 
 def winner(task: TreeTask, model: TreeModel) -> str:
@@ -57,7 +57,7 @@ def winner(task: TreeTask, model: TreeModel) -> str:
     tuner = EndTuner(task, model, Namespace(beam=1, max_len_b=longest))
     with without_dropout(model):
         left_right = tuner.try_threshold(batches, 0.5).bleu or 0.0
-        learned = tuner.try_threshold(list(map(_with_mark, batches)), 0.5).bleu or 0.0
+        learned = tuner.try_threshold(list(map(with_mark, batches)), 0.5).bleu or 0.0
     name = of_first_worker("annealed" if learned >= left_right + LEAD else "left_right")
     logger.info(
         f"on {split}, left to right has {left_right:.1f} BLEU and the learned order {learned:.1f}: "
