@@ -62,16 +62,25 @@ def load_pretrained(
         config = load_config(name, revision)
         if dropout is not None:
             _set_dropout(config, dropout)
-        options = {"revision": revision, "trust_remote_code": False}
         model_class = _encoder_class(config) if kind == "encoder" else generator_class(config, name, flag)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, **options)
-        # By default, a model on a GPU would fetch kernels from the hub and run them.
-        model = model_class.from_pretrained(
-            name, config=config, dtype=torch.float32, use_kernels=False, **options
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            name, revision=revision, trust_remote_code=False
         )
+        model = load_weights(model_class, name, config, revision)
     if len(tokenizer) <= len(tokenizer.all_special_tokens) + 1:  # what transformers builds from no files
         raise UserError(f"{flag} {name} has no tokeniser: save one there with tokenizer.save_pretrained")
-    return Pretrained(model.eval(), tokenizer, commit)
+    return Pretrained(model, tokenizer, commit)
+
+
+def load_weights(model_class: Any, name: str, config: Any, revision: str | None = None) -> Any:
+    """A whole model of transformers, in float32 and evaluation mode."""
+    # By default, a model on a GPU would fetch kernels from the hub and run them.
+    safely = {"use_kernels": False, "trust_remote_code": False}
+    with _unpartitioned():
+        model = model_class.from_pretrained(
+            name, config=config, revision=revision, dtype=torch.float32, **safely
+        )
+    return model.eval()
 
 
 def load_config(name: str, revision: str | None = None) -> Any:
@@ -116,6 +125,19 @@ def without_hub_kernels() -> Iterator[None]:
         del os.environ["USE_HUB_KERNELS"]
         if switch is not None:
             os.environ["USE_HUB_KERNELS"] = switch
+
+
+@contextlib.contextmanager
+def _unpartitioned() -> Iterator[None]:
+    """Once a trainer has set up ZeRO-3, transformers would load only this worker's share of any model."""
+    from transformers.integrations import deepspeed
+
+    setting = getattr(deepspeed, "_hf_deepspeed_config_weak_ref", None)
+    deepspeed.unset_hf_deepspeed_config()
+    try:
+        yield
+    finally:
+        deepspeed._hf_deepspeed_config_weak_ref = setting
 
 
 def _set_dropout(config: Any, dropout: float) -> None:

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
 from tokenizers import Tokenizer
 
 from fairseq_coherence.errors import UserError, raising_os_errors
+from fairseq_coherence.pretrained.loading import load_config, load_weights
 from fairseq_coherence.teachers.ready.layers import freeze
 
 FILES = ("config.json", "tokenizer.json", "model.safetensors")
@@ -75,10 +75,10 @@ def _how_to_fetch(models: Sequence[BaseModel], error: Exception) -> str:
 
 
 def open_config(folder: Path, **changes: Any) -> Any:
-    from transformers import AutoConfig
-
     with _naming_damage(folder / "config.json"):
-        return AutoConfig.from_pretrained(folder, **changes)
+        config = load_config(str(folder))
+    config.update(changes)
+    return config
 
 
 def open_model(folder: Path, class_name: str, **config: Any) -> Any:
@@ -87,9 +87,9 @@ def open_model(folder: Path, class_name: str, **config: Any) -> Any:
 
     model_class = getattr(transformers, class_name)
     settings = open_config(folder, **config)
-    with _naming_damage(folder / "model.safetensors"), _quietly(transformers.logging), _unpartitioned():
-        model = model_class.from_pretrained(folder, config=settings, dtype=torch.float32, use_kernels=False)
-    freeze(model.eval())
+    with _naming_damage(folder / "model.safetensors"), _quietly(transformers.logging):
+        model = load_weights(model_class, str(folder), settings)
+    freeze(model)
     return model
 
 
@@ -113,19 +113,6 @@ def _naming_damage(path: Path) -> Iterator[None]:
             f"{path} cannot be read ({cause}). If it was copied or downloaded only in part, "
             f"delete {path.resolve()}, and the next run downloads it again."
         ) from error
-
-
-@contextmanager
-def _unpartitioned() -> Iterator[None]:
-    """Once a trainer has set up ZeRO-3, transformers would load only this worker's share of any model."""
-    from transformers.integrations import deepspeed
-
-    setting = getattr(deepspeed, "_hf_deepspeed_config_weak_ref", None)
-    deepspeed.unset_hf_deepspeed_config()
-    try:
-        yield
-    finally:
-        deepspeed._hf_deepspeed_config_weak_ref = setting
 
 
 @contextmanager
