@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from typing import Any
 
 from fairseq import checkpoint_utils
@@ -34,6 +35,8 @@ class CoherenceTrainer(Trainer):
 
     def train_step(self, samples: list[Any], *args: Any, **kwargs: Any) -> Any:
         training.set_current_update(self.get_num_updates(), self._share_done(len(samples)))
+        if getattr(self.task, "is_choosing_oracle", False):  # so validation may yet measure something else
+            _forget_best_score()
         try:
             with precision.training_context(self):
                 return super().train_step(
@@ -96,8 +99,17 @@ def init_trainer(
     _init(self, cfg, task, model, criterion, *args, **kwargs)
     distributed.keep_workers_in_step(self.cfg, run_checks.is_ours(criterion))
     # The best score lives on a function, so a second run in one process would inherit it.
-    vars(checkpoint_utils.save_checkpoint).pop("best", None)
+    _forget_best_score()
     if run_checks.is_ours(task) or run_checks.is_ours(criterion):
         run_checks.check_training_flags(self.cfg)
         if not isinstance(self, CoherenceTrainer):  # fairseq-train has no way to name another class
             self.__class__ = _with_our_methods(type(self))
+
+
+def _forget_best_score() -> None:
+    """fairseq keeps it on two functions: one names checkpoint_best.pt, and one counts --patience."""
+    vars(checkpoint_utils.save_checkpoint).pop("best", None)
+    for name in ("fairseq_cli.train", "__main__"):
+        if should_stop_early := getattr(sys.modules.get(name), "should_stop_early", None):
+            vars(should_stop_early).pop("best", None)
+            should_stop_early.num_runs = 0

@@ -147,7 +147,7 @@ class CoachingKL(FairseqCriterion):
             import_user_code(cfg.oracle_module, "--oracle-module")
         name = _oracle_name(cfg, task)
         self.oracle = _oracle_of_flags(name, cfg, task)
-        self.chooses = name == AUTO
+        self.chooses = task.chooses_oracle = name == AUTO
         self.sample_rollin = cfg.rollin_sample
         self.sums_actions = inherited(cfg.sentence_avg, False)
         default = Schedule(*MIDDLE_HALF, "runs")
@@ -162,7 +162,10 @@ class CoachingKL(FairseqCriterion):
                     "give --anneal-start with --anneal-end, and --rollin-start with --rollin-end"
                 )
             task.precompute_trajectories(task.find_oracle("left_right"))
-            logger.info(f"oracle: left_right or annealed, in turns until beta falls {self.beta}")
+            logger.info(
+                f"oracle: left_right and annealed take turns until beta falls, {self.beta}, "
+                f"or rho does, {self.rho}"
+            )
         elif self.oracle.uses_policy:
             # While rho is 1, the roll-in is the prior's, which needs no model.
             prior = Imitation(self.oracle).prior

@@ -61,6 +61,7 @@ class TreeTask(TypedWordsTask, PolicyTask):
         self.loader_oracle: Oracle | None = None  # see `precompute_trajectories`
         self.supervised_oracle = find_oracle("coaching")  # of self-critical training
         self.default_order = DefaultOrder()  # the model's, once it is built
+        self.chooses_oracle = False  # under --oracle auto
         self.chosen_oracle: str | None = None  # what --oracle auto has settled on
         self._loader_roll_in: Callable[[Oracle, Sequence[str], bool], RollIn] | None = None  # the model's
         self._commonest_words: Sequence[int] | None = None
@@ -92,6 +93,10 @@ class TreeTask(TypedWordsTask, PolicyTask):
     def uses_all_words(self) -> bool:
         """Whether every output is a permutation of its input."""
         return False
+
+    @property
+    def is_choosing_oracle(self) -> bool:
+        return self.chooses_oracle and self.chosen_oracle is None
 
     @property
     def validation_split(self) -> str:

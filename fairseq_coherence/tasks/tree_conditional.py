@@ -59,6 +59,8 @@ class ConditionalTreeTask(TreeTask):
 
     def prepare_checkpoint(self, model: TreeModel, updates: int, is_last: bool) -> None:
         """Tune the end thresholds that the checkpoint carries, as often as that costs little."""
+        if is_last and self.is_choosing_oracle:
+            logger.warning("the run ends before --oracle auto has chosen: train longer, or name an --oracle")
         if self.uses_all_words or not model.network.options.end_head:
             return
         if self.cfg.end_threshold is not None:

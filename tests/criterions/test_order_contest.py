@@ -12,7 +12,7 @@ from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.checkpoints import taught_oracle
 from fairseq_coherence.tree.structure import EDGE, END, PAD
 from tests import toy
-from tests.commands import train
+from tests.commands import fairseq, train
 from tests.tree_runs import QUIETLY
 
 TREE = f"--task tree_translation {toy.transformer(8)} --arch insertion_tree {toy.LEARNING} --log-interval 1"
@@ -52,6 +52,22 @@ def test_the_orders_take_turns_and_then_the_better_one_goes_on(pairs, tmp_path, 
     assert taught_oracle(torch.load(tmp_path / "checkpoint_last.pt")) == chosen
 
 
+def test_the_best_checkpoint_and_the_patience_count_from_the_choice(pairs, tmp_path, contest):
+    """With no learning, every validation ties with the last, but for the change of oracle."""
+    contest.learned = 50
+    flags = "--lr 1e-12 --max-update 12 --save-interval-updates 1 --patience 2 --keep-interval-updates 1"
+    train(f"{pairs} {TREE} {flags} --save-dir {tmp_path}")
+    best = torch.load(tmp_path / "checkpoint_best.pt")
+    assert best["task_state"]["chosen_oracle"] == "annealed"
+    assert best["optimizer_history"][-1]["num_updates"] < 12
+
+
+def test_a_run_that_ends_before_the_choice_says_so(pairs, tmp_path):
+    assert "ends before --oracle auto" in fairseq(
+        "train", f"{pairs} {TREE} --max-update 2 --save-dir {tmp_path}"
+    )
+
+
 def test_a_resumed_run_keeps_its_choice_and_a_new_run_makes_its_own(pairs, tmp_path, contest):
     flags = f"{pairs} {TREE} --anneal-start 1 --anneal-end 2 --rollin-start 1 --rollin-end 2 --oracle auto"
     contest.learned = 50
@@ -66,7 +82,8 @@ def test_a_resumed_run_keeps_its_choice_and_a_new_run_makes_its_own(pairs, tmp_p
 @pytest.mark.learning
 def test_one_network_learns_both_orders_apart(pairs, tmp_path):
     never = "--oracle auto --anneal-start 999 --anneal-end 999 --rollin-start 999 --rollin-end 999"
-    flags = f"{TREE} {toy.transformer()} --arch insertion_tree --dropout 0 --oracle-prior balanced {never}"
+    flags = f"{TREE} {toy.transformer()} --arch insertion_tree --dropout 0 {never}"
+    flags += " --oracle-prior balanced --depth-cost 5"  # or coaching might settle on left to right too
     train(f"{pairs} {flags} {QUIETLY} --save-dir {tmp_path}")
     writer = load(tmp_path / "checkpoint_last.pt")
     writer.task.load_dataset("test")
