@@ -85,8 +85,16 @@ def test_the_commands_of_a_page_run(run_page, name):
 @pytest.mark.parametrize("name", PAGES)
 def test_the_links_of_a_page_lead_somewhere(name):
     text = BLOCK.sub("", (ROOT / name).read_text(encoding="utf-8"))
-    targets = re.findall(r"\]\((?!\w+:|#)([^)#\s]+)", text)
-    assert [target for target in targets if not ((ROOT / name).parent / target).exists()] == []
+    links = re.findall(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)\)", text)
+
+    def leads_somewhere(target, anchor):
+        path = (ROOT / name).parent / target if target else ROOT / name
+        if not (path.exists() and anchor):
+            return path.exists()
+        headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+        return anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+    assert [link for link in links if not leads_somewhere(*link)] == []
 
 
 @pytest.mark.parametrize(

@@ -163,8 +163,7 @@ class CoachingKL(FairseqCriterion):
                 )
             task.precompute_trajectories(task.find_oracle("left_right"))
             logger.info(
-                f"oracle: left_right and annealed take turns until beta falls, {self.beta}, "
-                f"or rho does, {self.rho}"
+                f"oracle: left_right or annealed, chosen while beta falls {self.beta}, or rho {self.rho}"
             )
         elif self.oracle.uses_policy:
             # While rho is 1, the roll-in is the prior's, which needs no model.
@@ -182,7 +181,9 @@ class CoachingKL(FairseqCriterion):
     def imitation(self, oracle: Oracle, training: bool) -> Imitation:
         """Validation stands at the schedules' end, so that its losses can be compared across a run."""
         beta = rho = 1.0
-        if oracle.uses_policy:
+        if oracle.uses_policy and self.task.is_choosing_oracle:
+            beta = order_contest.MOST_BETA
+        elif oracle.uses_policy:
             beta = self.beta.value(self.task) if training and oracle.name != "coaching" else 0.0
             beta = min(beta, order_contest.MOST_BETA) if self.chooses else beta
             rho = self.rho.value(self.task) if training else 0.0
@@ -191,18 +192,20 @@ class CoachingKL(FairseqCriterion):
 
     def _turn(self, model: TreeModel, sample: dict[str, Any]) -> tuple[Oracle, dict[str, Any]]:
         """Under --oracle auto: whose turn it is, and the batch for it. The loader's trees are chains."""
-        task = self.task
-        if model.training and task.chosen_oracle is None:
-            if min(self.beta.value(task), self.rho.value(task)) < 1:
-                task.chosen_oracle = order_contest.winner(task, model)
-            elif current_update() % 2:
-                prior = Imitation(self.oracle).prior
-                return self.oracle, order_contest.with_mark(order_contest.whole(sample, task, model, prior))
-            else:
-                sample = order_contest.whole(sample, task, model, task.find_oracle("left_right"))
+        task, update = self.task, current_update()
+        left_right = task.find_oracle("left_right")
+        if model.training and task.is_choosing_oracle:
+            remaining = min(self.beta.value(task), self.rho.value(task))
+            if remaining == 0 or (remaining < 1 and update % order_contest.UPDATES_BETWEEN_TRIALS == 1):
+                task.chosen_oracle = order_contest.winner(task, model, is_last_trial=remaining == 0)
         if task.chosen_oracle == "annealed":
             return self.oracle, {**sample, "trajectories": ()}
-        return task.find_oracle("left_right"), sample
+        if task.chosen_oracle or not model.training:
+            return left_right, sample
+        if update % 2 == 0:
+            return left_right, order_contest.whole(sample, task, model, left_right)
+        prior = Imitation(self.oracle).prior
+        return self.oracle, order_contest.with_mark(order_contest.whole(sample, task, model, prior))
 
     def forward(
         self, model: TreeModel, sample: dict[str, Any], reduce: bool = True

@@ -1,6 +1,6 @@
 """`--oracle auto`: left to right and a learned order take turns, and then validation keeps one.
 
-Until annealing starts, every other update teaches the learned order, on sources that end with a mark.
+Until the choice, every other update teaches the learned order, on sources that end with a mark.
 So one network learns both, and neither blurs the other. The winner then trains alone, with no mark.
 """
 
@@ -24,6 +24,8 @@ from fairseq_coherence.tree.structure import EDGE, END, PAD
 logger = logging.getLogger(__name__)
 
 LEAD = 2.0  # in BLEU. By less, chance could choose the learned order, which trains more slowly.
+HOPELESS = 0.75  # of left to right's BLEU. Above that, the learned order may be about to work.
+UPDATES_BETWEEN_TRIALS = 100
 MOST_BETA = 0.2  # mostly coached from the start, the learned order shows its worth sooner
 
 Batch = dict[str, Any]
@@ -48,8 +50,8 @@ def whole(batch: Batch, task: TreeTask, model: TreeModel, oracle: Oracle) -> Bat
     return {**batch, "trajectories": [to_device(part, targets.device) for part in trees]}
 
 
-def winner(task: TreeTask, model: TreeModel) -> str:
-    """The oracle whose greedy outputs have the better BLEU."""
+def winner(task: TreeTask, model: TreeModel, is_last_trial: bool) -> str | None:
+    """The oracle whose greedy outputs have the better BLEU, or None if the turns should go on."""
     split, batches = task.validation_split, trial_batches(task, task.validation_split)
     if not batches:
         split, batches = task.train_subset, trial_batches(task, task.train_subset, fewest=1)
@@ -58,9 +60,14 @@ def winner(task: TreeTask, model: TreeModel) -> str:
     with without_dropout(model):
         left_right = tuner.try_threshold(batches, 0.5).bleu or 0.0
         learned = tuner.try_threshold(list(map(with_mark, batches)), 0.5).bleu or 0.0
-    name = of_first_worker("annealed" if learned >= left_right + LEAD else "left_right")
+    name = None
+    if learned >= left_right + LEAD:
+        name = "annealed"
+    elif is_last_trial or learned < HOPELESS * left_right:
+        name = "left_right"
+    name = of_first_worker(name)
+    verdict = f"going on with --oracle {name}" if name else "the turns go on"
     logger.info(
-        f"on {split}, left to right has {left_right:.1f} BLEU and the learned order {learned:.1f}: "
-        f"going on with --oracle {name}"
+        f"on {split}, left to right has {left_right:.1f} BLEU and the learned order {learned:.1f}: {verdict}"
     )
     return name

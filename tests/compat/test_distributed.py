@@ -42,7 +42,7 @@ DETERMINISTIC = {
 }
 UNEVEN = {"scst_uneven": f"uneven {SCST}", "coaching_uneven": f"uneven {COACHING} {ON_POLICY}"}
 
-CHOOSING = "--oracle auto --anneal-start 2 --anneal-end 3 --rollin-start 2 --rollin-end 3"
+CHOOSING = "--oracle auto --anneal-start 1 --anneal-end 2 --rollin-start 1 --rollin-end 2"
 RESUMED = {
     "scst": f"varied {SCST}",
     "coaching": f"varied {COACHING} {ON_POLICY}",

@@ -46,20 +46,30 @@ def test_the_orders_take_turns_and_then_the_better_one_goes_on(pairs, tmp_path, 
     contest.left_right, contest.learned = 30, learned
     log = train(f"{pairs} {TREE} --max-update 8 --save-interval 99 --save-dir {tmp_path}")
     goes_on = chosen == "annealed"
-    assert [span > 1 for span in column(log, "span")[:5]] == [False, True, False, True, False]
-    assert column(log, "rho")[5:] == ([0.5, 0, 0] if goes_on else [1, 1, 1])
-    assert (max(column(log, "span")[5:]) > 1) == goes_on and contest.contests == 1
+    assert [span > 1 for span in column(log, "span")[:6]] == [False, True] * 3
+    assert column(log, "rho") == [1] * 6 + ([0, 0] if goes_on else [1, 1])
+    assert (max(column(log, "span")[6:]) > 1) == goes_on and contest.contests == 1
     assert taught_oracle(torch.load(tmp_path / "checkpoint_last.pt")) == chosen
+
+
+@pytest.mark.parametrize(("learned", "trials"), [(20, 1), (25, 3), (33, 1)])
+def test_the_turns_go_on_while_neither_order_has_a_clear_lead(
+    pairs, tmp_path, contest, monkeypatch, learned, trials
+):
+    monkeypatch.setattr(order_contest, "UPDATES_BETWEEN_TRIALS", 2)
+    contest.left_right, contest.learned = 30, learned
+    train(f"{pairs} {TREE} --max-update 16 --disable-validation --no-save --save-dir {tmp_path}")
+    assert contest.contests == trials
 
 
 def test_the_best_checkpoint_and_the_patience_count_from_the_choice(pairs, tmp_path, contest):
     """With no learning, every validation ties with the last, but for the change of oracle."""
     contest.learned = 50
-    flags = "--lr 1e-12 --max-update 12 --save-interval-updates 1 --patience 2 --keep-interval-updates 1"
+    flags = "--lr 1e-12 --max-update 20 --save-interval-updates 1 --patience 2 --keep-interval-updates 1"
     train(f"{pairs} {TREE} {flags} --save-dir {tmp_path}")
     best = torch.load(tmp_path / "checkpoint_best.pt")
     assert best["task_state"]["chosen_oracle"] == "annealed"
-    assert best["optimizer_history"][-1]["num_updates"] < 12
+    assert best["optimizer_history"][-1]["num_updates"] < 20
 
 
 def test_a_run_that_ends_before_the_choice_says_so(pairs, tmp_path):
