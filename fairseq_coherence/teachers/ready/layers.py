@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 RANK = 16
+_ONEDNN_PAYS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 class FrozenLinear(nn.Module):
@@ -20,12 +21,12 @@ class FrozenLinear(nn.Module):
         if torch.is_autocast_enabled(states.device.type):
             return F.linear(states, self.weight, self.bias)
         is_plain = states.is_cpu and not states.requires_grad and self.weight.dtype == torch.float32
-        if is_plain and torch.backends.mkldnn.is_available():
+        if is_plain and _ONEDNN_PAYS:
             return self._with_onednn(states)
         return F.linear(states.to(self.weight.dtype), self.weight, self.bias).to(states.dtype)
 
     def _with_onednn(self, states: Tensor) -> Tensor:
-        """On AMD's processors, its product is twice as fast as torch's default."""
+        """On AMD's processors with AVX-512, it is twice as fast as torch's default. With AVX2, slower."""
         rows = states.flatten(0, -2)
         # oneDNN keeps half a megabyte for each shape that it has seen, so it is shown few.
         step = 32 if len(rows) < 256 else 64
