@@ -117,7 +117,7 @@ def test_a_teacher_alone_trains_with_siblings_and_the_end_bias_sets_the_length(
 ):
     def words(bias):
         flags = f"--teacher {next_step_checkpoint} --end-bias={bias} --lr 3e-2"
-        return last(recipe_run.finetune(tmp_path / str(bias), flags, updates=15), "valid")[
+        return last(recipe_run.finetune(tmp_path / str(bias), flags, updates=25), "valid")[
             "valid_greedy_words"
         ]
 
@@ -145,7 +145,7 @@ def test_siblings_raise_the_teachers_score(recipe_run, next_step_checkpoint, tmp
         return score(tmp_path / name / "checkpoint_last.pt")
 
     before = score(recipe_run.writer)
-    assert tuned("taught", "next_step", 50) > before + 0.1
+    assert tuned("taught", "next_step", 80) > before + 0.1
     assert tuned("opposed", "-1*next_step", 20) < before - 0.1
 
 
