@@ -147,15 +147,15 @@ class CoachingKL(FairseqCriterion):
             import_user_code(cfg.oracle_module, "--oracle-module")
         name = _oracle_name(cfg, task)
         self.oracle = _oracle_of_flags(name, cfg, task)
-        self.chooses = task.chooses_oracle = name == AUTO
+        task.chooses_oracle = name == AUTO
         self.sample_rollin = cfg.rollin_sample
         self.sums_actions = inherited(cfg.sentence_avg, False)
         default = Schedule(*MIDDLE_HALF, "runs")
-        if self.chooses:
+        if task.chooses_oracle:
             default = Schedule(*THIRD_QUARTER, "runs", ASSUMED_UPDATES)
         self.beta = Schedule.from_flags(cfg, "anneal", default)
         self.rho = Schedule.from_flags(cfg, "rollin", default)
-        if self.chooses:
+        if task.chooses_oracle:
             if not (self.beta.start and self.rho.start):
                 raise UserError(
                     "--oracle auto compares two orders until annealing starts: "
@@ -185,7 +185,7 @@ class CoachingKL(FairseqCriterion):
             beta = order_contest.MOST_BETA
         elif oracle.uses_policy:
             beta = self.beta.value(self.task) if training and oracle.name != "coaching" else 0.0
-            beta = min(beta, order_contest.MOST_BETA) if self.chooses else beta
+            beta = min(beta, order_contest.MOST_BETA) if self.task.chooses_oracle else beta
             rho = self.rho.value(self.task) if training else 0.0
         vocabulary = self.task.trained_symbols("target")
         return Imitation(oracle, beta, rho, self.sample_rollin and training, vocabulary)
@@ -212,7 +212,7 @@ class CoachingKL(FairseqCriterion):
     ) -> tuple[Tensor, int, dict[str, Any]]:
         if model.training:
             separate_workers_randomness()
-        oracle, sample = self._turn(model, sample) if self.chooses else (self.oracle, sample)
+        oracle, sample = self._turn(model, sample) if self.task.chooses_oracle else (self.oracle, sample)
         imitation = self.imitation(oracle, model.training)
         trajectories = (tuple(sample["trajectories"]) or None) if imitation.rho == 1 else None
         sums, *rolled_in = model(sample["net_input"]["src_tokens"], sample["target"], imitation, trajectories)
