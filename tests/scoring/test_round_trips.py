@@ -359,3 +359,18 @@ def test_the_real_dpo_trainer_learns_from_the_pairs(tmp_path, is_chat):
     trainer.train()
     margins = [log["rewards/margins"] for log in trainer.state.log_history if "rewards/margins" in log]
     assert margins[0] == pytest.approx(0, abs=1e-4) and margins[-1] > 0.1
+
+
+@pytest.mark.parametrize("column", ["image_url", "image_paths", "video", "audio"])
+def test_answers_about_other_media_do_not_compete(column):
+    def reranked(first, second):
+        rows = [
+            {"prompt": "Soup", "text": GOOD, column: first},
+            {"prompt": "Soup", "text": BAD, column: second},
+        ]
+        Path("in.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return coherence("rerank in.jsonl --source-field prompt --pairs --output out.jsonl")
+
+    assert "one candidate for each source" in reranked("a", "b").err
+    assert reranked("a", "a").code == 0
+    assert json.loads(Path("out.jsonl").read_text())[column] == "a"
