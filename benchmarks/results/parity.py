@@ -27,7 +27,8 @@ def table() -> Table:
     first = f"{sized(updates)} {checks}"
     second = f"{sized(updates, decaying(2e-3, more, 100))} {checks}"
     tree = f"{translation.UNTUNED} {INSERTION}"
-    on_distilled = f"{{distilled}} {tree} {second} --template-rate 0 --finetune-from-model {{insertion}}"
+    distilling = f"{{distilled}} {tree} {second} --template-rate 0"
+    on_distilled = f"{distilling} --finetune-from-model {{insertion}}"
     coaching = f"--oracle annealed --anneal-end {more // 3} --rollin-end {more // 3}"
     start, end = updates // 2, updates * 3 // 4
     late = f"--anneal-start {start} --anneal-end {end} --rollin-start {start} --rollin-end {end}"
@@ -37,6 +38,10 @@ def table() -> Table:
         "transformer-distilled": f"{{distilled}} {transformer(second)} --finetune-from-model {{transformer}}",
         "insertion": f"{tree} {first} --oracle phrases --template-rate 0.3 --gap-order in_turn",
         "learned": f"{tree} {first} --oracle-prior phrases --template-rate 0 {late}",
+        "default": f"{tree} {first}",
+        "default-coaching": (
+            f"{distilling} --finetune-from-model {{default}} {coaching} --oracle-prior phrases --depth-cost 0.5"
+        ),
         "insertion-coaching": f"{on_distilled} {coaching} --oracle-prior phrases --depth-cost 0.5",
         "insertion-shallow": f"{on_distilled} {coaching} --oracle-prior balanced --depth-cost 2",
         "insertion-left_right": (
