@@ -35,7 +35,13 @@ def parquet_rows(stream: IO[bytes], name: str) -> Iterator[tuple[dict[str, objec
         columns = None
         for batch in table.iter_batches(256, use_threads=False):
             columns = columns or ParquetColumns(table.schema_arrow, _categories(batch))
-            yield from ((row, columns) for row in batch.to_pylist())
+            cells = zip(*map(_cells, batch.columns), strict=True)
+            yield from ((dict(zip(batch.schema.names, row, strict=True)), columns) for row in cells)
+
+
+def _cells(column: "pyarrow.Array") -> list[object]:
+    """Python's times end at microseconds, so finer ones are read as text."""
+    return (column.cast("string") if column.type == "time64[ns]" else column).to_pylist()
 
 
 def _categories(batch: "pyarrow.RecordBatch") -> dict[str, list[object]]:

@@ -187,6 +187,9 @@ def _write_parquet(file: TextIO, rows: Rows, typical: Row) -> None:
         values = [row.get(name) for row in group]
         if name in mixed:
             values = [None if value is None else _as_string(value) for value in values]
+        if fields[name].type == "time64[ns]":  # read as text, which pyarrow parses only after a date
+            dated = pyarrow.array([value and f"1970-01-01 {value}" for value in values], "string")
+            return dated.cast("timestamp[ns]").cast(fields[name].type)
         # Put first, they keep their order, and those that no row has are not lost.
         categories = rows.layout.categories.get(columns[name] or "", [])
         return pyarrow.array([*categories, *values], fields[name].type)[len(categories) :]

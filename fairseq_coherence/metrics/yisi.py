@@ -41,20 +41,16 @@ class YiSi:
             import transformers
         except ImportError:
             raise MissingMetric("install transformers with: pip install transformers") from None
+        from fairseq_coherence.pretrained.loading import load_pretrained
+
         name = encoder or DEFAULT_ENCODER
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         try:
-            self._tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-            # Kernels from the hub are remote code too.
-            self._model = transformers.AutoModel.from_pretrained(
-                name, trust_remote_code=False, use_kernels=False
-            ).eval()
-        except Exception as error:  # the hub's client, safetensors and torch each have their own
-            cause = str(error).strip().split("\n")[0]
-            if encoder:
-                raise UserError(f"--yisi-encoder {encoder}: {cause}") from None
-            raise MissingMetric(f"cannot load {name}, so name another with --yisi-encoder. {cause}") from None
+            loaded = load_pretrained(name, "encoder", "--yisi-encoder")
+        except UserError as error:
+            raise error if encoder else MissingMetric(str(error)) from None
+        self._tokenizer, self._model = loaded.tokenizer, loaded.model
         if (
             self._model.config.is_encoder_decoder
             or not self._tokenizer.is_fast

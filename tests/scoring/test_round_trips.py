@@ -62,6 +62,7 @@ def test_parquet_keeps_its_types_and_values(tmp_path):
         "text": pa.array([GOOD, BAD], pa.large_string()),
         "photo": [b"\0\xff", None],
         "at": pa.array([1_700_000_000_123_456_789, None], pa.timestamp("ns", "Europe/Oslo")),
+        "clock": pa.array([123_456_789, None], pa.time64("ns")),
         "day": [datetime.date(2020, 1, 2), None],
         "price": [decimal.Decimal("1.50"), None],
         "small": pa.array([1, None], pa.int8()),
