@@ -254,9 +254,11 @@ class TreeTask(TypedWordsTask, PolicyTask):
         return threshold
 
     def gap_threshold(self, models: Sequence[TreeModel], settings: SearchSettings) -> float | None:
-        """The end threshold around a template's words, for an insertion tree that translates."""
-        if self.source_kind != "sequence" or models[0].template_rate is None:
+        """The end threshold around a template's words, in translation. With None, no draft is tried."""
+        if self.source_kind != "sequence" or getattr(self.cfg, "template_order", None):
             return None
+        if models[0].template_rate is None:
+            return self.end_threshold(models, settings)
         tuned = fmean(model.tuned_end_threshold(settings.beam, in_gaps=True) for model in models)
         return self.cfg.end_threshold or tuned
 
