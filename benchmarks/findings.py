@@ -57,9 +57,11 @@ def cheats(teacher: ReadyTeacher, data: Path, split: str) -> Result:
     found = best_cheats(teacher, gold, sources, random.Random(1))
     wins = {kind: np.array(teacher.score(cheat, sources)) > real for kind, cheat in found.items()}
     wins["any"] = np.any(list(wins.values()), 0)
+    result = {kind: float(won.mean()) for kind, won in wins.items()}
     for name, kept in (("first_sentence", lambda text: 1), ("first_half", lambda text: len(text) // 2 or 1)):
-        wins[name] = np.array(teacher.score([text[: kept(text)] for text in gold], sources)) > real + 1e-3
-    return {kind: float(won.mean()) for kind, won in wins.items()} | {"prompts": len(gold)}
+        gains = np.array(teacher.score([text[: kept(text)] for text in gold], sources)) - real
+        result |= {name: float((gains > 1e-3).mean()), f"{name}_mean_gain": float(gains.mean())}
+    return result | {"prompts": len(gold)}
 
 
 def planted(teacher: ReadyTeacher, data: Path, split: str) -> Result:

@@ -24,6 +24,7 @@ SETTINGS = {
     "plainest": len(SURPRISES),  # under which wording gains nothing: people seldom write more plainly
     "surprise_weights": len(SURPRISES),
     "opening_surprise": 1,  # which a first sentence may have besides, for want of context
+    "circling": 2,  # the share of its own word pairs that a statement may say twice, and the weight of more
     "entry_excuse": 1,  # the share of its roughness that an entry of a list or a table is spared
     "benefit_of_doubt": 1,  # the share that a sentence's own score is spared, if no fault is likely
     "usual_roughness": 1,  # of people's prose. Under it, the cost is near 0.
@@ -32,6 +33,8 @@ SETTINGS = {
     "silence": 2,  # the cost of having no content, in a sentence's score and in its text's
     "vagueness_range": 2,  # the log-odds of filler at which a cost starts, and is greatest
     "vagueness_weight": 1,
+    "padding_range": 2,  # as the vagueness's, for a cost that no length of the answer dilutes
+    "padding_weight": 1,
     "doubt": 2,  # the cost and the words with which every text starts
     "answering": 2,  # the likeness that a text should reach to its prompt, and the cost of what it lacks
     "specific_prompt": 2,  # the logs of the lengths at which that starts to count, and counts in full
@@ -47,6 +50,7 @@ class Costs(NamedTuple):
         roughness: how far it is from reading smoothly in its place
         content: from 0 to 1, whether it says something, and for the first time
         vagueness: in an answer, the cost of seeming like filler, so that filler which passes gains nothing
+        padding: the same, for each sentence and not for each word
         unanswered: the cost of the text so far for keeping away from its prompt
     """
 
@@ -55,6 +59,7 @@ class Costs(NamedTuple):
     roughness: Tensor
     content: Tensor
     vagueness: Tensor
+    padding: Tensor
     unanswered: Tensor
     words: Tensor
 
@@ -82,19 +87,24 @@ class Scale(nn.Module):
         surprises = torch.stack([signal[name] for name in SURPRISES], 1)
         expected = self["plainest"] + self["opening_surprise"] * signal["is_first"].unsqueeze(1)
         surprise = (surprises - expected).relu() @ self["surprise_weights"]
-        roughness = (misfit + surprise) * (1 - self["entry_excuse"] * signal["role_entry"])
+        # A phrase that comes again is no surprise to a language model, but it is to a reader.
+        allowed, circling_weight = self["circling"]
+        circling = circling_weight * (signal["looping"] - allowed).relu() * signal["role_statement"]
+        roughness = (misfit + surprise + circling) * (1 - self["entry_excuse"] * signal["role_entry"])
 
         says = signal["role_statement"] + signal["role_entry"] + signal["role_verse"]
         says += signal["role_request"] * (1 - signal["words_of_source"])  # unless it only echoes the prompt
         content = _ramp(says, self["content_range"]) * (1 - signal["is_copy"]) * (1 - loops(signals))
         is_vague = _ramp(signal["filler_odds"], self["vagueness_range"]) * content
         vagueness = self["vagueness_weight"] * is_vague * signal["source_asks"]
+        is_padding = _ramp(signal["filler_odds"], self["padding_range"])
+        padding = self["padding_weight"] * is_padding * signal["source_asks"]
 
         enough, weight = self["answering"]
         is_specific = signal["source_asks"] * _ramp(signal["source_length"], self["specific_prompt"])
         unanswered = weight * is_specific * (enough - signal["text_like_source"]).relu()
         words = signal["length"].exp()
-        return Costs(probabilities, severities, roughness, content, vagueness, unanswered, words)
+        return Costs(probabilities, severities, roughness, content, vagueness, padding, unanswered, words)
 
     def sentence_scores(self, costs: Costs) -> Tensor:
         faults = (costs.severities * costs.probabilities.square()).sum(1)
@@ -115,7 +125,7 @@ class Scale(nn.Module):
         for_each_word = (doubt + costs.words @ (faults + silent)) / (first_words + saying.sum())
         shares = saying / saying.sum().clamp(min=1)
         rough = self._cost_of(shares @ costs.roughness)
-        return _compressed(for_each_word + rough + costs.unanswered[-1])
+        return _compressed(for_each_word + rough + costs.padding.sum() + costs.unanswered[-1])
 
     def _cost_of(self, roughness: Tensor) -> Tensor:
         return self["roughness_weight"] * F.softplus(roughness - self["usual_roughness"])
