@@ -1,13 +1,15 @@
 """What `scst_teacher` does for a pretrained model, beside the untuned one, guiding and TRL's GRPO.
 
     python -m benchmarks.tuning DATA/stories OUT [--bf16] [--rows ROW...]
+    python -m benchmarks.tuning DATA OUT --answers --model CHAT_MODEL
 
-The model continues each story's first sentence. Whatever is finished is kept in OUT, so a run resumes.
+The model continues each story's first sentence, or answers a prompt of DATA/answers, where `people` are
+GPT-3.5's answers. Whatever is finished is kept in OUT, so a run resumes.
 It writes OUT/tuning.json, and OUT/pairs.txt for a blind reading of the first two rows. Put A, B or = for
 each pair into OUT/verdicts.txt, and the next run counts them.
 
 Rows: people, greedy, untuned (its best setting), guided, grpo, tuned, halfway (after half of the updates)
-and halfway-penalised (with the untuned row's setting). ROW@2 is trained with seed 2.
+and tuned-penalised (with its own best setting). ROW@2 is trained with seed 2.
 """
 
 import argparse
@@ -27,7 +29,7 @@ from typing import Any
 
 import torch
 
-from benchmarks import guiding
+from benchmarks import guiding, questions
 from benchmarks.faults import ENTAILMENT_MODEL, Entailment, faults, words_of
 from benchmarks.guiding import kept, paired_gain, whole_sentences
 from fairseq_coherence import load
@@ -37,14 +39,15 @@ from fairseq_coherence.policy.monitoring import unshared_pairs
 from fairseq_coherence.pretrained.loading import load_pretrained
 from fairseq_coherence.pretrained.network import with_dense_states
 from fairseq_coherence.text.sentences import has_words
+from scripts.english import held_out
 
-ROWS = "untuned halfway tuned halfway-penalised people greedy grpo guided".split()
+ROWS = "untuned tuned halfway tuned-penalised people greedy grpo guided".split()
 SETTINGS = [
     {"repetition_penalty": penalty, **sampling}
     for sampling in ({"do_sample": False}, {"do_sample": True, "temperature": 0.7})
     for penalty in (1.0, 1.1, 1.3)
 ]
-RANK, BATCH, PAIRS_READ = 8, 50, 50
+RANK, RATE, BATCH, PAIRS_READ = 8, 1.5e-3, 50, 50
 
 
 class Benchmark:
@@ -56,6 +59,11 @@ class Benchmark:
         self.openings = [story[0] for story in self.stories]
 
     def _stories(self, split: str, count: int) -> list[list[str]]:
+        """Each starts with its opening or its prompt."""
+        if self.args.answers:
+            return [
+                [text.source, *text.sentences] for text in held_out.answers(self.args.data, split)[:count]
+            ]
         (path,) = self.args.data.glob(f"{split}.jsonl*")
         return [json.loads(line)["sentences"] for line in islice(read_lines(path), count)]
 
@@ -63,7 +71,12 @@ class Benchmark:
 
     @cached_property
     def prompts(self) -> list[str]:
+        if self.args.answers:
+            return questions.training_prompts()
         return [story[0] for story in self._stories("train", 4000)]
+
+    def _asked(self, prompts: list[str]) -> list[Any]:
+        return [[{"role": "user", "content": prompt}] for prompt in prompts] if self.args.answers else prompts
 
     def trained(self, seed: str) -> dict[str, Any]:
         """The folder of its checkpoints, and the processor's seconds, those of starting up included."""
@@ -79,7 +92,7 @@ class Benchmark:
                 f"--lora-rank {RANK} --criterion scst_teacher --teacher {shlex.quote(args.teacher)} "
                 f"--max-rollout-tokens {args.tokens} --max-update {args.updates} --seed {seed} "
                 f"--save-interval-updates {args.updates // 2} --disable-validation --log-interval 5 "
-                f"--log-format json --dump-samples {shlex.quote(str(folder))}.jsonl {'--bf16' * args.bf16}"
+                f"--log-format json --dump-samples {shlex.quote(str(folder))}.jsonl"
             )
             before = _seconds_of_children()
             guiding.train(corpus, flags, folder)
@@ -89,7 +102,7 @@ class Benchmark:
         return kept(self.out / f"adapters-{seed}.json", train)
 
     def trained_by_grpo(self, seed: str) -> dict[str, Any]:
-        """With the same adapters, rate, temperature and texts in an update, for as long as `trained` took."""
+        """With the adapters, rates, temperature and batch of `trained`, for as long as that took."""
 
         def train() -> dict[str, Any]:
             from datasets import Dataset
@@ -101,18 +114,22 @@ class Benchmark:
 
             class Budget(TrainerCallback):
                 def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-                    control.should_training_stop = time.process_time() - start >= seconds
+                    spent = (time.process_time() - start) / seconds
+                    control.should_training_stop = spent >= 1
+                    kwargs["lr_scheduler"].base_lrs = [RATE * max(1 - spent, 0)] * len(
+                        kwargs["optimizer"].param_groups
+                    )
 
             folder = self.out / f"grpo-{seed}"
             config = GRPOConfig(
                 output_dir=str(folder),
                 seed=int(seed),
-                learning_rate=1e-3,
+                learning_rate=RATE,
                 lr_scheduler_type="constant",
                 per_device_train_batch_size=16,
                 num_generations=4,
                 temperature=0.5,
-                beta=0.04,
+                beta=0.0,
                 max_completion_length=self.args.tokens,
                 disable_dropout=True,
                 use_cpu=not torch.cuda.is_available(),
@@ -123,11 +140,11 @@ class Benchmark:
                 report_to="none",
             )
             trainer = GRPOTrainer(
-                model=self._untuned_model().to(self.dtype),
+                model=self._untuned_model(),
                 processing_class=self.tokenizer,
                 reward_funcs=load(self.args.teacher).as_reward(),
                 args=config,
-                train_dataset=Dataset.from_dict({"prompt": self.prompts}),
+                train_dataset=Dataset.from_dict({"prompt": self._asked(self.prompts)}),
                 peft_config=LoraConfig(task_type="CAUSAL_LM", r=RANK, lora_alpha=2 * RANK),
                 callbacks=[Budget()],
             )
@@ -159,9 +176,9 @@ class Benchmark:
         if name == "grpo":
             folder = self.out / self.trained_by_grpo(seed)["folder"]
             return PeftModel.from_pretrained(self._untuned_model(), folder).eval()
-        if name not in ("tuned", "halfway", "halfway-penalised"):
+        if name not in ("tuned", "halfway", "tuned-penalised"):
             return self._untuned_model()
-        updates = self.args.updates // 2 if name.startswith("halfway") else self.args.updates
+        updates = self.args.updates // 2 if name == "halfway" else self.args.updates
         (checkpoint,) = (self.out / self.trained(seed)["folder"]).glob(f"checkpoint_*_{updates}.pt")
         return restore(checkpoint)[1].hugging_face_model.eval()
 
@@ -170,17 +187,19 @@ class Benchmark:
         options |= {"max_new_tokens": self.args.tokens, "pad_token_id": self.tokenizer.pad_token_id}
         texts = []
         for start in range(0, len(openings), BATCH):
-            inputs = self.tokenizer(openings[start : start + BATCH], padding=True, return_tensors="pt")
+            batch = self._asked(openings[start : start + BATCH])
+            if self.args.answers:
+                batch = self.tokenizer.apply_chat_template(batch, add_generation_prompt=True, tokenize=False)
+            inputs = self.tokenizer(batch, padding=True, return_tensors="pt")
             ids = model.generate(**inputs, **options)[:, inputs["input_ids"].size(1) :]
             texts += self.tokenizer.batch_decode(ids, skip_special_tokens=True)
         return texts
 
-    @cached_property
-    def best_setting(self) -> dict[str, Any]:
-        """The untuned model's, with the fewest faulty sentences on validation openings."""
+    def best_setting(self, name: str = "untuned", seed: str = "1") -> dict[str, Any]:
+        """The one with the fewest faulty sentences on validation openings."""
 
         def tried() -> list[dict[str, Any]]:
-            model = self._untuned_model()
+            model = self._model(name, seed)
             openings = [story[0] for story in self._stories("valid", self.args.tuning_openings)]
             texts = (self.continued(model, openings, **setting) for setting in SETTINGS)
             shares = [_faulty(self._faults(openings, each)).value for each in texts]
@@ -188,17 +207,20 @@ class Benchmark:
                 {"setting": setting, "faulty": share} for setting, share in zip(SETTINGS, shares, strict=True)
             ]
 
-        return min(kept(self.out / "settings.json", tried), key=lambda each: each["faulty"])["setting"]
+        return min(kept(self.out / f"settings-{name}-{seed}.json", tried), key=lambda each: each["faulty"])[
+            "setting"
+        ]
 
     def texts(self, row: str) -> list[str]:
         def write() -> list[str]:
             name, _, seed = row.partition("@")
             if name == "people":
                 return [" ".join(story[1:]) for story in self.stories]
-            options = dict(self.best_setting) if name in ("untuned", "halfway-penalised") else {}
+            seed = seed or "1"
+            options = self.best_setting(name, seed) if name in ("untuned", "tuned-penalised") else {}
             if name == "guided":
                 options["custom_generate"] = load(self.args.teacher).as_guide(self.tokenizer)
-            return self.continued(self._model(name, seed or "1"), self.openings, **options)
+            return self.continued(self._model(name, seed), self.openings, **options)
 
         return kept(self._file(row, "texts"), write)
 
@@ -225,7 +247,9 @@ class Benchmark:
         for row in rows:
             texts = self.texts(row)
             found = kept(self._file(row, "faults"), partial(self._faults, self.openings, texts))
-            judged = kept(self._file(row, "judge"), partial(self._story_scores, texts))
+            judged = []
+            if not self.args.answers:
+                judged = kept(self._file(row, "judge"), partial(self._story_scores, texts))
             counts, faulty = Counter(fault for text in found for fault in text), _faulty(found)
             first = first or (faulty, judged)
             draws = [statistics.resample(each, 1000, seed=1) for each in (faulty, first[0])]
@@ -234,13 +258,16 @@ class Benchmark:
             table[row] = {
                 "faulty": faulty.value,
                 **{kind: 100 * counts[kind] / counts.total() for kind in kinds},
-                "story_teacher": fmean(judged),
                 "words": fmean(len(words_of(text)) for text in texts),
                 "sentences": counts.total() / len(texts),
                 "unshared_pairs": 100 * unshared_pairs(list(map(words_of, texts))),
                 "faulty_difference": difference and vars(difference),
-                "story_teacher_gain": paired_gain(judged, first[1]),
             }
+            if judged:
+                table[row] |= {
+                    "story_teacher": fmean(judged),
+                    "story_teacher_gain": paired_gain(judged, first[1]),
+                }
         return table
 
     def reading(self, rows: list[str]) -> dict[str, Any] | None:
@@ -278,10 +305,11 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--rows", nargs="+", default=ROWS, help="the first is the baseline of the intervals")
+    parser.add_argument("--answers", action="store_true", help="tune a chat model on questions")
     parser.add_argument("--model", default="distilbert/distilgpt2")
     parser.add_argument("--teacher", default="english")
-    parser.add_argument("--bf16", action="store_true", help="for training and the entailment model")
-    parser.add_argument("--updates", type=int, default=80)
+    parser.add_argument("--bf16", action="store_true", help="for the entailment model")
+    parser.add_argument("--updates", type=int, default=120)
     parser.add_argument("--tokens", type=int, default=48)
     parser.add_argument("--split", default="test")
     parser.add_argument("--openings", type=int, default=200)
@@ -295,9 +323,10 @@ def main(argv: list[str] | None = None) -> None:
         parser.error(f"there is no row {unknown[0]}")
     args.out.mkdir(parents=True, exist_ok=True)
     benchmark = Benchmark(args)
-    result = {"rows": benchmark.measure(args.rows), "untuned_setting": benchmark.best_setting}
-    runs = sorted([*args.out.glob("adapters-*.json"), *args.out.glob("grpo-*.json")])
-    result["training"] = {path.stem: json.loads(path.read_text(encoding="utf-8")) for path in runs}
+    result: dict[str, Any] = {"rows": benchmark.measure(args.rows)}
+    for kind in ("settings", "adapters", "grpo"):
+        paths = sorted(args.out.glob(f"{kind}-*.json"))
+        result |= {path.stem: json.loads(path.read_text(encoding="utf-8")) for path in paths}
     if len(args.rows) > 1:
         result["reading"] = benchmark.reading(args.rows[:2])
     settings = ("model", "teacher", "bf16", "updates", "tokens", "split", "openings")

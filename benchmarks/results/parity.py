@@ -40,7 +40,8 @@ def table() -> Table:
         "learned": f"{tree} {first} --oracle-prior phrases --template-rate 0 {late}",
         "default": f"{tree} {first}",
         "default-coaching": (
-            f"{distilling} --finetune-from-model {{default}} {coaching} --oracle-prior phrases --depth-cost 0.5"
+            f"{distilling} --finetune-from-model {{default}} {coaching} "
+            "--oracle-prior phrases --depth-cost 0.5"
         ),
         "insertion-coaching": f"{on_distilled} {coaching} --oracle-prior phrases --depth-cost 0.5",
         "insertion-shallow": f"{on_distilled} {coaching} --oracle-prior balanced --depth-cost 2",

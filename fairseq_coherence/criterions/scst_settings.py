@@ -46,7 +46,7 @@ class SelfCriticalConfig(FairseqDataclass):
     end_bias: Optional[float] = option(
         None, "with siblings, added to the teacher's logit of ending: higher gives shorter texts (-1.5)"
     )
-    kl_weight: float = option(0.0, "a penalty for leaving the starting model (0.05 with --lora-rank)")
+    kl_weight: float = option(0.0, "a penalty for leaving the starting model")
     cider_sigma: Optional[float] = option(
         None, "width of CIDEr-D's length penalty (0.6 of the references' mean length, and at least 6)"
     )

@@ -10,7 +10,7 @@ from fairseq_coherence.devices import to_device
 from fairseq_coherence.policy.rollout import Steppable
 from fairseq_coherence.sampling import draw
 
-ROLLOUT_TEMPERATURE = 0.1  # so that a rollout meets the states that greedy decoding will
+ROLLOUT_TEMPERATURE = 0.02  # so that a rollout meets the states that greedy decoding will
 LONGEST_SIBLING = 80  # tokens
 ROOM_FOR_A_SENTENCE = 16
 

@@ -23,7 +23,7 @@ from fairseq_coherence.teachers.repeats import is_degenerate
 from fairseq_coherence.text.sentences import has_words
 from fairseq_coherence.text.subwords import PlainText
 
-SPREAD_FLOOR = 0.5  # added to the siblings' standard deviation, so that near ties teach little
+SPREAD_FLOOR = 0.2  # added to the siblings' standard deviation, so that near ties teach little
 ENDING_WEIGHT = 0.3
 ENDING_SHARPNESS = 3.0  # greedy decoding ends a text or does not, so the target should be decided too
 REPEAT_BIAS = 6.0  # added to the end's logit where every sibling repeats: there is nothing left to say
@@ -73,7 +73,7 @@ class Siblings:
                 "add one, or use --credit sequence"
             )
         if "next_step" in by_sentence.weights:
-            _enter_repeats(family, sentences)
+            _enter_rollouts(family, sentences)
         prefixes = [sentences[fork.input][: fork.sentences] for fork in family.forks]
         candidates = [list(map(read, fork.siblings)) for fork in family.forks]
         inputs = [fork.input for fork in family.forks]
@@ -126,17 +126,18 @@ def sibling_advantages(scores: Tensor) -> Tensor:
     return (scores - scores.mean(1, keepdim=True)) / (scores.std(1, keepdim=True) + SPREAD_FLOOR)
 
 
-def _enter_repeats(family: Family, sentences: list[list[PlainText]]) -> None:
-    """Where a rollout goes on with a repeat, a loop or no word, that takes the place of half the siblings.
+def _enter_rollouts(family: Family, sentences: list[list[PlainText]]) -> None:
+    """A rollout's own sentence is one of the siblings, or half of them if it repeats, loops or has no word.
 
-    Greedy decoding loops where samples hardly ever do, so samples alone would never be told not to.
+    On samples alone, a model escapes its faults by growing unsure, and greedy decoding still makes them.
     """
     written = [[sentence.text for sentence in rollout] for rollout in sentences]
     for fork in family.forks:
         before, after = written[fork.input][: fork.sentences], written[fork.input][fork.sentences :]
-        if after and (is_degenerate(after[0], before) or not has_words(after[0])):
-            half = len(fork.siblings) // 2
-            fork.siblings[:half] = [family.rollouts[fork.input][fork.sentences]] * half
+        if after:
+            is_stuck = is_degenerate(after[0], before) or not has_words(after[0])
+            count = len(fork.siblings) // 2 if is_stuck else 1
+            fork.siblings[:count] = [family.rollouts[fork.input][fork.sentences]] * count
 
 
 def _binary_divergence(logits: Tensor, reference: Tensor) -> Tensor:

@@ -71,7 +71,9 @@ class GenerationTask(CoherenceTask, PolicyTask):
         """For adapters that learn from a reward, the settings of docs/results.md."""
         flags = [super().training_defaults(typed)]
         if typed.criterion == "scst_teacher" and typed.lora_rank:
-            flags.append("--optimizer adam --lr 1e-3 --clip-norm 1 --kl-weight 0.05")
+            flags.append("--optimizer adam --lr 1.5e-3 --clip-norm 1")
+            if typed.lr_scheduler is None and typed.max_update:  # at a constant rate, old faults come back
+                flags.append(f"--lr-scheduler polynomial_decay --total-num-update {typed.max_update}")
             if typed.batch_size is None and typed.max_tokens is None:
                 flags.append("--batch-size 4")
         return " ".join(flags)

@@ -109,7 +109,7 @@ def batch(inputs):
 @pytest.mark.parametrize(("reward", "kl_weight"), [("toy", 0), ("next_step", 0), ("toy", 2.0)])
 def test_the_gradient_approaches_the_one_that_enumeration_gives(monkeypatch, reward, kl_weight):
     monkeypatch.setitem(registry.REGISTERED, "toy", by_sentence)
-    monkeypatch.setattr(siblings, "is_degenerate", lambda *_: False)  # those are entered, not sampled
+    monkeypatch.setattr(siblings, "_enter_rollouts", lambda *_: None)  # those are entered, not sampled
     inputs, count = 3000, 3
     policy, start = TwoSentences(1, inputs), TwoSentences(2, inputs)
 
@@ -120,7 +120,7 @@ def test_the_gradient_approaches_the_one_that_enumeration_gives(monkeypatch, rew
         log_probs = policy.word_log_probs(prefix)
         for words in map(list, itertools.product([0, 1], repeat=count)):
             scores = torch.tensor([value([SYMBOLS[token] for token in prefix], "ab"[word]) for word in words])
-            advantages = (scores - scores.mean()) / (scores.std() + 0.5)
+            advantages = (scores - scores.mean()) / (scores.std() + 0.2)
             chance = log_probs[words].sum().exp().detach()
             exact_loss -= reached * chance * (advantages * log_probs[words]).sum() / tokens
         drift = (log_probs.exp() * (log_probs - start.word_log_probs(prefix))).sum()
@@ -153,13 +153,15 @@ def test_a_fork_whose_siblings_all_repeat_is_taught_to_end():
     assert not siblings.sibling_advantages(groups.scores).any()
 
 
-def test_a_rollouts_repeat_competes_with_the_siblings():
+def test_a_rollouts_sentence_competes_with_the_siblings_and_its_repeat_twice(monkeypatch):
+    monkeypatch.setattr(forks, "ROLLOUT_TEMPERATURE", 1)  # so that some rollouts repeat, and some do not
     torch.manual_seed(0)
     family = method("next_step", 4).play(TwoSentences(1, 60), batch(60)).family
     entered = {True: [], False: []}
     for fork in family.forks:
         first, *rest = family.rollouts[fork.input]
         if fork.sentences and rest:
+            assert fork.siblings[0] == rest[0]
             entered[rest[0] == first].append(fork.siblings[:2] == rest * 2)
     assert entered[True] and all(entered[True]) and not all(entered[False])
 

@@ -116,11 +116,14 @@ def test_adapters_learn_from_a_teacher_with_no_other_flag_and_log_its_findings(c
     flags = f"{corpus} --task document_generation --arch pretrained --criterion scst_teacher --max-update 1"
     flags += f" --pretrained {saved_model(tmp_path / 'base', 'gpt2')} --teacher {teacher} --lora-rank 2"
     flags += " --log-format json --num-workers 0"
-    for name, typed, expected in [("default", "", (1e-3, 0.05)), ("own", "--lr 0.5 --kl-weight 0", (0.5, 0))]:
+    for name, typed, expected in [
+        ("default", "", (1.5e-3, "polynomial_decay")),
+        ("own", "--lr 0.5 --lr-scheduler fixed", (0.5, "fixed")),
+    ]:
         log = fairseq("train", f"{flags} {typed} --save-dir {tmp_path}/{name}")
         state = inspect_checkpoint(tmp_path / name / "checkpoint_last.pt")
         rate = saved_settings(state, "optimization")["lr"][0]
-        assert (rate, saved_settings(state, "criterion")["kl_weight"]) == expected
+        assert (rate, saved_settings(state, "lr_scheduler")["_name"]) == expected
         assert all(
             f"train_sample_found_{kind}" in log and f"valid_greedy_found_{kind}" in log for kind in KINDS
         )

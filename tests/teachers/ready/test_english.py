@@ -168,3 +168,19 @@ def test_it_scores_without_fairseq(english):
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert json.loads(result.stdout) == [pytest.approx(english.score([NEWS]), abs=1e-4), False]
     assert result.stderr == ""
+
+
+def test_a_long_answer_does_not_dilute_the_cost_of_filler(english):
+    prompt, filler = "What happened on the island this week?", "There is much to consider about the island."
+    for answer in (NEWS[:2], NEWS):
+        plain, *padded = english.score([answer, [filler, *answer], [*answer, filler]], prompt)
+        assert max(padded) < plain - 0.02
+
+
+def test_a_sentence_that_says_its_phrases_twice_is_rougher(english):
+    once, twice = english.next_log_probs(
+        [""] * 2,
+        [["Michelle was waiting in the hall."]] * 2,
+        ["She wore a white dress and a grey hat.", "She wore a white dress and a white dress and a hat."],
+    )
+    assert twice < once - 0.1
