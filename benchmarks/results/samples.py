@@ -20,6 +20,7 @@ ON_TEMPLATES = {
     "insertion": "--oracle phrases --template-rate 0.75 --gap-order in_turn",
     "insertion-left_right": "--oracle left_right --template-rate 0.9 --gap-order in_turn",
     "insertion-uniform": "--oracle uniform --template-rate 0.9",
+    "insertion-annealed": "--oracle annealed --template-rate 0.9",
 }
 
 
