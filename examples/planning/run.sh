@@ -63,7 +63,8 @@ for system in "$@"; do
 done
 
 if [ -f "$folder/learned.out" ]; then
-    echo "The order that the tree found. A word's number is its place in the order of writing."
+    grep -o 'left to right has .* wins' "$folder/learned.log" || true
+    echo "The order in which the tree writes. A word's number is its place in the order of writing."
     echo
     fairseq-coherence trees "$folder/learned.out" --limit 2
     fairseq-coherence orders "$folder/learned.out" --top 3 >"$folder/orders.txt"

@@ -64,8 +64,8 @@ class CoherenceTrainer(Trainer):
             raise UserError(f"{misfit}: it was trained with {', '.join(flags)}")
         if not reset_optimizer:
             self._check_resumed_run(filename, state, keeps_best_score=not kwargs.get("reset_meters"))
-            if hasattr(self.task, "resume"):
-                self.task.resume(state["task_state"])
+        if hasattr(self.task, "resume"):
+            self.task.resume({} if reset_optimizer else state["task_state"])
         try:
             return super().load_checkpoint(filename, reset_optimizer, *args, **kwargs)
         except Exception as error:

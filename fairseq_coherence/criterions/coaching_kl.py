@@ -148,6 +148,7 @@ class CoachingKL(FairseqCriterion):
         name = _oracle_name(cfg, task)
         self.oracle = _oracle_of_flags(name, cfg, task)
         task.chooses_oracle = name == AUTO
+        self._last_update = -1
         self.sample_rollin = cfg.rollin_sample
         self.sums_actions = inherited(cfg.sentence_avg, False)
         default = Schedule(*MIDDLE_HALF, "runs")
@@ -162,9 +163,8 @@ class CoachingKL(FairseqCriterion):
                     "give --anneal-start with --anneal-end, and --rollin-start with --rollin-end"
                 )
             task.precompute_trajectories(task.find_oracle("left_right"))
-            logger.info(
-                f"oracle: left_right or annealed, chosen while beta falls {self.beta}, or rho {self.rho}"
-            )
+            schedules = " or ".join(dict.fromkeys(map(str, (self.beta, self.rho))))
+            logger.info(f"oracle: auto, whose trials are {schedules}")
         elif self.oracle.uses_policy:
             # While rho is 1, the roll-in is the prior's, which needs no model.
             prior = Imitation(self.oracle).prior
@@ -194,7 +194,8 @@ class CoachingKL(FairseqCriterion):
         """Under --oracle auto: whose turn it is, and the batch for it. The loader's trees are chains."""
         task, update = self.task, current_update()
         left_right = task.find_oracle("left_right")
-        if model.training and task.is_choosing_oracle:
+        if model.training and task.is_choosing_oracle and update != self._last_update:
+            self._last_update = update  # under --update-freq, an update has several batches
             remaining = min(self.beta.value(task), self.rho.value(task))
             if remaining == 0 or (remaining < 1 and update % order_contest.UPDATES_BETWEEN_TRIALS == 1):
                 task.chosen_oracle = order_contest.winner(task, model, is_last_trial=remaining == 0)

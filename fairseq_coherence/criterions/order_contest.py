@@ -66,7 +66,11 @@ def winner(task: TreeTask, model: TreeModel, is_last_trial: bool) -> str | None:
     elif is_last_trial or learned < HOPELESS * left_right:
         name = "left_right"
     name = of_first_worker(name)
-    verdict = f"going on with --oracle {name}" if name else "the turns go on"
+    verdict = {
+        "annealed": "the learned order wins",
+        "left_right": "left to right wins",
+        None: "the turns go on",
+    }[name]
     logger.info(
         f"on {split}, left to right has {left_right:.1f} BLEU and the learned order {learned:.1f}: {verdict}"
     )

@@ -35,13 +35,20 @@ def parquet_rows(stream: IO[bytes], name: str) -> Iterator[tuple[dict[str, objec
         columns = None
         for batch in table.iter_batches(256, use_threads=False):
             columns = columns or ParquetColumns(table.schema_arrow, _categories(batch))
-            cells = zip(*map(_cells, batch.columns), strict=True)
+            cells = zip(*(_cells(batch, column, name) for column in batch.schema.names), strict=True)
             yield from ((dict(zip(batch.schema.names, row, strict=True)), columns) for row in cells)
 
 
-def _cells(column: "pyarrow.Array") -> list[object]:
-    """Python's times end at microseconds, so finer ones are read as text."""
-    return (column.cast("string") if column.type == "time64[ns]" else column).to_pylist()
+def _cells(batch: "pyarrow.RecordBatch", column: str, name: str) -> list[object]:
+    if batch.schema.names.count(column) > 1:
+        raise UnreadableFile(name, f"has two columns named {column!r}: rename one")
+    values = batch[column]
+    if values.type == "time64[ns]":  # Python's times end at microseconds
+        return values.cast("string").to_pylist()
+    if "time64[ns]" in str(values.type):
+        raise UnreadableFile(name, f"nests times with nanoseconds in {column!r}: cast them to microseconds")
+    with explained(name, f"has a value in {column!r} that Python cannot hold"):
+        return values.to_pylist()
 
 
 def _categories(batch: "pyarrow.RecordBatch") -> dict[str, list[object]]:

@@ -130,11 +130,12 @@ class TreeTask(TypedWordsTask, PolicyTask):
         return {**super().state_dict(), **own, "chosen_oracle": self.chosen_oracle}
 
     def resume(self, state_dict: dict[str, Any]) -> None:
-        """Called when a run goes on from its own checkpoint, and not when another starts from it."""
+        """Take up what a run had decided. One that only starts from its checkpoint is given nothing."""
         self.chosen_oracle = state_dict.get("chosen_oracle")
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
+        self.resume(state_dict)
         self._longest_target = max(self._longest_target, state_dict.get("longest_target", 0))
         if self._commonest_words is None:  # older checkpoints have none, and were not trained with `phrases`
             self._commonest_words = state_dict.get("commonest_words") or find_oracle("phrases").commonest
@@ -255,10 +256,10 @@ class TreeTask(TypedWordsTask, PolicyTask):
 
     def gap_threshold(self, models: Sequence[TreeModel], settings: SearchSettings) -> float | None:
         """The end threshold around a template's words, in translation. With None, no draft is tried."""
-        if self.source_kind != "sequence" or getattr(self.cfg, "template_order", None):
+        if self.source_kind != "sequence":
             return None
         if models[0].template_rate is None:
-            return self.end_threshold(models, settings)
+            return None if getattr(self.cfg, "template_order", None) else self.end_threshold(models, settings)
         tuned = fmean(model.tuned_end_threshold(settings.beam, in_gaps=True) for model in models)
         return self.cfg.end_threshold or tuned
 

@@ -58,7 +58,9 @@ def test_the_turns_go_on_while_neither_order_has_a_clear_lead(
 ):
     monkeypatch.setattr(order_contest, "UPDATES_BETWEEN_TRIALS", 2)
     contest.left_right, contest.learned = 30, learned
-    train(f"{pairs} {TREE} --max-update 16 --disable-validation --no-save --save-dir {tmp_path}")
+    train(
+        f"{pairs} {TREE} --max-update 16 --update-freq 2 --disable-validation --no-save --save-dir {tmp_path}"
+    )
     assert contest.contests == trials
 
 
@@ -70,6 +72,15 @@ def test_the_best_checkpoint_and_the_patience_count_from_the_choice(pairs, tmp_p
     best = torch.load(tmp_path / "checkpoint_best.pt")
     assert best["task_state"]["chosen_oracle"] == "annealed"
     assert best["optimizer_history"][-1]["num_updates"] < 20
+
+
+def test_fairseq_validate_uses_the_order_that_won(pairs, tmp_path, contest):
+    contest.learned = 50
+    train(f"{pairs} {TREE} --max-update 8 --save-dir {tmp_path}")
+    flags = (
+        f"--task tree_translation --path {tmp_path}/checkpoint_last.pt --batch-size 64 --log-format simple"
+    )
+    assert "beta 0 | rho 0" in fairseq("validate", f"{pairs} {flags}")
 
 
 def test_a_run_that_ends_before_the_choice_says_so(pairs, tmp_path):

@@ -375,3 +375,17 @@ def test_answers_about_other_media_do_not_compete(column):
     assert "one candidate for each source" in reranked("a", "b").err
     assert reranked("a", "a").code == 0
     assert json.loads(Path("out.jsonl").read_text())[column] == "a"
+
+
+@pytest.mark.parametrize(
+    ("column", "values", "cause"),
+    [
+        ("text", pa.array([BAD]), "two columns named 'text'"),
+        ("laps", pa.array([[1]], pa.list_(pa.time64("ns"))), "nanoseconds in 'laps'"),
+        ("day", pa.array([10**8], pa.date32()), "a value in 'day'"),
+    ],
+)
+def test_a_parquet_column_that_cannot_be_kept_is_named(tmp_path, column, values, cause):
+    pq.write_table(pa.Table.from_arrays([pa.array([GOOD]), values], ["text", column]), "in.parquet")
+    result = coherence("score in.parquet --output out.parquet")
+    assert result.code and cause in result.err and "damaged" not in result.err

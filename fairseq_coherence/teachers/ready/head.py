@@ -102,8 +102,9 @@ class FaultHead(nn.Module):
     def probabilities(self, signals: Tensor) -> Tensor:
         """(sentences, kinds): one half at the threshold."""
         probabilities = (self(signals) - self.thresholds).sigmoid()
-        # A heading or a greeting is not meant to say anything. It still adds no content to a text's score.
-        probabilities[:, KINDS.index("empty")] *= 1 - signals[:, SIGNALS.index("role_frame")]
+        # A heading or a greeting is not meant to be a whole statement. It adds no content to a text's score.
+        for kind in ("empty", "garbled"):
+            probabilities[:, KINDS.index(kind)] *= 1 - signals[:, SIGNALS.index("role_frame")]
         probabilities[:, KINDS.index("garbled")].clamp_(min=loops(signals))
         return probabilities
 

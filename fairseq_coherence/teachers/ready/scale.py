@@ -48,6 +48,8 @@ class Costs(NamedTuple):
         probabilities: (sentences, kinds)
         severities: (sentences, kinds)
         roughness: how far it is from reading smoothly in its place
+        circling: more roughness, for saying its phrases twice. Only a sentence's own score counts it, since
+            a sound text may be parallel on purpose.
         content: from 0 to 1, whether it says something, and for the first time
         vagueness: in an answer, the cost of seeming like filler, so that filler which passes gains nothing
         padding: the same, for each sentence and not for each word
@@ -57,6 +59,7 @@ class Costs(NamedTuple):
     probabilities: Tensor
     severities: Tensor
     roughness: Tensor
+    circling: Tensor
     content: Tensor
     vagueness: Tensor
     padding: Tensor
@@ -87,10 +90,12 @@ class Scale(nn.Module):
         surprises = torch.stack([signal[name] for name in SURPRISES], 1)
         expected = self["plainest"] + self["opening_surprise"] * signal["is_first"].unsqueeze(1)
         surprise = (surprises - expected).relu() @ self["surprise_weights"]
-        # A phrase that comes again is no surprise to a language model, but it is to a reader.
+        unexcused = 1 - self["entry_excuse"] * signal["role_entry"]
+        roughness = (misfit + surprise) * unexcused
         allowed, circling_weight = self["circling"]
-        circling = circling_weight * (signal["looping"] - allowed).relu() * signal["role_statement"]
-        roughness = (misfit + surprise + circling) * (1 - self["entry_excuse"] * signal["role_entry"])
+        circling = (
+            circling_weight * (signal["looping"] - allowed).relu() * signal["role_statement"] * unexcused
+        )
 
         says = signal["role_statement"] + signal["role_entry"] + signal["role_verse"]
         says += signal["role_request"] * (1 - signal["words_of_source"])  # unless it only echoes the prompt
@@ -104,12 +109,14 @@ class Scale(nn.Module):
         is_specific = signal["source_asks"] * _ramp(signal["source_length"], self["specific_prompt"])
         unanswered = weight * is_specific * (enough - signal["text_like_source"]).relu()
         words = signal["length"].exp()
-        return Costs(probabilities, severities, roughness, content, vagueness, padding, unanswered, words)
+        return Costs(
+            probabilities, severities, roughness, circling, content, vagueness, padding, unanswered, words
+        )
 
     def sentence_scores(self, costs: Costs) -> Tensor:
         faults = (costs.severities * costs.probabilities.square()).sum(1)
         spared = self["benefit_of_doubt"] * (1 - costs.probabilities.amax(1))
-        rough = costs.content * (1 - spared) * self._cost_of(costs.roughness)
+        rough = costs.content * (1 - spared) * self._cost_of(costs.roughness + costs.circling)
         silent = (1 - costs.content) * self["silence"][0]
         return _compressed(faults + rough + silent)
 

@@ -184,3 +184,16 @@ def test_a_sentence_that_says_its_phrases_twice_is_rougher(english):
         ["She wore a white dress and a grey hat.", "She wore a white dress and a white dress and a hat."],
     )
     assert twice < once - 0.1
+
+
+def test_an_answer_may_be_parallel_on_purpose(english):
+    answer = "The probability of A given B is the probability of B given A, times the probability of A, "
+    answer += "divided by the probability of B."
+    right, evasive = english.score([answer, "I don't know."], "State Bayes' theorem in words.")
+    assert right > evasive
+
+
+def test_a_heading_is_not_garbled(english):
+    table = "# Prices\n\n| Item | Price |\n|---|---|\n| Tea | 2 |\n| Coffee | 3 |\n| Cake | 4 |"
+    (score,) = english.score_sentences([table], "List the cafe's prices in a table.")
+    assert found(score) == []
