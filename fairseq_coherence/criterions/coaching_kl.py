@@ -29,7 +29,7 @@ Count = Optional[int]  # noqa: UP045  (fairseq cannot parse `int | None`)
 # The shares of the run between which beta and rho fall, unless flags say when.
 MIDDLE_HALF = 0.25, 0.75
 THIRD_QUARTER = 0.5, 0.75  # under --oracle auto, which needs time to compare first
-ASSUMED_UPDATES = 10_000  # under --oracle auto, of a run with no length
+ASSUMED_UPDATES = 10_000  # of a run with no length, under --oracle auto or a language model's default
 
 
 @dataclass
@@ -38,7 +38,7 @@ class CoachingKLConfig(FairseqDataclass):
         None,
         "left_right, uniform, balanced, phrases, coaching, annealed, a name given to register_oracle, or "
         "auto, which keeps the better of left_right and annealed "
-        "(annealed; for insertion_tree, auto in translation and uniform in a language model)",
+        "(annealed; for insertion_tree in translation, auto)",
     )
     oracle_prior: Optional[str] = option(
         None,
@@ -145,13 +145,14 @@ class CoachingKL(FairseqCriterion):
             raise UserError(f"--criterion coaching_kl needs {TREE_TASKS}")
         if cfg.oracle_module:
             import_user_code(cfg.oracle_module, "--oracle-module")
+        may_lack_length = not cfg.oracle and task.source_kind == "none"
         name = _oracle_name(cfg, task)
         self.oracle = _oracle_of_flags(name, cfg, task)
         task.chooses_oracle = name == AUTO
         self._last_update = -1
         self.sample_rollin = cfg.rollin_sample
         self.sums_actions = inherited(cfg.sentence_avg, False)
-        default = Schedule(*MIDDLE_HALF, "runs")
+        default = Schedule(*MIDDLE_HALF, "runs", ASSUMED_UPDATES if may_lack_length else None)
         if task.chooses_oracle:
             default = Schedule(*THIRD_QUARTER, "runs", ASSUMED_UPDATES)
         self.beta = Schedule.from_flags(cfg, "anneal", default)

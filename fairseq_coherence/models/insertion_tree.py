@@ -34,11 +34,11 @@ class _Defaults(NamedTuple):
     gap_order: str
 
 
-# By the kind of source: the settings with the best BLEU in docs/results.md.
+# By the kind of source. docs/results.md has what each costs and gains.
 _DEFAULTS = {
     "sequence": _Defaults(DefaultOrder(AUTO, "balanced", 2.0), 0.6, "in_turn"),
     "bag": _Defaults(DefaultOrder("annealed", "phrases"), 0.0, "together"),
-    "none": _Defaults(DefaultOrder("uniform"), 0.9, "together"),
+    "none": _Defaults(DefaultOrder("annealed"), 0.9, "together"),
 }
 
 

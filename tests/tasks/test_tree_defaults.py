@@ -145,6 +145,12 @@ def test_beta_and_rho_fall_over_the_middle_half_of_the_run(sentences, tmp_path, 
         assert [float(line[name]) for line in log if name in line] == [1, 1, 1, 0.75, 0.5, 0.25, 0, 0]
 
 
+def test_a_language_model_learns_its_order_even_in_a_run_with_no_length(sentences, tmp_path):
+    flags = f"--task tree_language_modeling {INSERTION} --stop-time-hours 1e-9 --save-dir {tmp_path}"
+    train(f"{sentences} {flags}")
+    assert torch.load(tmp_path / "checkpoint_last.pt")["cfg"]["criterion"]["oracle"] == "annealed"
+
+
 def test_annealing_needs_a_length(sentences, tmp_path):
     with pytest.raises(UserError, match="give --max-update or --max-epoch"):
         train(f"{sentences} --task word_reordering {toy.transformer(8)} --save-dir {tmp_path}")
