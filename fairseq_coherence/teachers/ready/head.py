@@ -108,8 +108,11 @@ class FaultHead(nn.Module):
         probabilities[:, KINDS.index("garbled")].clamp_(min=loops(signals))
         return probabilities
 
-    def found(self, probabilities: Tensor) -> dict[int, int]:
-        """By sentence, the place in KINDS of its finding: of the faults that pass, the likeliest."""
+    def found(self, signals: Tensor, probabilities: Tensor) -> dict[int, int]:
+        """By sentence, the place in KINDS of its finding: of the faults that pass, a loop or the likeliest."""
         passes = probabilities > 0.5
         odds = (probabilities.logit(1e-7) + self.thresholds).masked_fill(~passes, -torch.inf)
+        garbled = KINDS.index("garbled")
+        is_loop = passes[:, garbled] & (signals[:, SIGNALS.index("looping")] >= LOOPING[1])
+        odds[is_loop, garbled] = torch.inf  # which is also why it seems off the topic
         return {place: kind for place, kind in enumerate(odds.argmax(1).tolist()) if passes[place].any()}

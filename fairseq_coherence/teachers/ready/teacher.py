@@ -80,8 +80,9 @@ class ReadyTeacher(NextStepTeacher):
         if not any(map(has_words, sentences)):
             return TextScore(LOWEST, [(sentence, LOWEST) for sentence in sentences], LOWEST)
         probabilities, costs = self.weigh(evidence)
+        signals = as_rows([each.signals for each in evidence])
         findings = []
-        for place, column in self.head.found(probabilities).items():
+        for place, column in self.head.found(signals, probabilities).items():
             kind, probability = KINDS[column], float(probabilities[place, column])
             earlier = evidence[place].partners.get(kind, -1)
             findings.append(Finding(kind, place, probability, earlier if earlier >= 0 else None))
