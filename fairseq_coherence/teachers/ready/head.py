@@ -109,7 +109,7 @@ class FaultHead(nn.Module):
         return probabilities
 
     def found(self, signals: Tensor, probabilities: Tensor) -> dict[int, int]:
-        """By sentence, the place in KINDS of its finding: of the faults that pass, a loop or the likeliest."""
+        """By sentence, its finding's place in KINDS: of the faults that pass, a loop or the likeliest."""
         passes = probabilities > 0.5
         odds = (probabilities.logit(1e-7) + self.thresholds).masked_fill(~passes, -torch.inf)
         garbled = KINDS.index("garbled")
