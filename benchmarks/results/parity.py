@@ -30,14 +30,11 @@ def table() -> Table:
     distilling = f"{{distilled}} {tree} {second} --template-rate 0"
     on_distilled = f"{distilling} --finetune-from-model {{insertion}}"
     coaching = f"--oracle annealed --anneal-end {more // 3} --rollin-end {more // 3}"
-    start, end = updates // 2, updates * 3 // 4
-    late = f"--anneal-start {start} --anneal-end {end} --rollin-start {start} --rollin-end {end}"
     models = {
         "transformer": transformer(first),
         "transformer-longer": f"{transformer(second)} --finetune-from-model {{transformer}}",
         "transformer-distilled": f"{{distilled}} {transformer(second)} --finetune-from-model {{transformer}}",
         "insertion": f"{tree} {first} --oracle phrases --template-rate 0.3 --gap-order in_turn",
-        "learned": f"{tree} {first} --oracle-prior phrases --template-rate 0 {late}",
         "default": f"{tree} {first}",
         "default-coaching": (
             f"{distilling} --finetune-from-model {{default}} {coaching} "
