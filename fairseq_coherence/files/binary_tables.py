@@ -5,6 +5,7 @@ import datetime
 import io
 import json
 import logging
+from collections import Counter
 from collections.abc import Iterator
 from typing import IO, TYPE_CHECKING, NamedTuple
 
@@ -32,17 +33,16 @@ def parquet_rows(stream: IO[bytes], name: str) -> Iterator[tuple[dict[str, objec
         is_on_disk = isinstance(getattr(stream, "raw", None), io.BufferedReader) and stream.seekable()
         source = stream if is_on_disk else pyarrow.BufferReader(stream.read())
         table = pyarrow.parquet.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
-        columns = None
+        names, columns = table.schema_arrow.names, None
+        if doubled := [column for column, count in Counter(names).items() if count > 1]:
+            raise UnreadableFile(name, f"has two columns named {doubled[0]!r}: rename one")
         for batch in table.iter_batches(256, use_threads=False):
             columns = columns or ParquetColumns(table.schema_arrow, _categories(batch))
-            cells = zip(*(_cells(batch, column, name) for column in batch.schema.names), strict=True)
-            yield from ((dict(zip(batch.schema.names, row, strict=True)), columns) for row in cells)
+            cells = zip(*(_cells(batch[column], column, name) for column in names), strict=True)
+            yield from ((dict(zip(names, row, strict=True)), columns) for row in cells)
 
 
-def _cells(batch: "pyarrow.RecordBatch", column: str, name: str) -> list[object]:
-    if batch.schema.names.count(column) > 1:
-        raise UnreadableFile(name, f"has two columns named {column!r}: rename one")
-    values = batch[column]
+def _cells(values: "pyarrow.Array", column: str, name: str) -> list[object]:
     if values.type == "time64[ns]":  # Python's times end at microseconds
         return values.cast("string").to_pylist()
     if "time64[ns]" in str(values.type):
