@@ -170,11 +170,15 @@ def test_it_scores_without_fairseq(english):
     assert result.stderr == ""
 
 
-def test_a_long_answer_does_not_dilute_the_cost_of_filler(english):
+def test_a_long_answer_does_not_dilute_the_cost_of_filler(english, monkeypatch):
     prompt, filler = "What happened on the island this week?", "There is much to consider about the island."
     for answer in (NEWS[:2], NEWS):
         plain, *padded = english.score([answer, [filler, *answer], [*answer, filler]], prompt)
         assert max(padded) < plain - 0.02
+        with monkeypatch.context() as patch:  # the other costs alone would pass the check above
+            patch.setitem(english.scale._buffers, "padding_weight", torch.zeros(1))
+            (uncharged,) = english.score([[*answer, filler]], prompt)
+        assert padded[1] < uncharged - 0.02
 
 
 def test_a_sentence_that_says_its_phrases_twice_is_rougher(english):
