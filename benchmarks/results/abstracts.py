@@ -4,25 +4,41 @@ A record is `{"title": ..., "abstract": ...}`.
 """
 
 from benchmarks.results.recipes import FILES, GENERATOR, TEACHER
-from benchmarks.results.runner import Row, Table, decaying
+from benchmarks.results.runner import Row, Table, best_of, decaying, validating_every
 
 
 def table() -> Table:
-    models = {
-        "next_step": f"{TEACHER} --order next_step --clip-norm 1 --dropout 0.1 {decaying(5e-3, 1200, 50)}",
-        "checklist": f"{GENERATOR} --task document_generation --arch recipe_checklist --batch-size 8 "
-        f"--criterion cross_entropy {decaying(6e-3, 4300, 100)}",
+    teacher = f"{TEACHER} --order next_step --clip-norm 1 --dropout 0.1 {decaying(5e-3, 1200, 50)}"
+    generator = f"{GENERATOR} --task document_generation --arch recipe_checklist --batch-size 8"
+    rewarded = (
+        f"{generator} --criterion scst_teacher --finetune-from-model {{checklist}} --batch-size-valid 128 "
+        f"{decaying(1e-3, 200, 5)} {validating_every(200)}"
+    )
+    pretrained = {
+        "next_step": teacher,
+        "no_plan": f"{teacher} --plan off",
+        "checklist": f"{generator} --criterion cross_entropy {decaying(6e-3, 4300, 100)}",
     }
-    blocked = "--beam 1 --max-len-b 170 --batch-size 64 --no-repeat-ngram-size 4"
-    # For each search, the best of a few settings by `order_f1` on 100 validation abstracts.
-    guide = "--guide {next_step} --guide-weight 0.3 --guide-margin 0 --guide-end-bias=-3"
+    models = pretrained | {
+        "siblings": f"{rewarded} --teacher {{next_step}}",
+        "siblings-no-plan": f"{rewarded} --teacher {{no_plan}}",
+    }
+    greedy = "--beam 1 --max-len-b 170 --batch-size 64"
+    blocked = f"{greedy} --no-repeat-ngram-size 4"
+    lengths = best_of("order_f1", *(f"--min-len {length}" for length in (1, 90, 120)))
+    end_biases = best_of("order_f1", *(f"--guide-end-bias={bias}" for bias in (-2, -3.5, -7)))
     rows = {
-        "candidates": Row("checklist", f"{blocked} --guide-candidates 4 --guide-end-bias=-2"),
-        "guided": Row("checklist", f"{blocked} {guide}"),
-        "length": Row("checklist", f"{blocked} --min-len 120"),
+        "tuned": Row("checklist", blocked, lengths),
+        "greedy": Row("checklist", greedy),
+        "siblings": Row("siblings", greedy),
+        "siblings-no-plan": Row("siblings-no-plan", greedy),
+        "candidates": Row("checklist", f"{blocked} --guide-candidates 4", end_biases),
+        "guided": Row("checklist", f"{blocked} --guide {{next_step}}", end_biases),
+        "guided-no-plan": Row("checklist", f"{blocked} --guide {{no_plan}}", end_biases),
     }
     prepare = (
         f"documents {FILES} --source-field title --text-field abstract --vocab-size 3000 "
         "--max-words 170 --allow-skips"
     )
-    return Table(prepare, models, rows, "--preset documents --cider-sigma 6 --ref {bin}/{split}.ref")
+    evaluate = "--preset documents --cider-sigma 6 --ref {bin}/{split}.ref"
+    return Table(prepare, models, rows, evaluate, shared=list(pretrained))

@@ -38,11 +38,13 @@ def table() -> Table:
 
     pretrained = {
         "next_step": NEXT_STEP,
+        "no_plan": f"{NEXT_STEP} --plan off",
         "judge": f"{TEACHER} --order relative --teacher-objective contrastive {decaying(3e-3, 300, 20)}",
         "checklist": f"{likelihood} {decaying(5e-3, generator_updates, 100)} {validating_every(500)}",
     }
     models = pretrained | {
         "siblings": f"{rewarded(1e-3, SIBLING_UPDATES)} --teacher {{next_step}}",
+        "siblings-no-plan": f"{rewarded(1e-3, SIBLING_UPDATES)} --teacher {{no_plan}}",
         "bleu": f"{rewarded(1e-3, BLEU_UPDATES)} --reward {OVERLAP_REWARD} --rl-weight 0.7",
     }
     greedy = "--beam 1 --max-len-b 150 --batch-size 130"
@@ -55,8 +57,11 @@ def table() -> Table:
         "bleu": Row("bleu", greedy),
         "siblings": Row("siblings", greedy),
         "guided": Row("checklist", f"{greedy} --guide {{next_step}}"),
+        "siblings-no-plan": Row("siblings-no-plan", greedy),
+        "guided-no-plan": Row("checklist", f"{greedy} --guide {{no_plan}}"),
     }
     shown = "tuned longer greedy bleu bleu@2 bleu@3 siblings siblings@2 siblings@3 guided".split()
+    shown += ["siblings-no-plan", "guided-no-plan"]
     prepare = f"recipes --max-words 120 --vocab-size 2000 --allow-skips {FILES}"
     return Table(prepare, models, rows, EVALUATE, shown, shared=list(pretrained))
 

@@ -30,6 +30,9 @@ class SelfCriticalConfig(FairseqDataclass):
     teacher: Optional[str] = option(
         "", "a teacher's checkpoint or name; repeat the flag for teachers of other orders"
     )
+    teacher_bf16: bool = option(
+        False, "english multiplies in bfloat16: twice as fast on a processor with such instructions"
+    )
     credit: Optional[Credit] = option(
         None,
         "which reward a token gets; sentence is the paper's Eq. 15 "

@@ -44,6 +44,8 @@ from fairseq_coherence.rewards.formula import Formula
 from fairseq_coherence.rewards.terms import Resources
 from fairseq_coherence.tasks.protocol import policy_task
 from fairseq_coherence.teachers import loading
+from fairseq_coherence.teachers.ready.layers import multiply_in_bfloat16
+from fairseq_coherence.teachers.ready.teacher import ReadyTeacher
 from fairseq_coherence.teachers.scores import KINDS
 from fairseq_coherence.text.sentences import DELIMITERS
 from fairseq_coherence.text.subwords import WORD_START
@@ -69,6 +71,8 @@ class SelfCriticalCriterion(FairseqCriterion):
         if cfg.reward_module:
             import_user_code(cfg.reward_module, "--reward-module")
         self.teachers = loading.load_teachers(cfg.teacher or "")
+        if cfg.teacher_bf16:
+            self._lower_teachers_precision()
         self.has_references = getattr(task, "has_references", True)
         self.settings = Settings.of(cfg, self.teachers, self.policy_task.left_to_right, self.has_references)
         record_settings(cfg, "criterion", self.settings.as_flags())
@@ -88,6 +92,12 @@ class SelfCriticalCriterion(FairseqCriterion):
         read = [*(cfg.teacher or "").split(os.pathsep), cfg.finetune_from_model, cfg.reward_module]
         refuse_overwriting(read, [cfg.dump_samples])
         self.dump = monitoring.SampleDump(_own_file(Path(cfg.dump_samples))) if cfg.dump_samples else None
+
+    def _lower_teachers_precision(self) -> None:
+        teacher = self.teachers.get("next_step")
+        if not isinstance(teacher, ReadyTeacher):
+            raise UserError("--teacher-bf16 needs --teacher english, or a teacher that was adapted from it")
+        multiply_in_bfloat16(teacher.network)
 
     def _whole_text_method(self) -> SelfCritical:
         cfg, settings = self.cfg, self.settings

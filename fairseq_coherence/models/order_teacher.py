@@ -9,6 +9,7 @@ from fairseq.models import BaseFairseqModel, register_model
 from torch import nn
 
 from fairseq_coherence.errors import UserError, flag, require_range
+from fairseq_coherence.flags import option, switch
 
 
 @dataclass
@@ -16,6 +17,9 @@ class OrderTeacherConfig(FairseqDataclass):
     encoder_embed_dim: int = field(default=100, metadata={"help": "size of the word embeddings"})
     encoder_hidden_size: int = field(default=100, metadata={"help": "size of the GRU over sentences"})
     dropout: float = field(default=0.3, metadata={"help": "dropout on each sentence's pooled words"})
+    plan: str = option(
+        "on", "on or off: a small next-step teacher also learns which words a text should have"
+    )
 
 
 @register_model("order_teacher", dataclass=OrderTeacherConfig)
@@ -36,7 +40,14 @@ class OrderTeacherModel(BaseFairseqModel):
         for name in () if task.kind.has_sizes else ("encoder_embed_dim", "encoder_hidden_size", "dropout"):
             if getattr(cfg, name) != getattr(OrderTeacherConfig, name):
                 raise UserError(f"{flag(name)} has no effect on a teacher with --pair-encoder")
-        return cls(task.kind.build_network(sizes), task.kind.objective())
+        network = task.kind.build_network(sizes)
+        if not switch(cfg, "plan"):
+            if getattr(network, "plan", None) is None:
+                raise UserError(
+                    "--plan off is for --order next_step with no pretrained encoder: leave it out"
+                )
+            network.plan = None
+        return cls(network, task.kind.objective())
 
     def forward(self, *inputs: Any, **options: Any) -> Any:
         """A next-step teacher gives its loss in one call, which is what distributed training wraps."""

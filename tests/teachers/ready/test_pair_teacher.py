@@ -15,7 +15,10 @@ from torch.nn import functional as F
 
 from benchmarks.pretended_device import PretendedDevice
 from fairseq_coherence import load
+from fairseq_coherence.criterions.scst_teacher import SelfCriticalConfig, SelfCriticalCriterion
 from fairseq_coherence.errors import UserError
+from fairseq_coherence.restoring import restore
+from fairseq_coherence.teachers import loading
 from fairseq_coherence.teachers.ready import base_models, batching, fluency, sorting, storing
 from fairseq_coherence.teachers.ready.building import build_teacher
 from fairseq_coherence.teachers.ready.head import READS, SIGNALS, FaultHead
@@ -329,3 +332,19 @@ def test_the_signature_changes_with_the_calibration(teacher, tiny_base_models):
     assert random_teacher(tiny_base_models).signature == teacher.signature
     other.head.thresholds += 1
     assert other.signature != teacher.signature
+
+
+def test_a_reward_multiplies_in_bfloat16_only_when_asked(recipe_run, teacher, monkeypatch):
+    task, _ = restore(recipe_run.writer)
+    monkeypatch.setattr(loading, "load_teachers", lambda paths: {"next_step": teacher} if paths else {})
+    (exact,) = teacher.score([STORY])
+
+    def score_after_building(**flags):
+        SelfCriticalCriterion(SelfCriticalConfig(**flags), task)
+        forget(teacher)
+        return teacher.score([STORY])[0]
+
+    assert score_after_building(teacher="english") == exact
+    assert 0 < abs(score_after_building(teacher="english", teacher_bf16=True) - exact) < 0.1
+    with pytest.raises(UserError, match="--teacher-bf16 needs --teacher english"):
+        score_after_building(reward="bleu1", teacher_bf16=True)

@@ -9,6 +9,7 @@ import torch
 
 from fairseq_coherence import load
 from fairseq_coherence.corpora.typed_records import typed_records
+from fairseq_coherence.errors import UserError
 from fairseq_coherence.rewards.formula import Formula
 from fairseq_coherence.rewards.next_sentences import judge_next_sentences
 from fairseq_coherence.rewards.terms import Resources
@@ -19,6 +20,9 @@ from fairseq_coherence.teachers.small.plan import Plan, RewardSettings
 from fairseq_coherence.teachers.small.reward import PlanReward
 from fairseq_coherence.teachers.word_ids import Sentence, Source
 from fairseq_coherence.text.subwords import PlainText
+from tests.commands import train
+from tests.recipe_run import TEACHER, weights
+from tests.teachers.conftest import NEXT_STEP
 
 CPU = torch.device("cpu")
 DISHES = {
@@ -169,3 +173,17 @@ def test_leaving_out_the_source_or_its_ingredients_raises_no_score(next_step_che
 def test_only_a_teacher_with_a_plan_guides_with_the_lower_end_bias(next_step_checkpoint):
     stored = load(Path(__file__).parents[2] / "fixtures/v1/next_step.pt")
     assert (stored.end_bias, load(next_step_checkpoint).end_bias) == (-3.5, -7)
+
+
+def test_a_teacher_that_is_trained_without_the_plan_stores_none_and_scores_the_mean_step(recipe_run, recipes):
+    checkpoint = recipe_run.trained("no-plan", f"{NEXT_STEP} --plan off --max-update 2")
+    assert not any(".plan." in name for name in weights(checkpoint))
+    teacher, ((source, *_), (text, *_)) = load(checkpoint), recipes
+    (score,) = teacher.score_sentences([text], [source])
+    assert score.reward == pytest.approx(fmean([*(step for _, step in score.sentences), score.end]))
+    assert teacher.end_bias == -3.5
+
+
+def test_a_teacher_that_never_has_a_plan_refuses_to_leave_it_out(recipe_run, tmp_path):
+    with pytest.raises(UserError, match="--plan off is for --order next_step"):
+        train(f"{recipe_run.bin} {TEACHER} --order relative --plan off --save-dir {tmp_path}")
