@@ -63,6 +63,7 @@ def _with_new_sentences(trainer: Any, work: Work) -> Work:
 def _forget(teacher: Any) -> None:
     teacher.reader.sentence.cache_clear()
     teacher.reader.source.cache_clear()
+    vars(teacher).pop("_reward", None)  # with its forecasts
 
 
 def measure_training(args: argparse.Namespace, *models: Path) -> Iterator[Row | MemoryRow]:

@@ -187,6 +187,9 @@ class GuidedGenerator:
             sentence_ends=task.sides.sentence_ends(),
             continues_source=task.sides.continues_source,
         )
+        if teacher and not teacher.is_slow:  # then a call costs far more than one more sentence in it
+            self.guide.steps_between_judging = 4
+            self.guide.judges_rivals_together = True
 
     def generate(
         self, models: list[Any], sample: dict[str, Any], **kwargs: Any

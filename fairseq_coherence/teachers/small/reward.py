@@ -16,7 +16,9 @@ from torch.nn import functional as F
 from fairseq_coherence.devices import to_device
 from fairseq_coherence.teachers.small.inputs import Inputs, PrefixTree
 from fairseq_coherence.teachers.small.plan import ORDERED_WORDS, Forecast, Plan, RewardSettings
-from fairseq_coherence.teachers.word_ids import UNKNOWN
+from fairseq_coherence.teachers.word_ids import UNKNOWN, Source
+
+REMEMBERED_SOURCES = 256
 
 
 class PlanReward:
@@ -27,6 +29,7 @@ class PlanReward:
         self.settings = RewardSettings(*plan.reward_settings.tolist())
         is_rare = plan.usual_logits().sigmoid().cpu() < self.settings.common_share
         self.is_content = torch.tensor(is_word[: plan.words]) & is_rare  # (words,)
+        self.forecasts: dict[tuple[Source, torch.device], tuple[Tensor, ...]] = {}
 
     def terms(self, tree: PrefixTree, inputs: Inputs, prefixes: list[int], sentences: Tensor) -> Tensor:
         """(rows,), under 0: for each of `sentences` after its one of `prefixes`, rows of the tree."""
@@ -39,7 +42,7 @@ class PlanReward:
         plan, device = self.plan, sentences.device
         is_content = to_device(self.is_content, device)
         has_word = plan.words_in(inputs)  # (sentences, words)
-        forecast = plan.forecast(inputs, has_word)
+        forecast, others, weights = self._expected(tree, inputs, has_word)
         distinct, prefix_of_row = (
             to_device(each, device) for each in np.unique(prefixes, return_inverse=True)
         )
@@ -55,7 +58,6 @@ class PlanReward:
         chance = (forecast.logits[source, word].sigmoid() + next_logits[prefix, word].sigmoid()) / 2
         chance = chance * (is_new & ~inputs.repeated[place] & has_source)
 
-        others, weights = _likeliest(forecast, is_content)
         others, weights = others[source], weights[source]  # (entries, ORDERED_WORDS)
         gaps = forecast.positions[source, word].unsqueeze(1) - forecast.positions[source.unsqueeze(1), others]
         comes_after = torch.tanh(gaps / 2)  # twice the probability, less 1
@@ -65,6 +67,21 @@ class PlanReward:
 
         earned = chance * turn - self.settings.word_cost * (is_new | (word == UNKNOWN))
         return earned.new_zeros(len(sentences)).index_add_(0, row, earned)
+
+    def _expected(
+        self, tree: PrefixTree, inputs: Inputs, has_word: Tensor
+    ) -> tuple[Forecast, Tensor, Tensor]:
+        """The sources' forecast and `_likeliest` words. A guide asks about the same sources at every step."""
+        keys = [(source, has_word.device) for source in tree.sources]
+        if not all(key in self.forecasts for key in keys):
+            if len(self.forecasts) > REMEMBERED_SOURCES:
+                self.forecasts.clear()
+            forecast = self.plan.forecast(inputs, has_word)
+            likeliest = _likeliest(forecast, to_device(self.is_content, has_word.device))
+            self.forecasts.update(zip(keys, zip(*forecast, *likeliest, strict=True), strict=True))
+        rows = [self.forecasts[key] for key in keys]
+        *columns, others, weights = map(torch.stack, zip(*rows, strict=True))
+        return Forecast(*columns), others, weights
 
 
 def _likeliest(forecast: Forecast, is_content: Tensor) -> tuple[Tensor, Tensor]:

@@ -187,3 +187,14 @@ def test_a_teacher_that_is_trained_without_the_plan_stores_none_and_scores_the_m
 def test_a_teacher_that_never_has_a_plan_refuses_to_leave_it_out(recipe_run, tmp_path):
     with pytest.raises(UserError, match="--plan off is for --order next_step"):
         train(f"{recipe_run.bin} {TEACHER} --order relative --plan off --save-dir {tmp_path}")
+
+
+def test_remembered_forecasts_change_no_score_and_stay_few(next_step_checkpoint, recipes, monkeypatch):
+    sources, texts = recipes[0][:6], recipes[1][:6]
+    expected = load(next_step_checkpoint).score(texts, sources)
+    monkeypatch.setattr("fairseq_coherence.teachers.small.reward.REMEMBERED_SOURCES", 2)
+    teacher = load(next_step_checkpoint)
+    for rows in ([0, 1], [1, 0], [2, 1], [0], [3, 4], [5, 4]):
+        scores = teacher.score([texts[row] for row in rows], [sources[row] for row in rows])
+        assert scores == pytest.approx([expected[row] for row in rows], abs=1e-4)
+        assert len(teacher._reward.forecasts) <= 4
