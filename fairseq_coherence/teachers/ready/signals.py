@@ -21,6 +21,7 @@ PARTNERS = 4  # a sentence is compared with so many earlier ones: those most lik
 LEAST_LIKENESS = 0.05  # of a partner
 CONTINUED_SENTENCES = 2  # the last of a source that asks nothing are partners too
 LOOPING = 1 / 2, 2 / 3  # a statement starts to loop when its word pairs come twice each, and surely at three
+BELONGING = 0.15, 0.3  # the likeness to the prose before it at which numbers may belong there, and do
 NO_RELATION = -8.0  # the log-odds where there is no partner
 
 _SUMMING_UP = re.compile(r"overall|in (?:conclusion|summary|short)|to (?:sum|conclude)|all in all", re.I)
@@ -195,8 +196,35 @@ def _direction(vectors: np.ndarray) -> np.ndarray:
     return total / max(np.linalg.norm(total), 1e-6)
 
 
+def _is_bare_numbers(sentence: str) -> bool:
+    """Mostly digits, and no equation."""
+    digits, letters = (sum(map(is_kind, sentence)) for is_kind in (str.isdigit, str.isalpha))
+    return digits > letters and "=" not in sentence
+
+
+def _roles_in_place(step: Step, meanings: dict[str, Meaning]) -> np.ndarray:
+    """Bare numbers say nothing after prose that neither announces them nor is like them.
+
+    No digit surprises the networks much, so a generator would learn to write strings of them.
+    """
+    own = meanings[step.sentence]
+    if not _is_bare_numbers(step.sentence):
+        return own.roles
+    prose = [each for each in (*step.source, *step.prefix) if not _is_bare_numbers(each)]
+    if not prose or prose[-1].endswith(":"):
+        return own.roles
+    # A question, a heading or a table's header announces them.
+    is_unannounced = meanings[prose[-1]].roles[Role.STATEMENT] * (1 - _asks(step, meanings))
+    likeness = max(meanings[each].vector @ own.vector for each in prose)
+    stray = own.roles[Role.ENTRY] * is_unannounced * np.interp(likeness, BELONGING, (1, 0))
+    roles = own.roles.copy()
+    roles[Role.ENTRY] -= stray
+    roles[Role.FILLER] += stray
+    return roles
+
+
 def _of_roles(step: Step, meanings: dict[str, Meaning]) -> Signals:
-    roles = meanings[step.sentence].roles
+    roles = _roles_in_place(step, meanings)
     earlier = np.array([meanings[sentence].roles for sentence in step.prefix] or [0 * roles])
     return {f"role_{role.name.lower()}": roles[role] for role in Role} | {
         "filler_odds": math.log(roles[Role.FILLER] + 1e-4) - math.log(1 - roles[Role.FILLER] + 1e-4),

@@ -201,3 +201,22 @@ def test_a_heading_is_not_garbled(english):
     table = "# Prices\n\n| Item | Price |\n|---|---|\n| Tea | 2 |\n| Coffee | 3 |\n| Cake | 4 |"
     (score,) = english.score_sentences([table], "List the cafe's prices in a table.")
     assert found(score) == []
+
+
+@pytest.mark.parametrize("digits", ["4.12 1.1221 3.124545", "5134513 3.1221122112 5451221.52112 526122112"])
+def test_numbers_that_nothing_announced_say_nothing(english, digits):
+    sound, stray = english.score_sentences([[NEWS[1]], [digits]], NEWS[0])
+    assert stray.reward < sound.reward - 2
+    assert stray.sentences[0][1] < sound.sentences[0][1] - 0.5
+    unannounced, announced = english.score_sentences(
+        [[*NEWS, digits], [*NEWS, "The gauges on the road gave these readings:", digits]]
+    )
+    assert [finding.sentence for finding in unannounced.findings] == [4]
+    assert announced.sentences[-1][1] > unannounced.sentences[-1][1] + 0.5
+
+
+def test_a_tables_header_announces_its_numbers(english):
+    table = "| Year | Visitors | Days |\n|---|---|---|\n| 2019 | 4512 | 12.5 |\n| 2020 | 3377 | 8.25 |"
+    (score,) = english.score_sentences([f"{NEWS[0]}\n\n{table}"])
+    assert "empty" not in [finding.kind for finding in score.findings]
+    assert min(step for _, step in score.sentences[-2:]) > -1.2
