@@ -8,8 +8,8 @@ GPT-3.5's answers. Whatever is finished is kept in OUT, so a run resumes.
 It writes OUT/tuning.json, and OUT/pairs.txt for a blind reading of the first two rows. Put A, B or = for
 each pair into OUT/verdicts.txt, and the next run counts them.
 
-Rows: people, greedy, untuned (its best setting), guided, grpo, tuned, halfway (after half of the updates)
-and tuned-penalised (with its own best setting). ROW@2 is trained with seed 2.
+Rows: people, greedy, guided, tuned and grpo. MODEL-halfway has had half of its time. MODEL-penalised has its
+best repetition penalty and temperature, and so has untuned. ROW@2 is trained with seed 2.
 """
 
 import argparse
@@ -17,6 +17,7 @@ import json
 import random
 import resource
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -33,21 +34,26 @@ from benchmarks import guiding, questions
 from benchmarks.faults import ENTAILMENT_MODEL, Entailment, faults, words_of
 from benchmarks.guiding import kept, paired_gain, whole_sentences
 from fairseq_coherence import load
+from fairseq_coherence.criterions.scst_settings import NOVELTY_WEIGHT
 from fairseq_coherence.files.text import read_lines
 from fairseq_coherence.metrics import statistics
+from fairseq_coherence.policy.copying import stale_shares
 from fairseq_coherence.policy.monitoring import unshared_pairs
 from fairseq_coherence.pretrained.loading import load_pretrained
 from fairseq_coherence.pretrained.network import with_dense_states
+from fairseq_coherence.tasks.generation_base import ADAPTERS_RATE
+from fairseq_coherence.teachers.ready.layers import multiply_in_bfloat16
+from fairseq_coherence.text.chat import content_of
 from fairseq_coherence.text.sentences import has_words
 from scripts.english import held_out
 
-ROWS = "untuned tuned halfway tuned-penalised people greedy grpo guided".split()
+ROWS = "untuned tuned tuned-halfway tuned-penalised grpo grpo-halfway guided greedy people".split()
 SETTINGS = [
     {"repetition_penalty": penalty, **sampling}
     for sampling in ({"do_sample": False}, {"do_sample": True, "temperature": 0.7})
     for penalty in (1.0, 1.1, 1.3)
 ]
-RANK, RATE, BATCH, PAIRS_READ = 8, 1.5e-3, 50, 50
+RANK, BATCH, PAIRS_READ = 8, 50, 50
 
 
 class Benchmark:
@@ -66,6 +72,13 @@ class Benchmark:
             ]
         (path,) = self.args.data.glob(f"{split}.jsonl*")
         return [json.loads(line)["sentences"] for line in islice(read_lines(path), count)]
+
+    @cached_property
+    def teacher(self) -> Any:
+        teacher = load(self.args.teacher)
+        if self.args.bf16:
+            multiply_in_bfloat16(teacher.network)
+        return teacher
 
     # Training
 
@@ -94,15 +107,16 @@ class Benchmark:
                 f"--save-interval-updates {args.updates // 2} --disable-validation --log-interval 5 "
                 f"--log-format json --dump-samples {shlex.quote(str(folder))}.jsonl"
             )
+            flags += " --teacher-bf16" * args.bf16
             before = _seconds_of_children()
             guiding.train(corpus, flags, folder)
             seconds = _seconds_of_children() - before
-            return {"folder": folder.name, "seconds": seconds, "teacher": load(args.teacher).signature}
+            return {"folder": folder.name, "seconds": seconds, "teacher": self.teacher.signature}
 
         return kept(self.out / f"adapters-{seed}.json", train)
 
     def trained_by_grpo(self, seed: str) -> dict[str, Any]:
-        """With the adapters, rates, temperature and batch of `trained`, for as long as that took."""
+        """With the adapters, rewards, rates, temperature and batch of `trained`, for as long as that took."""
 
         def train() -> dict[str, Any]:
             from datasets import Dataset
@@ -111,20 +125,24 @@ class Benchmark:
             from trl import GRPOConfig, GRPOTrainer
 
             seconds, start = self.trained(seed)["seconds"], time.process_time()
+            folder = self.out / f"grpo-{seed}"
+            shutil.rmtree(folder, ignore_errors=True)  # of a run that was stopped
 
             class Budget(TrainerCallback):
                 def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
                     spent = (time.process_time() - start) / seconds
                     control.should_training_stop = spent >= 1
-                    kwargs["lr_scheduler"].base_lrs = [RATE * max(1 - spent, 0)] * len(
+                    if spent >= 0.5 and not (folder / "halfway").exists():
+                        kwargs["model"].save_pretrained(folder / "halfway")
+                    kwargs["lr_scheduler"].base_lrs = [ADAPTERS_RATE * max(1 - spent, 0)] * len(
                         kwargs["optimizer"].param_groups
                     )
 
-            folder = self.out / f"grpo-{seed}"
             config = GRPOConfig(
                 output_dir=str(folder),
                 seed=int(seed),
-                learning_rate=RATE,
+                max_steps=10**6,  # the budget stops it
+                learning_rate=ADAPTERS_RATE,
                 lr_scheduler_type="constant",
                 per_device_train_batch_size=16,
                 num_generations=4,
@@ -142,7 +160,7 @@ class Benchmark:
             trainer = GRPOTrainer(
                 model=self._untuned_model(),
                 processing_class=self.tokenizer,
-                reward_funcs=load(self.args.teacher).as_reward(),
+                reward_funcs=[self.teacher.as_reward(), novelty],
                 args=config,
                 train_dataset=Dataset.from_dict({"prompt": self._asked(self.prompts)}),
                 peft_config=LoraConfig(task_type="CAUSAL_LM", r=RANK, lora_alpha=2 * RANK),
@@ -173,12 +191,13 @@ class Benchmark:
 
         from fairseq_coherence.restoring import restore
 
-        if name == "grpo":
-            folder = self.out / self.trained_by_grpo(seed)["folder"]
+        method, _, variant = name.partition("-")
+        if method == "grpo":
+            folder = self.out / self.trained_by_grpo(seed)["folder"] / variant
             return PeftModel.from_pretrained(self._untuned_model(), folder).eval()
-        if name not in ("tuned", "halfway", "tuned-penalised"):
+        if method != "tuned":
             return self._untuned_model()
-        updates = self.args.updates // 2 if name == "halfway" else self.args.updates
+        updates = self.args.updates // 2 if variant == "halfway" else self.args.updates
         (checkpoint,) = (self.out / self.trained(seed)["folder"]).glob(f"checkpoint_*_{updates}.pt")
         return restore(checkpoint)[1].hugging_face_model.eval()
 
@@ -219,7 +238,7 @@ class Benchmark:
             seed = seed or "1"
             options = self.best_setting(name, seed) if name in ("untuned", "tuned-penalised") else {}
             if name == "guided":
-                options["custom_generate"] = load(self.args.teacher).as_guide(self.tokenizer)
+                options["custom_generate"] = self.teacher.as_guide(self.tokenizer)
             return self.continued(self._model(name, seed), self.openings, **options)
 
         return kept(self._file(row, "texts"), write)
@@ -287,6 +306,14 @@ class Benchmark:
         return {**wins, "verdicts": "".join(verdicts)}
 
 
+def novelty(prompts: list[Any], completions: list[Any], **kwargs: Any) -> list[float]:
+    """What --novelty-weight takes from a sibling, as a reward of whole texts."""
+    sources = [content_of(prompt, "user") for prompt in prompts]
+    texts = [[content_of(completion, "assistant")] for completion in completions]
+    shares = stale_shares(list(map(sources.index, sources)), [[source] for source in sources], texts)
+    return (-NOVELTY_WEIGHT * shares[:, 0]).tolist()
+
+
 def _sentences(text: str) -> list[str]:
     return list(filter(has_words, whole_sentences(text)))
 
@@ -308,7 +335,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--answers", action="store_true", help="tune a chat model on questions")
     parser.add_argument("--model", default="distilbert/distilgpt2")
     parser.add_argument("--teacher", default="english")
-    parser.add_argument("--bf16", action="store_true", help="for the entailment model")
+    parser.add_argument("--bf16", action="store_true", help="for the teacher and the entailment model")
     parser.add_argument("--updates", type=int, default=120)
     parser.add_argument("--tokens", type=int, default=48)
     parser.add_argument("--split", default="test")

@@ -6,6 +6,7 @@ texts would pay: at each fork, the generator's chance of ending is trained towar
 
 from dataclasses import dataclass, replace
 from itertools import chain
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -13,13 +14,13 @@ from torch.nn import functional as F
 
 from fairseq_coherence.devices import to_device, without_gradients
 from fairseq_coherence.errors import UserError
-from fairseq_coherence.policy import gradient
+from fairseq_coherence.policy import copying, gradient
 from fairseq_coherence.policy.forks import Branching, Family
 from fairseq_coherence.policy.protocol import ForkingPolicy
 from fairseq_coherence.policy.self_critical import Batch, Judged, SelfCritical
 from fairseq_coherence.rewards.next_sentences import judge_next_sentences
 from fairseq_coherence.rewards.texts import Texts
-from fairseq_coherence.teachers.repeats import is_degenerate
+from fairseq_coherence.teachers.next_step import NextStepTeacher
 from fairseq_coherence.text.sentences import has_words
 from fairseq_coherence.text.subwords import PlainText
 
@@ -38,12 +39,14 @@ class Groups:
         rollouts: as whole texts, for the log
         scores: (forks, siblings)
         end_targets: (forks,), the chance of ending that is taught; None if no teacher knows it
+        copies: (sibling, step) of each copied token in a sibling that repeats or loops
     """
 
     family: Family
     rollouts: Judged
     scores: Tensor
     end_targets: Tensor | None
+    copies: list[tuple[int, int]]
 
 
 @dataclass
@@ -52,11 +55,19 @@ class Siblings:
 
     Attributes:
         end_bias: added to the teacher's logit of ending. With None, ending is not taught.
+        novelty_weight: of a sibling's stale wording, which is taken from its score
+        unlikelihood_weight: of the loss on copied tokens
     """
 
     whole: SelfCritical
     branching: Branching
     end_bias: float | None = END_BIAS
+    novelty_weight: float = 0.0
+    unlikelihood_weight: float = 0.0
+
+    @property
+    def teacher(self) -> NextStepTeacher:
+        return cast(NextStepTeacher, self.whole.formula.teachers["next_step"])
 
     def play(self, policy: ForkingPolicy, batch: Batch) -> Groups:
         """Write rollouts and siblings, and judge them."""
@@ -73,7 +84,7 @@ class Siblings:
                 "add one, or use --credit sequence"
             )
         if "next_step" in by_sentence.weights:
-            _enter_rollouts(family, sentences)
+            _enter_rollouts(family, sentences, self.teacher)
         prefixes = [sentences[fork.input][: fork.sentences] for fork in family.forks]
         candidates = [list(map(read, fork.siblings)) for fork in family.forks]
         inputs = [fork.input for fork in family.forks]
@@ -88,7 +99,24 @@ class Siblings:
         if judged.end_logits is not None and self.end_bias is not None:
             end_logits = judged.end_logits + self.end_bias + REPEAT_BIAS * judged.repeats
             end_targets = torch.sigmoid(ENDING_SHARPNESS * end_logits)
-        return Groups(family, rollouts, judged.scores, end_targets)
+        scores, before, written = judged.scores, _as_strings(prefixes), _as_strings(candidates)
+        if self.novelty_weight:
+            contexts = [[source, *prefix] for source, prefix in zip(sources, before, strict=True)]
+            scores = scores - self.novelty_weight * copying.stale_shares(inputs, contexts, written)
+        copies = self._copies(family, before, written) if self.unlikelihood_weight else []
+        return Groups(family, rollouts, scores, end_targets, copies)
+
+    def _copies(
+        self, family: Family, prefixes: list[list[str]], candidates: list[list[str]]
+    ) -> list[tuple[int, int]]:
+        texts, rows = family.texts, zip(prefixes, candidates, strict=True)
+        are_stuck = [self.teacher.is_stuck(sentence, prefix) for prefix, row in rows for sentence in row]
+        return [
+            (row, step)
+            for row, (fork, tokens) in enumerate(family.siblings)
+            if are_stuck[row]
+            for step in copying.copied_steps(texts[fork.input][: fork.start], tokens)
+        ]
 
     def loss(
         self, policy: ForkingPolicy, groups: Groups, start: ForkingPolicy | None = None
@@ -112,7 +140,11 @@ class Siblings:
             ending_drift = _binary_divergence(end_logits, starting_end_logits).sum()
             ending = ending + self.whole.kl_weight * ending_drift * self.branching.siblings / lengths.sum()
             sums["kl"] = drift[:, 0].sum() / self.branching.siblings + ending_drift.detach()
-        return gradient.policy_gradient_loss(log_probs, advantages, lengths) + ending, sums
+        loss = gradient.policy_gradient_loss(log_probs, advantages, lengths) + ending
+        if groups.copies:
+            copied = log_probs[to_device(groups.copies, device).unbind(1)]
+            loss = loss + self.unlikelihood_weight * copying.unlikelihood(copied) / lengths.sum()
+        return loss, sums
 
     def for_whole_texts(self, groups: Groups) -> SelfCritical | None:
         """Self-critical training on the reward's other terms, if it has any."""
@@ -126,18 +158,22 @@ def sibling_advantages(scores: Tensor) -> Tensor:
     return (scores - scores.mean(1, keepdim=True)) / (scores.std(1, keepdim=True) + SPREAD_FLOOR)
 
 
-def _enter_rollouts(family: Family, sentences: list[list[PlainText]]) -> None:
+def _enter_rollouts(family: Family, sentences: list[list[PlainText]], teacher: NextStepTeacher) -> None:
     """A rollout's own sentence is one of the siblings, or half of them if it repeats, loops or has no word.
 
     On samples alone, a model escapes its faults by growing unsure, and greedy decoding still makes them.
     """
-    written = [[sentence.text for sentence in rollout] for rollout in sentences]
+    written = _as_strings(sentences)
     for fork in family.forks:
         before, after = written[fork.input][: fork.sentences], written[fork.input][fork.sentences :]
         if after:
-            is_stuck = is_degenerate(after[0], before) or not has_words(after[0])
+            is_stuck = teacher.is_stuck(after[0], before) or not has_words(after[0])
             count = len(fork.siblings) // 2 if is_stuck else 1
             fork.siblings[:count] = [family.rollouts[fork.input][fork.sentences]] * count
+
+
+def _as_strings(rows: list[list[PlainText]]) -> list[list[str]]:
+    return [[sentence.text for sentence in row] for row in rows]
 
 
 def _binary_divergence(logits: Tensor, reference: Tensor) -> Tensor:

@@ -36,6 +36,8 @@ from fairseq_coherence.text.subwords import WordReader
 
 Batching: Any = ChoiceEnum(["auto", "length", "random"])
 
+ADAPTERS_RATE = 1.5e-3
+
 
 @dataclass
 class GenerationTaskConfig(GuideConfig):
@@ -71,7 +73,7 @@ class GenerationTask(CoherenceTask, PolicyTask):
         """For adapters that learn from a reward, the settings of docs/results.md."""
         flags = [super().training_defaults(typed)]
         if typed.criterion == "scst_teacher" and typed.lora_rank:
-            flags.append("--optimizer adam --lr 1.5e-3 --clip-norm 1")
+            flags.append(f"--optimizer adam --lr {ADAPTERS_RATE} --clip-norm 1")
             if typed.lr_scheduler is None and typed.max_update:  # at a constant rate, old faults come back
                 flags.append(f"--lr-scheduler polynomial_decay --total-num-update {typed.max_update}")
             if typed.batch_size is None and typed.max_tokens is None:

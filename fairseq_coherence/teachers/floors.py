@@ -66,6 +66,9 @@ class FlooredTeacher(NextStepTeacher):
         """One for each text that is not hollow. Its `steps` are the sentences' and then the end's."""
         return list(map(fmean, steps))
 
+    def is_stuck(self, sentence: str, prefix: Sequence[str]) -> bool:
+        return self.floors.finding(sentence, prefix) is not None
+
     def _judge(self, texts: list[list[str]], sources: list[str]) -> list[TextScore]:
         findings = list(map(self.floors.findings, texts))
         every_step = []

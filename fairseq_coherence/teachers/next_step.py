@@ -11,6 +11,7 @@ from fairseq_coherence.errors import UserError
 from fairseq_coherence.teachers.base import Teacher
 from fairseq_coherence.teachers.columns import as_cell, as_column
 from fairseq_coherence.teachers.limits import MAX_SCORED, MAX_SORTED
+from fairseq_coherence.teachers.repeats import is_degenerate
 from fairseq_coherence.teachers.scores import KINDS, PastLimit, TextScore, TextScores
 from fairseq_coherence.text.asides import as_continuation, with_open_reasoning
 from fairseq_coherence.text.chat import Text, content_of, has_roles, is_chat, prompt_and_answer
@@ -76,6 +77,10 @@ class NextStepTeacher(Teacher):
     def _knows(self, language: str, text: str) -> bool:
         """Whether it can judge a text that is in another language than its own."""
         return False
+
+    def is_stuck(self, sentence: str, prefix: Sequence[str]) -> bool:
+        """Whether its wording alone shows that a generator goes round in circles."""
+        return is_degenerate(sentence, prefix)
 
     def score(self, texts: Iterable[Text | None], sources: Sources = None) -> list[float]:
         """One score for each text, from -8 to 0. Higher is more coherent.

@@ -49,3 +49,18 @@ def test_the_table_counts_blind_verdicts_by_their_hidden_sides(tmp_path, monkeyp
     result = json.loads((tmp_path / "tuning.json").read_text())
     assert result["reading"] == {"tuned": 2, "tie": 1, "verdicts": f"{sides[0]}{sides[1]}="}
     assert (result["rows"]["tuned"]["exact"], result["rows"]["people"]["faulty"]) == pytest.approx((25, 0))
+
+
+def test_grpo_trains_for_as_long_as_we_did_and_keeps_its_halfway_model(tmp_path, monkeypatch):
+    pytest.importorskip("trl")
+    monkeypatch.setattr(faults.Entailment, "labels", says_not)
+    monkeypatch.setattr(tuning.Benchmark, "story_teacher", load(TEACHER))
+    for split in ("train", "test"):
+        stories = (json.dumps({"sentences": [first, *rest]}) + "\n" for first, rest in STORIES.items())
+        (tmp_path / f"{split}.jsonl").write_text("".join(stories) * 2)
+    (tmp_path / "adapters-1.json").write_text(json.dumps({"seconds": 2}))
+    command = f"{tmp_path} {tmp_path} --model {saved_model(tmp_path / 'model', 'gpt2')} --tokens 4"
+    tuning.main(f"{command} --teacher {TEACHER} --rows grpo grpo-halfway".split())
+    result = json.loads((tmp_path / "tuning.json").read_text())
+    assert result["grpo-1"]["seconds"] >= 2 and result["grpo-1"]["updates"] >= 1
+    assert list(result["rows"]) == ["grpo", "grpo-halfway"]

@@ -14,6 +14,7 @@ from fairseq_coherence.policy.siblings import Siblings
 from fairseq_coherence.rewards import registry
 from fairseq_coherence.rewards.formula import Formula
 from fairseq_coherence.rewards.terms import Resources
+from fairseq_coherence.teachers.repeats import is_degenerate
 from fairseq_coherence.teachers.scores import LOWEST, TextScore
 from fairseq_coherence.text.subwords import Vocabulary
 
@@ -91,6 +92,8 @@ class Teacher:
             return float((-end).sigmoid().log()) + value([each[0] for each in prefix], candidate[0]) - 2
 
         return list(map(step, prefixes, candidates))
+
+    is_stuck = staticmethod(is_degenerate)
 
     def score_sentences(self, texts, sources):
         return [TextScore(0.0, [(sentence, 0.0) for sentence in text], 0.0) for text in texts]
