@@ -336,7 +336,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--model", default="distilbert/distilgpt2")
     parser.add_argument("--teacher", default="english")
     parser.add_argument("--bf16", action="store_true", help="for the teacher and the entailment model")
-    parser.add_argument("--updates", type=int, default=120)
+    parser.add_argument("--updates", type=int, default=80)
     parser.add_argument("--tokens", type=int, default=48)
     parser.add_argument("--split", default="test")
     parser.add_argument("--openings", type=int, default=200)

@@ -15,7 +15,7 @@ from fairseq_coherence.rewards.formula import parse_formula
 Baseline: Any = ChoiceEnum(["greedy", "leave_one_out"])
 Credit: Any = ChoiceEnum(["siblings", *CREDITS])
 
-NOVELTY_WEIGHT = 2.0  # with prompts alone
+NOVELTY_WEIGHT = 6.0  # with prompts alone
 UNLIKELIHOOD_WEIGHT = 4.0  # with references, whose likelihood keeps the texts varied and fluent
 PAPERS_REWARD = "relative_order+bleu4"
 # Terms that compare a text with its reference.
@@ -54,10 +54,12 @@ class SelfCriticalConfig(FairseqDataclass):
     novelty_weight: Optional[float] = option(
         None,
         "with siblings, the cost of word pairs that came before or that other texts share "
-        "(2 with prompts alone, else 0)",
+        f"({NOVELTY_WEIGHT:g} with prompts alone, else 0)",
     )
     unlikelihood_weight: Optional[float] = option(
-        None, "with siblings, of the loss on the copied tokens of a repeat (4, or 0 with prompts alone)"
+        None,
+        "with siblings, the weight of a loss on the copied tokens of a repeat "
+        f"({UNLIKELIHOOD_WEIGHT:g}, or 0 with prompts alone)",
     )
     kl_weight: float = option(0.0, "a penalty for leaving the starting model")
     cider_sigma: Optional[float] = option(
