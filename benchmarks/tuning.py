@@ -34,16 +34,13 @@ from benchmarks import guiding, questions
 from benchmarks.faults import ENTAILMENT_MODEL, Entailment, faults, words_of
 from benchmarks.guiding import kept, paired_gain, whole_sentences
 from fairseq_coherence import load
-from fairseq_coherence.criterions.scst_settings import NOVELTY_WEIGHT
 from fairseq_coherence.files.text import read_lines
 from fairseq_coherence.metrics import statistics
-from fairseq_coherence.policy.copying import stale_shares
 from fairseq_coherence.policy.monitoring import unshared_pairs
 from fairseq_coherence.pretrained.loading import load_pretrained
 from fairseq_coherence.pretrained.network import with_dense_states
 from fairseq_coherence.tasks.generation_base import ADAPTERS_RATE
 from fairseq_coherence.teachers.ready.layers import multiply_in_bfloat16
-from fairseq_coherence.text.chat import content_of
 from fairseq_coherence.text.sentences import has_words
 from scripts.english import held_out
 
@@ -116,7 +113,7 @@ class Benchmark:
         return kept(self.out / f"adapters-{seed}.json", train)
 
     def trained_by_grpo(self, seed: str) -> dict[str, Any]:
-        """With the adapters, rewards, rates, temperature and batch of `trained`, for as long as that took."""
+        """With the adapters, rates, temperature and batch of `trained`, for as long as that took."""
 
         def train() -> dict[str, Any]:
             from datasets import Dataset
@@ -160,7 +157,7 @@ class Benchmark:
             trainer = GRPOTrainer(
                 model=self._untuned_model(),
                 processing_class=self.tokenizer,
-                reward_funcs=[self.teacher.as_reward(), novelty],
+                reward_funcs=self.teacher.as_reward(),
                 args=config,
                 train_dataset=Dataset.from_dict({"prompt": self._asked(self.prompts)}),
                 peft_config=LoraConfig(task_type="CAUSAL_LM", r=RANK, lora_alpha=2 * RANK),
@@ -306,14 +303,6 @@ class Benchmark:
         return {**wins, "verdicts": "".join(verdicts)}
 
 
-def novelty(prompts: list[Any], completions: list[Any], **kwargs: Any) -> list[float]:
-    """What --novelty-weight takes from a sibling, as a reward of whole texts."""
-    sources = [content_of(prompt, "user") for prompt in prompts]
-    texts = [[content_of(completion, "assistant")] for completion in completions]
-    shares = stale_shares(list(map(sources.index, sources)), [[source] for source in sources], texts)
-    return (-NOVELTY_WEIGHT * shares[:, 0]).tolist()
-
-
 def _sentences(text: str) -> list[str]:
     return list(filter(has_words, whole_sentences(text)))
 
@@ -336,7 +325,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--model", default="distilbert/distilgpt2")
     parser.add_argument("--teacher", default="english")
     parser.add_argument("--bf16", action="store_true", help="for the teacher and the entailment model")
-    parser.add_argument("--updates", type=int, default=80)
+    parser.add_argument("--updates", type=int, default=120)
     parser.add_argument("--tokens", type=int, default=48)
     parser.add_argument("--split", default="test")
     parser.add_argument("--openings", type=int, default=200)

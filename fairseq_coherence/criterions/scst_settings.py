@@ -15,8 +15,7 @@ from fairseq_coherence.rewards.formula import parse_formula
 Baseline: Any = ChoiceEnum(["greedy", "leave_one_out"])
 Credit: Any = ChoiceEnum(["siblings", *CREDITS])
 
-NOVELTY_WEIGHT = 6.0  # with prompts alone
-UNLIKELIHOOD_WEIGHT = 4.0  # with references, whose likelihood keeps the texts varied and fluent
+UNLIKELIHOOD_WEIGHT = 4.0  # only with references: without their likelihood, it leads a model to gibberish
 PAPERS_REWARD = "relative_order+bleu4"
 # Terms that compare a text with its reference.
 REFERENCE_TERMS = ("absolute_order", "relative_order", "bleu1", "bleu4", "rouge_l", "cider", "chrf")
@@ -51,11 +50,6 @@ class SelfCriticalConfig(FairseqDataclass):
     end_bias: Optional[float] = option(
         None, "with siblings, added to the teacher's logit of ending: higher gives shorter texts (-1.5)"
     )
-    novelty_weight: Optional[float] = option(
-        None,
-        "with siblings, the cost of word pairs that came before or that other texts share "
-        f"({NOVELTY_WEIGHT:g} with prompts alone, else 0)",
-    )
     unlikelihood_weight: Optional[float] = option(
         None,
         "with siblings, the weight of a loss on the copied tokens of a repeat "
@@ -89,8 +83,7 @@ class Settings:
     baseline: str
     samples: int
     sample_temperature: float
-    novelty_weight: float | None  # this and the next are None unless siblings learn from next_step
-    unlikelihood_weight: float | None
+    unlikelihood_weight: float | None  # None unless siblings learn from next_step
 
     @classmethod
     def of(
@@ -107,12 +100,9 @@ class Settings:
             _check_needs_no_references(cfg, terms)
             rl_weight = 1.0
         has_siblings = credit == "siblings"
-        novelty, unlikelihood = cfg.novelty_weight, cfg.unlikelihood_weight
-        if has_siblings and "next_step" in terms:
-            if novelty is None:
-                novelty = 0.0 if has_references else NOVELTY_WEIGHT
-            if unlikelihood is None:
-                unlikelihood = UNLIKELIHOOD_WEIGHT if has_references else 0.0
+        unlikelihood = cfg.unlikelihood_weight
+        if unlikelihood is None and has_siblings and "next_step" in terms:
+            unlikelihood = UNLIKELIHOOD_WEIGHT if has_references else 0.0
         return cls(
             reward,
             credit,
@@ -120,7 +110,6 @@ class Settings:
             baseline,
             cfg.samples or (4 if has_siblings or baseline == "leave_one_out" else 1),
             cfg.sample_temperature or 0.5,
-            novelty,
             unlikelihood,
         )
 
@@ -130,7 +119,7 @@ class Settings:
         if has_references:
             changes += ["lower --rl-weight", "add an overlap reward such as bleu1"]
         if self.credit == "siblings" and "next_step" in self.reward:
-            changes += ["raise --novelty-weight", "lower --end-bias for longer texts"]
+            changes.append("lower --end-bias for longer texts")
         if self.credit in ("sentence", "to_go"):
             changes.append("use --credit sequence")
         return f"You can {', '.join(changes[:-1])}, or {changes[-1]}."
@@ -153,7 +142,6 @@ def check_ranges(cfg: SelfCriticalConfig) -> None:
         "max_rollout_tokens": (1,),
         "samples": (1,),
         "end_bias": (-100, 100),
-        "novelty_weight": (0,),
         "unlikelihood_weight": (0,),
     }
     for name, bounds in ranges.items():
@@ -173,7 +161,7 @@ def _check_method(cfg: SelfCriticalConfig, credit: str, terms: Collection[str], 
         raise UserError(f"{method} compares samples with each other: it needs --samples 2 or more")
     if credit == "siblings" and str(cfg.baseline) == "greedy" and set(terms) == {"next_step"}:
         raise UserError("siblings are each other's baseline: leave out --baseline, or add --credit sequence")
-    for name in ("end_bias", "novelty_weight", "unlikelihood_weight"):
+    for name in ("end_bias", "unlikelihood_weight"):
         if getattr(cfg, name) is not None and not (credit == "siblings" and "next_step" in terms):
             raise UserError(f"{flag(name)} needs --credit siblings, and next_step in --reward")
 

@@ -136,8 +136,7 @@ class SelfCriticalCriterion(FairseqCriterion):
             end_bias = END_BIAS
         settings = self.settings
         branching = Branching(settings.samples, settings.sample_temperature, ends, ROOM_FOR_A_SENTENCE)
-        weights = settings.novelty_weight or 0.0, settings.unlikelihood_weight or 0.0
-        return Siblings(self.method, branching, end_bias, *weights)
+        return Siblings(self.method, branching, end_bias, settings.unlikelihood_weight or 0.0)
 
     def _sentence_ends(self) -> SentenceEnds:
         if hasattr(self.task, "sides"):

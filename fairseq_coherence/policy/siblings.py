@@ -55,14 +55,12 @@ class Siblings:
 
     Attributes:
         end_bias: added to the teacher's logit of ending. With None, ending is not taught.
-        novelty_weight: of a sibling's stale wording, which is taken from its score
         unlikelihood_weight: of the loss on copied tokens
     """
 
     whole: SelfCritical
     branching: Branching
     end_bias: float | None = END_BIAS
-    novelty_weight: float = 0.0
     unlikelihood_weight: float = 0.0
 
     @property
@@ -99,17 +97,14 @@ class Siblings:
         if judged.end_logits is not None and self.end_bias is not None:
             end_logits = judged.end_logits + self.end_bias + REPEAT_BIAS * judged.repeats
             end_targets = torch.sigmoid(ENDING_SHARPNESS * end_logits)
-        scores, before, written = judged.scores, _as_strings(prefixes), _as_strings(candidates)
-        if self.novelty_weight:
-            contexts = [[source, *prefix] for source, prefix in zip(sources, before, strict=True)]
-            scores = scores - self.novelty_weight * copying.stale_shares(inputs, contexts, written)
-        copies = self._copies(family, before, written) if self.unlikelihood_weight else []
-        return Groups(family, rollouts, scores, end_targets, copies)
+        copies = self._copies(family, prefixes, candidates) if self.unlikelihood_weight else []
+        return Groups(family, rollouts, judged.scores, end_targets, copies)
 
     def _copies(
-        self, family: Family, prefixes: list[list[str]], candidates: list[list[str]]
+        self, family: Family, prefixes: list[list[PlainText]], candidates: list[list[PlainText]]
     ) -> list[tuple[int, int]]:
-        texts, rows = family.texts, zip(prefixes, candidates, strict=True)
+        texts = family.texts
+        rows = zip(_as_strings(prefixes), _as_strings(candidates), strict=True)
         are_stuck = [self.teacher.is_stuck(sentence, prefix) for prefix, row in rows for sentence in row]
         return [
             (row, step)

@@ -16,13 +16,9 @@ class Wording(NamedTuple):
     pairs: frozenset[tuple[str, str]]
 
 
-def words_of(sentence: str) -> list[str]:
-    return re.findall(r"\w+", sentence.casefold())
-
-
 @lru_cache(maxsize=2**12)
 def wording(sentence: str) -> Wording:
-    words = words_of(sentence)
+    words = re.findall(r"\w+", sentence.casefold())
     return Wording(frozenset(words), frozenset(pairwise(words)))
 
 
@@ -40,9 +36,10 @@ def is_repeat(sentence: str, earlier: Sequence[str]) -> bool:
 @lru_cache(maxsize=2**12)
 def is_loop(sentence: str) -> bool:
     """Whether it goes round in itself: its pairs of words or of marks come three times each on average."""
+    words = re.findall(r"\w+", sentence.casefold())
     return any(
         len(tokens) >= LOOPING_WORDS and 3 * len(set(pairwise(tokens))) <= len(tokens)
-        for tokens in (words_of(sentence), sentence.split())
+        for tokens in (words, sentence.split())
     )
 
 

@@ -84,14 +84,14 @@ def test_forks_are_drawn_and_scored_as_whole_texts_would_be(recipe_run, monkeypa
 @pytest.mark.parametrize(
     ("flags", "teachers", "left_to_right", "expected"),
     [
-        ({}, ["next_step"], True, ("next_step", "siblings", 0.7, "greedy", 4, 0.5, 0, 4)),
-        ({}, ["next_step"], False, ("next_step", "sequence", 0.97, "greedy", 1, 0.5, None, None)),
-        ({}, ["relative"], True, ("relative_order+bleu4", "sequence", 0.97, "greedy", 1, 0.5, None, None)),
+        ({}, ["next_step"], True, ("next_step", "siblings", 0.7, "greedy", 4, 0.5, 4)),
+        ({}, ["next_step"], False, ("next_step", "sequence", 0.97, "greedy", 1, 0.5, None)),
+        ({}, ["relative"], True, ("relative_order+bleu4", "sequence", 0.97, "greedy", 1, 0.5, None)),
         (
             {"reward": "bleu1", "rl_weight": 0},
             [],
             True,
-            ("bleu1", "sequence", 0, "greedy", 1, 0.5, None, None),
+            ("bleu1", "sequence", 0, "greedy", 1, 0.5, None),
         ),
     ],
 )
@@ -105,7 +105,6 @@ def test_the_defaults_follow_the_teacher(flags, teachers, left_to_right, expecte
         ({"samples": 1}, True, "--samples 2"),
         ({"baseline": "greedy"}, True, "leave out --baseline"),
         ({"end_bias": 1.0, "credit": "sequence"}, True, "--end-bias needs --credit siblings"),
-        ({"novelty_weight": 1.0, "credit": "sequence"}, True, "--novelty-weight needs --credit siblings"),
         ({"unlikelihood_weight": 0.0, "reward": "bleu1"}, True, "--unlikelihood-weight needs --credit"),
         ({"reward": "next_step+bleu4"}, False, "bleu4 compares with a reference"),
         ({"rl_weight": 0.9}, False, "only prompts"),

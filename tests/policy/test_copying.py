@@ -1,4 +1,4 @@
-"""The cost of stale wording, and the loss on copied tokens."""
+"""The loss on copied tokens."""
 
 import math
 from dataclasses import replace
@@ -8,23 +8,9 @@ import torch
 
 from fairseq_coherence import load
 from fairseq_coherence.policy import copying, forks
-from fairseq_coherence.policy.siblings import sibling_advantages
 from fairseq_coherence.teachers.floors import Floors
 from tests.policy.test_siblings import TwoSentences, batch, method
 from tests.teachers.conftest import next_step_checkpoint  # noqa: F401
-
-
-def test_a_pair_costs_in_full_if_its_text_had_it_and_else_by_the_share_of_other_inputs():
-    contexts = [["Ann found a key."], ["Ann found a key.", "It was rusty."], ["Bob ran."], ["Cy sang."]]
-    siblings = [
-        ["I hope so.", "A key turned."],  # both forks of input 0 hope, which does not count against it
-        ["I hope not.", "It was rusty."],
-        ["I hope again.", "Go on, go on."],
-        ["Nobody listened.", "Oh!"],
-    ]
-    shares = copying.stale_shares([0, 0, 1, 2], contexts, siblings)
-    expected = [[1 / 4, 1 / 2], [1 / 4, 1], [1 / 4, 1 / 3], [0, 1]]
-    torch.testing.assert_close(shares, torch.tensor(expected))
 
 
 @pytest.mark.parametrize(
@@ -70,16 +56,6 @@ def test_only_the_siblings_that_repeat_pay_for_their_copies(monkeypatch):
     expected = -2 * (1 - chances).log().sum() / (2 * len(family.siblings))
     with_copies, without = (credit.loss(policy, each)[0] for each in (groups, replace(groups, copies=[])))
     torch.testing.assert_close(with_copies - without, expected)
-
-
-def test_stale_wording_lowers_a_siblings_advantage(monkeypatch):
-    def first_is_stale(inputs, contexts, siblings):
-        return torch.tensor([[1.0, 0, 0, 0]] * len(siblings))
-
-    monkeypatch.setattr(copying, "stale_shares", first_is_stale)
-    plain, guarded = (played(monkeypatch, novelty_weight=weight)[2].scores for weight in (0.0, 2.0))
-    torch.testing.assert_close(plain - guarded, torch.tensor([[2.0, 0, 0, 0]] * len(plain)))
-    assert (sibling_advantages(guarded)[:, 0] < sibling_advantages(plain)[:, 0]).all()
 
 
 def test_a_refrain_is_no_fault_to_a_teacher_whose_corpus_has_them(next_step_checkpoint):  # noqa: F811
