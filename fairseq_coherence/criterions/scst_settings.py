@@ -32,7 +32,7 @@ class SelfCriticalConfig(FairseqDataclass):
         "", "a teacher's checkpoint or name; repeat the flag for teachers of other orders"
     )
     teacher_bf16: bool = option(
-        False, "english multiplies in bfloat16: twice as fast on a processor with such instructions"
+        False, "halves the time of --teacher english, on a processor with bfloat16 instructions"
     )
     credit: Optional[Credit] = option(
         None,

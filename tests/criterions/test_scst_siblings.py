@@ -9,6 +9,7 @@ import torch
 from fairseq_coherence import load
 from fairseq_coherence.corpora.typed_records import typed_records
 from fairseq_coherence.criterions.scst_settings import SelfCriticalConfig, Settings
+from fairseq_coherence.criterions.scst_teacher import SelfCriticalCriterion
 from fairseq_coherence.errors import UserError
 from fairseq_coherence.files.checkpoints import inspect_checkpoint, saved_settings
 from fairseq_coherence.policy import forks
@@ -206,3 +207,20 @@ def test_rewards_split_at_the_corpus_delimiters_and_rollouts_hold_no_unknown_wor
 def test_a_teacher_that_the_reward_does_not_use_is_refused(recipe_run, tmp_path):
     with pytest.raises(UserError, match="--teacher would not be used: add relative_order"):
         recipe_run.finetune(tmp_path, f"--reward bleu1 --teacher {recipe_run.teacher}")
+
+
+@pytest.mark.parametrize(
+    ("given", "has_references", "used"), [(None, True, 4), (None, False, 0), (0, True, 0), (2, False, 2)]
+)
+def test_copies_cost_by_default_only_where_references_hold_the_model(
+    recipe_run,
+    next_step_checkpoint,  # noqa: F811
+    monkeypatch,
+    given,
+    has_references,
+    used,
+):
+    task, _ = restore(recipe_run.writer)
+    monkeypatch.setattr(type(task), "has_references", has_references, raising=False)
+    cfg = SelfCriticalConfig(teacher=str(next_step_checkpoint), unlikelihood_weight=given)
+    assert SelfCriticalCriterion(cfg, task).siblings.unlikelihood_weight == used

@@ -203,12 +203,12 @@ def _is_bare_numbers(sentence: str) -> bool:
 
 
 def _roles_in_place(step: Step, meanings: dict[str, Meaning]) -> np.ndarray:
-    """Bare numbers say nothing after prose that neither announces them nor is like them.
+    """Where a text continues a source, bare numbers say nothing unless they are announced or on its topic.
 
     No digit surprises the networks much, so a generator would learn to write strings of them.
     """
     own = meanings[step.sentence]
-    if not _is_bare_numbers(step.sentence):
+    if not step.source or not _is_bare_numbers(step.sentence):
         return own.roles
     prose = [each for each in (*step.source, *step.prefix) if not _is_bare_numbers(each)]
     if not prose or prose[-1].endswith(":"):

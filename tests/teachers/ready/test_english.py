@@ -209,14 +209,19 @@ def test_numbers_that_nothing_announced_say_nothing(english, digits):
     assert stray.reward < sound.reward - 2
     assert stray.sentences[0][1] < sound.sentences[0][1] - 0.5
     unannounced, announced = english.score_sentences(
-        [[*NEWS, digits], [*NEWS, "The gauges on the road gave these readings:", digits]]
+        [[*NEWS[1:], digits], [*NEWS[1:], "The gauges on the road gave these readings:", digits]], NEWS[0]
     )
-    assert [finding.sentence for finding in unannounced.findings] == [4]
+    assert [finding.sentence for finding in unannounced.findings] == [3]
     assert announced.sentences[-1][1] > unannounced.sentences[-1][1] + 0.5
 
 
 def test_a_tables_header_announces_its_numbers(english):
     table = "| Year | Visitors | Days |\n|---|---|---|\n| 2019 | 4512 | 12.5 |\n| 2020 | 3377 | 8.25 |"
-    (score,) = english.score_sentences([f"{NEWS[0]}\n\n{table}"])
+    (score,) = english.score_sentences([f"{NEWS[1]}\n\n{table}"], NEWS[0])
     assert "empty" not in [finding.kind for finding in score.findings]
     assert min(step for _, step in score.sentences[-2:]) > -1.2
+
+
+def test_numbers_are_not_doubted_in_a_text_that_continues_nothing(english):
+    (score,) = english.score_sentences(["The nurse took my temperature three times.\n38.2, 38.9, 39.4"])
+    assert score.findings == []
