@@ -15,7 +15,8 @@ from fairseq_coherence.rewards.formula import parse_formula
 Baseline: Any = ChoiceEnum(["greedy", "leave_one_out"])
 Credit: Any = ChoiceEnum(["siblings", *CREDITS])
 
-UNLIKELIHOOD_WEIGHT = 4.0  # only with references: without their likelihood, it leads a model to gibberish
+UNLIKELIHOOD_WEIGHT = 4.0  # at SIBLINGS_RL_WEIGHT. With no likelihood, it leads a model to gibberish.
+SIBLINGS_RL_WEIGHT = 0.7
 PAPERS_REWARD = "relative_order+bleu4"
 # Terms that compare a text with its reference.
 REFERENCE_TERMS = ("absolute_order", "relative_order", "bleu1", "bleu4", "rouge_l", "cider", "chrf")
@@ -53,7 +54,7 @@ class SelfCriticalConfig(FairseqDataclass):
     unlikelihood_weight: Optional[float] = option(
         None,
         "with siblings, the weight of a loss on the copied tokens of a repeat "
-        f"({UNLIKELIHOOD_WEIGHT:g}, or 0 with prompts alone)",
+        f"({UNLIKELIHOOD_WEIGHT:g}, falling to 0 as --rl-weight rises to 1)",
     )
     kl_weight: float = option(0.0, "a penalty for leaving the starting model")
     cider_sigma: Optional[float] = option(
@@ -100,13 +101,15 @@ class Settings:
             _check_needs_no_references(cfg, terms)
             rl_weight = 1.0
         has_siblings = credit == "siblings"
+        if rl_weight is None:
+            rl_weight = SIBLINGS_RL_WEIGHT if has_siblings else 0.97
         unlikelihood = cfg.unlikelihood_weight
         if unlikelihood is None and has_siblings and "next_step" in terms:
-            unlikelihood = UNLIKELIHOOD_WEIGHT if has_references else 0.0
+            unlikelihood = UNLIKELIHOOD_WEIGHT * min((1 - rl_weight) / (1 - SIBLINGS_RL_WEIGHT), 1)
         return cls(
             reward,
             credit,
-            (0.7 if has_siblings else 0.97) if rl_weight is None else rl_weight,
+            rl_weight,
             baseline,
             cfg.samples or (4 if has_siblings or baseline == "leave_one_out" else 1),
             cfg.sample_temperature or 0.5,

@@ -86,6 +86,7 @@ def test_forks_are_drawn_and_scored_as_whole_texts_would_be(recipe_run, monkeypa
     ("flags", "teachers", "left_to_right", "expected"),
     [
         ({}, ["next_step"], True, ("next_step", "siblings", 0.7, "greedy", 4, 0.5, 4)),
+        ({"rl_weight": 1}, ["next_step"], True, ("next_step", "siblings", 1, "greedy", 4, 0.5, 0)),
         ({}, ["next_step"], False, ("next_step", "sequence", 0.97, "greedy", 1, 0.5, None)),
         ({}, ["relative"], True, ("relative_order+bleu4", "sequence", 0.97, "greedy", 1, 0.5, None)),
         (
