@@ -8,8 +8,8 @@ GPT-3.5's answers. Whatever is finished is kept in OUT, so a run resumes.
 It writes OUT/tuning.json, and OUT/pairs.txt for a blind reading of the first two rows. Put A, B or = for
 each pair into OUT/verdicts.txt, and the next run counts them.
 
-Rows: people, greedy, guided, tuned and grpo. MODEL-halfway has had half of its time. MODEL-penalised has its
-best repetition penalty and temperature, and so has untuned. ROW@2 is trained with seed 2.
+Rows: people, greedy, guided, tuned and grpo. tuned-halfway and grpo-halfway have had half of their time.
+untuned and tuned-penalised have their best repetition penalty and temperature. ROW@2 is trained with seed 2.
 """
 
 import argparse
