@@ -8,8 +8,9 @@ GPT-3.5's answers. Whatever is finished is kept in OUT, so a run resumes.
 It writes OUT/tuning.json, and OUT/pairs.txt for a blind reading of the first two rows. Put A, B or = for
 each pair into OUT/verdicts.txt, and the next run counts them.
 
-Rows: people, greedy, guided, tuned and grpo. tuned-halfway and grpo-halfway have had half of their time.
-untuned and tuned-penalised have their best repetition penalty and temperature. ROW@2 is trained with seed 2.
+Rows: people, greedy, guided, tuned and grpo. tuned-halfway has had half of its time. grpo is the best of
+four snapshots. untuned, tuned-penalised and grpo-penalised have their best repetition penalty and
+temperature. All those choices are made on validation openings. ROW@2 is trained with seed 2.
 """
 
 import argparse
@@ -17,12 +18,11 @@ import json
 import random
 import resource
 import shlex
-import shutil
 import subprocess
 import sys
-import time
 from collections import Counter
-from functools import cached_property, partial
+from collections.abc import Callable
+from functools import cache, cached_property, partial
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
@@ -39,12 +39,11 @@ from fairseq_coherence.metrics import statistics
 from fairseq_coherence.policy.monitoring import unshared_pairs
 from fairseq_coherence.pretrained.loading import load_pretrained
 from fairseq_coherence.pretrained.network import with_dense_states
-from fairseq_coherence.tasks.generation_base import ADAPTERS_RATE
 from fairseq_coherence.teachers.ready.layers import multiply_in_bfloat16
 from fairseq_coherence.text.sentences import has_words
 from scripts.english import held_out
 
-ROWS = "untuned tuned tuned-halfway tuned-penalised grpo grpo-halfway guided greedy people".split()
+ROWS = "untuned tuned tuned-halfway tuned-penalised grpo grpo-penalised guided greedy people".split()
 SETTINGS = [
     {"repetition_penalty": penalty, **sampling}
     for sampling in ({"do_sample": False}, {"do_sample": True, "temperature": 0.7})
@@ -113,60 +112,16 @@ class Benchmark:
         return kept(self.out / f"adapters-{seed}.json", train)
 
     def trained_by_grpo(self, seed: str) -> dict[str, Any]:
-        """With the adapters, rates, temperature and batch of `trained`, for as long as that took."""
+        """For as long as `trained` took."""
 
         def train() -> dict[str, Any]:
-            from datasets import Dataset
-            from peft import LoraConfig
-            from transformers import TrainerCallback
-            from trl import GRPOConfig, GRPOTrainer
+            from benchmarks import grpo
 
-            seconds, start = self.trained(seed)["seconds"], time.process_time()
-            folder = self.out / f"grpo-{seed}"
-            shutil.rmtree(folder, ignore_errors=True)  # of a run that was stopped
-
-            class Budget(TrainerCallback):
-                def on_step_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
-                    spent = (time.process_time() - start) / seconds
-                    control.should_training_stop = spent >= 1
-                    if spent >= 0.5 and not (folder / "halfway").exists():
-                        kwargs["model"].save_pretrained(folder / "halfway")
-                    kwargs["lr_scheduler"].base_lrs = [ADAPTERS_RATE * max(1 - spent, 0)] * len(
-                        kwargs["optimizer"].param_groups
-                    )
-
-            config = GRPOConfig(
-                output_dir=str(folder),
-                seed=int(seed),
-                max_steps=10**6,  # the budget stops it
-                learning_rate=ADAPTERS_RATE,
-                lr_scheduler_type="constant",
-                per_device_train_batch_size=16,
-                num_generations=4,
-                temperature=0.5,
-                beta=0.0,
-                max_completion_length=self.args.tokens,
-                disable_dropout=True,
-                use_cpu=not torch.cuda.is_available(),
-                bf16=False,
-                gradient_checkpointing=False,
-                logging_steps=5,
-                save_strategy="no",
-                report_to="none",
+            budget = grpo.Budget(
+                self.out / f"grpo-{seed}", self.args.grpo_rate, self.trained(seed)["seconds"]
             )
-            trainer = GRPOTrainer(
-                model=self._untuned_model(),
-                processing_class=self.tokenizer,
-                reward_funcs=self.teacher.as_reward(),
-                args=config,
-                train_dataset=Dataset.from_dict({"prompt": self._asked(self.prompts)}),
-                peft_config=LoraConfig(task_type="CAUSAL_LM", r=RANK, lora_alpha=2 * RANK),
-                callbacks=[Budget()],
-            )
-            trainer.train()
-            trainer.save_model()
-            spent = time.process_time() - start
-            return {"folder": folder.name, "seconds": spent, "updates": trainer.state.global_step}
+            trainee = grpo.Trainee(self._untuned_model(), self.tokenizer, RANK, self.args.tokens, int(seed))
+            return grpo.train(trainee, self.teacher.as_reward(), self._asked(self.prompts), budget)
 
         return kept(self.out / f"grpo-{seed}.json", train)
 
@@ -184,19 +139,22 @@ class Benchmark:
         return with_dense_states(model)  # as in our own training
 
     def _model(self, name: str, seed: str) -> Any:
-        from peft import PeftModel
-
         from fairseq_coherence.restoring import restore
 
         method, _, variant = name.partition("-")
         if method == "grpo":
-            folder = self.out / self.trained_by_grpo(seed)["folder"] / variant
-            return PeftModel.from_pretrained(self._untuned_model(), folder).eval()
+            return self._snapshot(seed, self.best_snapshot(seed))
         if method != "tuned":
             return self._untuned_model()
         updates = self.args.updates // 2 if variant == "halfway" else self.args.updates
         (checkpoint,) = (self.out / self.trained(seed)["folder"]).glob(f"checkpoint_*_{updates}.pt")
         return restore(checkpoint)[1].hugging_face_model.eval()
+
+    def _snapshot(self, seed: str, name: str) -> Any:
+        from peft import PeftModel
+
+        folder = self.out / self.trained_by_grpo(seed)["folder"] / name
+        return PeftModel.from_pretrained(self._untuned_model(), folder).eval()
 
     def continued(self, model: Any, openings: list[str], **options: Any) -> list[str]:
         torch.manual_seed(1)
@@ -211,21 +169,34 @@ class Benchmark:
             texts += self.tokenizer.batch_decode(ids, skip_special_tokens=True)
         return texts
 
-    def best_setting(self, name: str = "untuned", seed: str = "1") -> dict[str, Any]:
-        """The one with the fewest faulty sentences on validation openings."""
+    def best_setting(self, name: str, seed: str) -> dict[str, Any]:
+        model = cache(partial(self._model, name, seed))
+        path = self.out / f"settings-{name}-{seed}.json"
+        return self._best(
+            path, SETTINGS, lambda setting, openings: self.continued(model(), openings, **setting)
+        )
+
+    def best_snapshot(self, seed: str) -> str:
+        def write(name: str, openings: list[str]) -> list[str]:
+            return self.continued(self._snapshot(seed, name), openings)
+
+        names = self.trained_by_grpo(seed)["snapshots"]
+        return self._best(self.out / f"settings-grpo-{seed}.json", names, write)
+
+    def _best(self, path: Path, settings: list[Any], write: Callable[[Any, list[str]], list[str]]) -> Any:
+        """The setting with the fewest faulty sentences on validation openings."""
 
         def tried() -> list[dict[str, Any]]:
-            model = self._model(name, seed)
             openings = [story[0] for story in self._stories("valid", self.args.tuning_openings)]
-            texts = (self.continued(model, openings, **setting) for setting in SETTINGS)
-            shares = [_faulty(self._faults(openings, each)).value for each in texts]
             return [
-                {"setting": setting, "faulty": share} for setting, share in zip(SETTINGS, shares, strict=True)
+                {
+                    "setting": setting,
+                    "faulty": _faulty(self._faults(openings, write(setting, openings))).value,
+                }
+                for setting in settings
             ]
 
-        return min(kept(self.out / f"settings-{name}-{seed}.json", tried), key=lambda each: each["faulty"])[
-            "setting"
-        ]
+        return min(kept(path, tried), key=lambda each: each["faulty"])["setting"]
 
     def texts(self, row: str) -> list[str]:
         def write() -> list[str]:
@@ -233,7 +204,8 @@ class Benchmark:
             if name == "people":
                 return [" ".join(story[1:]) for story in self.stories]
             seed = seed or "1"
-            options = self.best_setting(name, seed) if name in ("untuned", "tuned-penalised") else {}
+            is_penalised = name == "untuned" or name.endswith("-penalised")
+            options = self.best_setting(name, seed) if is_penalised else {}
             if name == "guided":
                 options["custom_generate"] = self.teacher.as_guide(self.tokenizer)
             return self.continued(self._model(name, seed), self.openings, **options)
@@ -326,6 +298,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--teacher", default="english")
     parser.add_argument("--bf16", action="store_true", help="for the teacher and the entailment model")
     parser.add_argument("--updates", type=int, default=120)
+    parser.add_argument("--grpo-rate", type=float, default=4e-4)
     parser.add_argument("--tokens", type=int, default=48)
     parser.add_argument("--split", default="test")
     parser.add_argument("--openings", type=int, default=200)
@@ -345,7 +318,7 @@ def main(argv: list[str] | None = None) -> None:
         result |= {path.stem: json.loads(path.read_text(encoding="utf-8")) for path in paths}
     if len(args.rows) > 1:
         result["reading"] = benchmark.reading(args.rows[:2])
-    settings = ("model", "teacher", "bf16", "updates", "tokens", "split", "openings")
+    settings = ("model", "teacher", "bf16", "updates", "grpo_rate", "tokens", "split", "openings")
     shown = json.dumps(result | {name: getattr(args, name) for name in settings}, indent=1)
     (args.out / "tuning.json").write_text(shown + "\n", encoding="utf-8")
     print(shown)

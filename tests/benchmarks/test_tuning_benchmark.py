@@ -51,16 +51,30 @@ def test_the_table_counts_blind_verdicts_by_their_hidden_sides(tmp_path, monkeyp
     assert (result["rows"]["tuned"]["exact"], result["rows"]["people"]["faulty"]) == pytest.approx((25, 0))
 
 
-def test_grpo_trains_for_as_long_as_we_did_and_keeps_its_halfway_model(tmp_path, monkeypatch):
+def test_grpo_trains_for_as_long_as_we_did_and_its_best_snapshot_is_chosen_on_validation(
+    tmp_path, monkeypatch
+):
     pytest.importorskip("trl")
     monkeypatch.setattr(faults.Entailment, "labels", says_not)
     monkeypatch.setattr(tuning.Benchmark, "story_teacher", load(TEACHER))
-    for split in ("train", "test"):
+    for split in ("train", "valid", "test"):
         stories = (json.dumps({"sentences": [first, *rest]}) + "\n" for first, rest in STORIES.items())
         (tmp_path / f"{split}.jsonl").write_text("".join(stories) * 2)
     (tmp_path / "adapters-1.json").write_text(json.dumps({"seconds": 2}))
     command = f"{tmp_path} {tmp_path} --model {saved_model(tmp_path / 'model', 'gpt2')} --tokens 4"
-    tuning.main(f"{command} --teacher {TEACHER} --rows grpo grpo-halfway".split())
+    tuning.main(f"{command} --teacher {TEACHER} --rows grpo grpo-penalised".split())
     result = json.loads((tmp_path / "tuning.json").read_text())
     assert result["grpo-1"]["seconds"] >= 2 and result["grpo-1"]["updates"] >= 1
-    assert list(result["rows"]) == ["grpo", "grpo-halfway"]
+    assert list(result["rows"]) == ["grpo", "grpo-penalised"]
+    assert [each["setting"] for each in result["settings-grpo-1"]] == ["1", "2", "3", "4"]
+    assert [each["setting"] for each in result["settings-grpo-penalised-1"]] == tuning.SETTINGS
+    shares = [{"setting": name, "faulty": share} for name, share in zip("1234", (9, 3, 5, 7), strict=True)]
+    (tmp_path / "settings-grpo-1.json").write_text(json.dumps(shares))
+    opened = []
+    snapshot = tuning.Benchmark._snapshot
+    monkeypatch.setattr(
+        tuning.Benchmark, "_snapshot", lambda *args: opened.append(args[2]) or snapshot(*args)
+    )
+    (tmp_path / "test-6" / "grpo.texts.json").unlink()
+    tuning.main(f"{command} --teacher {TEACHER} --rows grpo".split())
+    assert opened == ["2"]
