@@ -87,6 +87,8 @@ def test_writing_ahead_of_a_choice_gives_the_texts_of_choosing_in_turn(kind, can
     assert searched(guide, sources) == texts
     guide.judges_rivals_together = True
     assert searched(guide, sources) == texts
+    guide.steps_between_judging = 4  # as `--guide` has it for a small teacher
+    assert searched(guide, sources) == texts
 
 
 def test_the_judge_is_not_asked_about_a_candidate_without_a_rival_or_a_chance():
