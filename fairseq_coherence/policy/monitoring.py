@@ -21,11 +21,12 @@ WATCHED_TEXTS = 32
 
 def sums(kind: str, rows: range, texts: Texts, rewards: Rewards) -> dict[str, float]:
     """Totals over `rows`, to be divided by `{kind}_texts` once all workers' have been added up."""
+    blank = sum(not texts.sentences[row] for row in rows)  # each counts as one empty sentence
     totals: dict[str, float] = {
         "texts": len(rows),
         "reward": sum(rewards.totals[row] for row in rows),
         "length": sum(len(texts.hypotheses[row]) for row in rows),
-        "sentences": sum(len(texts.sentences[row]) for row in rows),
+        "sentences": sum(len(texts.sentences[row]) for row in rows) + blank,
         "repeats": sum(
             len(texts.sentences[row]) - len(set(map(tuple, texts.sentences[row]))) for row in rows
         ),
@@ -33,6 +34,7 @@ def sums(kind: str, rows: range, texts: Texts, rewards: Rewards) -> dict[str, fl
     totals |= {f"term_{name}": sum(values[row] for row in rows) for name, values in rewards.terms.items()}
     if "next_step" in rewards.terms:
         found = Counter(fault for row in rows for fault in rewards.findings(row))
+        found["empty"] += blank
         totals |= {f"found_{fault}": found[fault] for fault in KINDS}
     return {f"{kind}_{name}": total for name, total in totals.items()}
 

@@ -39,6 +39,11 @@ def test_findings_are_counted_by_kind_and_a_text_that_is_not_judged_gets_the_low
     assert rewards.totals == [-1, -1, -8]
 
 
+def test_a_text_with_no_sentence_counts_as_one_empty_sentence():
+    totals = sums("sample", *judged(["", "a . b .", "um ."]))
+    assert (totals["sample_found_empty"], totals["sample_sentences"]) == (2, 4)
+
+
 @pytest.mark.parametrize(
     ("first", "later", "warning"),
     [
