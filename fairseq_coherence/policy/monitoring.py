@@ -21,22 +21,25 @@ WATCHED_TEXTS = 32
 
 def sums(kind: str, rows: range, texts: Texts, rewards: Rewards) -> dict[str, float]:
     """Totals over `rows`, to be divided by `{kind}_texts` once all workers' have been added up."""
-    blank = sum(not texts.sentences[row] for row in rows)  # each counts as one empty sentence
     totals: dict[str, float] = {
         "texts": len(rows),
         "reward": sum(rewards.totals[row] for row in rows),
         "length": sum(len(texts.hypotheses[row]) for row in rows),
-        "sentences": sum(len(texts.sentences[row]) for row in rows) + blank,
+        "sentences": sum(max(len(texts.sentences[row]), 1) for row in rows),
         "repeats": sum(
             len(texts.sentences[row]) - len(set(map(tuple, texts.sentences[row]))) for row in rows
         ),
     }
     totals |= {f"term_{name}": sum(values[row] for row in rows) for name, values in rewards.terms.items()}
     if "next_step" in rewards.terms:
-        found = Counter(fault for row in rows for fault in rewards.findings(row))
-        found["empty"] += blank
+        found = Counter(fault for row in rows for fault in _findings(row, texts, rewards))
         totals |= {f"found_{fault}": found[fault] for fault in KINDS}
     return {f"{kind}_{name}": total for name, total in totals.items()}
+
+
+def _findings(row: int, texts: Texts, rewards: Rewards) -> list[str]:
+    """A text with no sentence counts as one empty sentence."""
+    return rewards.findings(row) if texts.sentences[row] else ["empty"]
 
 
 def joint_reward(
@@ -125,7 +128,7 @@ class SampleDump:
 
         def entry(row: int) -> dict[str, object]:
             terms = {name: values[row] for name, values in rewards.terms.items()}
-            found = {"findings": rewards.findings(row)} if "next_step" in terms else {}
+            found = {"findings": _findings(row, texts, rewards)} if "next_step" in terms else {}
             return {"text": hypotheses[row], "reward": rewards.totals[row], "rewards": terms, **found}
 
         records = [

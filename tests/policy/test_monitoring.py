@@ -3,7 +3,7 @@
 import pytest
 
 from fairseq_coherence.criterions.scst_settings import SelfCriticalConfig, Settings
-from fairseq_coherence.policy.monitoring import CollapseWatch, sums
+from fairseq_coherence.policy.monitoring import CollapseWatch, SampleDump, sums
 from fairseq_coherence.rewards.formula import Formula
 from fairseq_coherence.rewards.terms import Resources
 from fairseq_coherence.rewards.texts import Texts
@@ -39,9 +39,11 @@ def test_findings_are_counted_by_kind_and_a_text_that_is_not_judged_gets_the_low
     assert rewards.totals == [-1, -1, -8]
 
 
-def test_a_text_with_no_sentence_counts_as_one_empty_sentence():
+def test_a_text_with_no_sentence_counts_as_one_empty_sentence(tmp_path):
     totals = sums("sample", *judged(["", "a . b .", "um ."]))
     assert (totals["sample_found_empty"], totals["sample_sentences"]) == (2, 4)
+    SampleDump(tmp_path / "dump").write(1, [0], *judged([""])[1:], sampled=1)
+    assert '"findings": ["empty"]' in (tmp_path / "dump").read_text()
 
 
 @pytest.mark.parametrize(
