@@ -4,7 +4,7 @@ import shutil
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from datasets import Dataset
@@ -39,16 +39,17 @@ class Budget(TrainerCallback):
         kwargs["lr_scheduler"].base_lrs = [self.rate * (1 - share)] * len(kwargs["optimizer"].param_groups)
 
 
-class Trainee(NamedTuple):
-    model: Any
-    tokenizer: Any
-    rank: int
-    tokens: int
-    seed: int
-
-
-def train(trainee: Trainee, reward: Any, prompts: list[Any], budget: Budget) -> dict[str, Any]:
-    model, tokenizer, rank, tokens, seed = trainee
+def train(
+    model: Any,
+    tokenizer: Any,
+    reward: Any,
+    prompts: list[Any],
+    budget: Budget,
+    *,
+    rank: int,
+    tokens: int,
+    seed: int,
+) -> dict[str, Any]:
     shutil.rmtree(budget.folder, ignore_errors=True)  # of a run that was stopped
     config = GRPOConfig(
         output_dir=str(budget.folder),

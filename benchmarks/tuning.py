@@ -120,8 +120,21 @@ class Benchmark:
             budget = grpo.Budget(
                 self.out / f"grpo-{seed}", self.args.grpo_rate, self.trained(seed)["seconds"]
             )
-            trainee = grpo.Trainee(self._untuned_model(), self.tokenizer, RANK, self.args.tokens, int(seed))
-            return grpo.train(trainee, self.teacher.as_reward(), self._asked(self.prompts), budget)
+            model, reward, prompts = (
+                self._untuned_model(),
+                self.teacher.as_reward(),
+                self._asked(self.prompts),
+            )
+            return grpo.train(
+                model,
+                self.tokenizer,
+                reward,
+                prompts,
+                budget,
+                rank=RANK,
+                tokens=self.args.tokens,
+                seed=int(seed),
+            )
 
         return kept(self.out / f"grpo-{seed}.json", train)
 
